@@ -1,0 +1,80 @@
+//! The Markov chain that a policy makes of a model, split into strongly connected components.
+
+use crate::env::{Mdp, Outcome};
+
+const UNSEEN: u32 = 0;
+const PLACED: u32 = u32::MAX;
+
+/// Reusable from one policy to the next, so that a policy costs only as much as the states that it reaches.
+#[derive(Default)]
+pub(crate) struct Chain {
+    /// The states reached with the pair that each takes. A component comes after all those that it leads to.
+    pub(super) steps: Vec<(u32, u32)>,
+    /// Where each component ends in `steps`.
+    pub(super) ends: Vec<usize>,
+    /// By state. Only those reached are meaningful.
+    pub(super) values: Vec<f64>,
+    /// By state: `UNSEEN`, `PLACED`, or the earliest visit that it is known to reach.
+    rank: Vec<u32>,
+    /// The search's path, as (state, its visit number, outcomes tried), and the states that it has left unplaced.
+    path: Vec<(u32, u32, usize)>,
+    waiting: Vec<u32>,
+    proper: bool,
+}
+
+impl Chain {
+    /// Follows `policy` from the start, by Pearce's form of Tarjan's algorithm. A component's states are listed as the
+    /// search leaves them, which puts most of them after their successors.
+    pub fn follow(&mut self, mdp: &Mdp, policy: &[u32]) {
+        self.steps.drain(..).for_each(|(state, _)| self.rank[state as usize] = UNSEEN);
+        self.ends.clear();
+        self.proper = true;
+        self.rank.resize(mdp.states(), UNSEEN);
+        let pair = |state: u32| (mdp.pairs(state as usize).start as u32) + policy[state as usize];
+        let outcomes = |state: u32| mdp.outcomes(pair(state) as usize);
+
+        let mut visits = 1;
+        self.rank[mdp.start] = visits;
+        self.path.push((mdp.start as u32, visits, 0));
+        while let Some((state, visit, tried)) = self.path.last_mut() {
+            let (state, visit) = (*state, *visit);
+            match outcomes(state).get(*tried).map(|outcome| outcome.next) {
+                Some(Some(next)) if self.rank[next as usize] == UNSEEN => {
+                    visits += 1;
+                    self.rank[next as usize] = visits;
+                    self.path.push((next, visits, 0));
+                }
+                Some(next) => {
+                    *tried += 1;
+                    let reached = next.map_or(PLACED, |next| self.rank[next as usize]);
+                    self.rank[state as usize] = self.rank[state as usize].min(reached);
+                }
+                None => {
+                    self.path.pop();
+                    self.waiting.push(state);
+                    if self.rank[state as usize] == visit {
+                        let outside = self.waiting.iter().rposition(|&other| self.rank[other as usize] < visit);
+                        let members = &self.waiting[outside.map_or(0, |last| last + 1)..];
+                        let leaves = |o: &Outcome| o.next.is_none_or(|next| self.rank[next as usize] == PLACED);
+                        self.proper &= members.iter().any(|&member| outcomes(member).iter().any(leaves));
+                        members.iter().for_each(|&member| self.rank[member as usize] = PLACED);
+                        self.steps.extend(members.iter().map(|&member| (member, pair(member))));
+                        self.ends.push(self.steps.len());
+                        self.waiting.truncate(self.waiting.len() - members.len());
+                    }
+                }
+            }
+        }
+    }
+
+    /// Whether the episode ends with probability 1: it does unless some component has no way out.
+    pub fn is_proper(&self) -> bool {
+        self.proper
+    }
+
+    /// Whether `other` takes the same action in every state reached.
+    pub fn agrees_with(&self, mdp: &Mdp, other: &[u32]) -> bool {
+        let taken = |state: u32| mdp.pairs(state as usize).start as u32 + other[state as usize];
+        self.steps.iter().all(|&(state, pair)| pair == taken(state))
+    }
+}

@@ -1,0 +1,211 @@
+//! A vector's worth of learners, and what happens to one of them at the ends of its episodes and of its run.
+
+use super::act::best;
+use super::model::{LearnerModel, ROW};
+use super::replay::Buffer;
+use super::run::LearnerRun;
+use crate::algo::{Progress, Queue, Sample, Solution, Verdict};
+use crate::criterion::Risk;
+use crate::num::{Precision, Real, random};
+
+/// What the blocks of one thread share.
+pub(super) struct Worker<'a, T> {
+    pub queue: &'a Queue<'a>,
+    pub model: &'a LearnerModel<T>,
+    pub progress: &'a Progress,
+    /// The number of updates that each lane has made.
+    pub tick: u64,
+    pub solved: Vec<(usize, Solution)>,
+}
+
+/// What a tick does not touch.
+#[derive(Default)]
+pub(super) struct Lane<T> {
+    /// The run's place in the job. An idle lane has none, and keeps stepping to no effect.
+    pub index: Option<usize>,
+    /// Those of its fields that the block also has are out of date.
+    pub run: LearnerRun<T>,
+    pub buffer: Buffer,
+    first_tick: u64,
+    curve: Vec<Sample<T>>,
+}
+
+/// `N` runs, with each field that a tick touches laid out as a vector. The arrays come first, to stay aligned.
+#[repr(C, align(64))]
+pub(super) struct Block<R: Real, const N: usize> {
+    pub risk: Risk<R>,
+    pub gamma: R,
+    pub episode_utility: R,
+    /// A copy of the row that each lane needs next.
+    pub rows: [[R::Float; ROW]; N],
+    /// The update in progress: the entry of `slot` moves from `q` toward `reward` + γ·`best_next`.
+    pub q: [R::Float; N],
+    pub reward: [R::Float; N],
+    pub best_next: [R::Float; N],
+    pub episode_return: [R::Float; N],
+    pub slot: [u32; N],
+    pub next: [u32; N],
+    /// The random word that picks the outcome, or the replayed transition.
+    pub luck: [u32; N],
+    pub stream: [[u32; N]; 4],
+    pub explore_below: [u32; N],
+    pub state: [u32; N],
+    pub episode_steps: [u32; N],
+    pub max_steps: [u32; N],
+    /// `ql`: episodes until one needs [`Block::end_episode`]. `ql-replay`: updates left in the batch.
+    pub countdown: [u32; N],
+    /// Lanes, as bits, whose last update stopped their run.
+    pub overflowed: u64,
+    pub vanished: u64,
+    pub precision: Precision,
+    /// The runs' tables, one after the other.
+    pub tables: Vec<R::Float>,
+    pub lanes: [Lane<R::Float>; N],
+}
+
+/// The positions of the set bits.
+#[inline(always)]
+pub(super) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
+}
+
+impl<R: Real, const N: usize> Block<R, N> {
+    /// Takes a run for each of the first `width` lanes.
+    pub fn new(isa: R::Isa, worker: &Worker<R::Float>, width: usize) -> Self {
+        let (zero, zeros) = (R::splat(isa, Default::default()), [R::Float::default(); N]);
+        let mut block = Self {
+            risk: Risk::zeros(isa),
+            gamma: zero,
+            episode_utility: zero,
+            rows: [Default::default(); N],
+            q: zeros,
+            reward: zeros,
+            best_next: zeros,
+            episode_return: zeros,
+            slot: [0; N],
+            next: [0; N],
+            luck: [0; N],
+            stream: [[0; N]; 4],
+            explore_below: [0; N],
+            state: [0; N],
+            episode_steps: [0; N],
+            max_steps: [0; N],
+            countdown: [0; N],
+            overflowed: 0,
+            vanished: 0,
+            precision: worker.queue.job.kind.precision,
+            tables: vec![R::Float::default(); N * worker.model.blank.len()],
+            lanes: std::array::from_fn(|_| Lane::default()),
+        };
+        (0..N).for_each(|lane| block.begin(lane, worker, if lane < width { worker.queue.take() } else { None }));
+        block
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.index.is_some())
+    }
+
+    #[inline(always)]
+    pub fn table(&self, lane: usize) -> &[R::Float] {
+        let slots = self.tables.len() / N;
+        &self.tables[lane * slots..][..slots]
+    }
+
+    #[inline(always)]
+    pub fn next_word(&mut self, lane: usize) -> u32 {
+        let [a, b, c, d] = &mut self.stream;
+        let mut state = [a[lane], b[lane], c[lane], d[lane]];
+        let word = random::next_word(&mut state);
+        [a[lane], b[lane], c[lane], d[lane]] = state;
+        word
+    }
+
+    /// Starts the job's run `index` in `lane`, or leaves the lane idle.
+    fn begin(&mut self, lane: usize, worker: &Worker<R::Float>, index: Option<usize>) {
+        let (job, model) = (worker.queue.job, worker.model);
+        let idle = || LearnerRun { state: model.start, ..LearnerRun::default() };
+        let run = index.map_or_else(idle, |index| LearnerRun::new(job, model, &job.runs[index]));
+        self.risk.set_lane(lane, &run.risk);
+        self.gamma.set_lane(lane, run.gamma);
+        (0..4).for_each(|word| self.stream[word][lane] = run.stream[word]);
+        (self.explore_below[lane], self.max_steps[lane]) = (run.explore_below, run.max_steps);
+        self.tables[lane * model.blank.len()..][..model.blank.len()].copy_from_slice(&model.blank);
+        let own = &mut self.lanes[lane];
+        (own.index, own.run, own.first_tick) = (index, run, worker.tick);
+        own.curve.clear();
+        own.buffer.clear();
+        self.begin_episode(lane, worker);
+    }
+
+    fn begin_episode(&mut self, lane: usize, worker: &Worker<R::Float>) {
+        let job = worker.queue.job;
+        (self.state[lane], self.episode_steps[lane]) = (worker.model.start, 0);
+        self.episode_return[lane] = Default::default();
+        self.episode_utility.set_lane(lane, Default::default());
+        let run = &mut self.lanes[lane].run;
+        (run.earlier_updates, run.underflows) = (run.updates, 0);
+        // Without curves, all of `ql`'s episodes but the last can pass as one.
+        let episodes = if job.keep.curves || job.kind.buffer > 0 { 1 } else { run.episodes_left.max(2) - 1 };
+        run.episodes_left = run.episodes_left.saturating_sub(episodes);
+        self.countdown[lane] = if job.kind.buffer > 0 { 0 } else { episodes };
+        if self.lanes[lane].index.is_none() {
+            self.countdown[lane] = u32::MAX;
+        }
+    }
+
+    /// Records the episode that `lane` has finished, and starts its next episode or its next run.
+    #[inline(never)]
+    pub fn end_episode(&mut self, lane: usize, worker: &mut Worker<R::Float>) {
+        if worker.queue.job.keep.curves {
+            let sample = Sample {
+                v_start: best(worker.model.row(self.table(lane), worker.model.start)).0,
+                max_utility: self.episode_utility.lane(lane),
+                episode_return: self.episode_return[lane].into(),
+                steps: self.episode_steps[lane].into(),
+            };
+            self.lanes[lane].curve.push(sample);
+        }
+        self.update_counters(lane, worker);
+        let run = &self.lanes[lane].run;
+        if run.episodes_left == 0 {
+            self.end_run(lane, worker, run.final_verdict());
+        } else {
+            self.begin_episode(lane, worker);
+        }
+    }
+
+    /// Ends the runs that the last update stopped, and returns their lanes as bits.
+    #[inline(always)]
+    pub fn end_stopped_runs(&mut self, worker: &mut Worker<R::Float>) -> u64 {
+        let stopped = self.overflowed | self.vanished;
+        for lane in set_bits(stopped) {
+            self.update_counters(lane, worker);
+            self.end_run(lane, worker, if self.overflowed >> lane & 1 == 1 { Verdict::Overflowed } else { Verdict::Vanished });
+        }
+        stopped
+    }
+
+    fn update_counters(&mut self, lane: usize, worker: &Worker<R::Float>) {
+        let Lane { run, first_tick, .. } = &mut self.lanes[lane];
+        run.updates = worker.tick - *first_tick;
+        run.max_utility = run.max_utility.at_least(self.episode_utility.lane(lane));
+        if worker.queue.job.kind.buffer == 0 {
+            run.steps = run.updates;
+        }
+    }
+
+    #[inline(never)]
+    fn end_run(&mut self, lane: usize, worker: &mut Worker<R::Float>, verdict: Verdict) {
+        self.lanes[lane].run.verdict = verdict as u32;
+        let Lane { index, run, curve, .. } = &self.lanes[lane];
+        let next = index.and_then(|index| {
+            worker.solved.push((index, run.solution(worker.queue.job, worker.model, curve, self.table(lane))));
+            worker.queue.take()
+        });
+        self.begin(lane, worker, next);
+    }
+}

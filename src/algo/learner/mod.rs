@@ -1,0 +1,61 @@
+//! `ql` and `ql-replay`.
+//!
+//! A thread holds a few [`Block`]s of runs, and every *tick* gives each run one update. A tick is split into phases,
+//! each of which goes through all the blocks. So the loads of one run never wait for its own arithmetic, and only the
+//! phase that applies the criterion is compiled for each criterion.
+
+mod act;
+mod block;
+mod model;
+mod online;
+mod replay;
+mod run;
+mod update;
+
+use block::{Block, Worker};
+pub(crate) use model::{LearnerModel, Transition};
+#[cfg(test)]
+pub(crate) use model::{END, ROW};
+pub(crate) use run::LearnerRun;
+
+use super::{Algo, Progress, Queue, Solution};
+use crate::num::Real;
+
+/// Ticks between looks at the outside world.
+const SLICE: u32 = 256;
+
+/// Trains runs from `queue`, at most `width` at a time, until there are no more. `N` is `R::LANES`.
+pub(crate) fn train<R: Real, const N: usize>(
+    isa: R::Isa,
+    queue: &Queue,
+    model: &LearnerModel<R::Float>,
+    width: usize,
+    progress: &Progress,
+) -> Vec<(usize, Solution)> {
+    const { assert!(N == R::LANES) };
+    let kind = queue.job.kind;
+    let mut worker = Worker { queue, model, progress, tick: 0, solved: Vec::new() };
+    let firsts = (0..width).step_by(N);
+    let mut blocks: Vec<_> = firsts.map(|first| Block::<R, N>::new(isa, &worker, width - first)).collect();
+    let update = update::compiled_for::<R, N>(kind.criterion);
+
+    while blocks.iter().any(Block::is_busy) && !progress.is_stopped() {
+        blocks.retain(Block::is_busy);
+        let solved_before = worker.solved.len();
+        R::accelerated(
+            isa,
+            #[inline(always)]
+            || {
+                for _ in 0..SLICE {
+                    if kind.algo == Algo::Ql {
+                        online::tick(&mut blocks, &mut worker, update);
+                    } else {
+                        replay::tick(&mut blocks, &mut worker, update);
+                    }
+                }
+            },
+        );
+        progress.add(queue.job, worker.solved.len() - solved_before);
+    }
+    worker.solved
+}

@@ -1,0 +1,144 @@
+//! The model as learners sample it, on the CPU and on the GPU.
+//!
+//! A run's table is an array of *slots*, and a state is known by the first slot of its row. Row 0 stands for the end
+//! of the episode and stays 0, so a transition that ends needs no special case.
+
+use crate::env::{Mdp, Outcome};
+use crate::num::{Float, device_struct, random};
+
+/// The row that follows the end of an episode.
+pub(crate) const END: u32 = 0;
+/// Rows are padded with −∞ to a multiple of this, so that they load as aligned vectors.
+pub(crate) const ROW: usize = 4;
+
+device_struct! {
+    /// Taking the action of `slot` paid `reward`, and led to the row `next`.
+    struct Transition<T> {
+        reward: T,
+        next: u32,
+        slot: u32,
+    }
+}
+
+/// Outcomes are drawn in constant time by the alias method: pick one of the slot's *forks*, then one of its two sides.
+pub(crate) struct LearnerModel<T> {
+    /// The table that every run starts from.
+    pub blank: Vec<T>,
+    /// Each state's row.
+    pub rows: Vec<u32>,
+    pub start: u32,
+    /// The number of actions of the row that starts at slot `ROW`·i.
+    pub actions: Vec<u32>,
+    /// That number, if it is the same in all states and at most `ROW`, else 0.
+    pub narrow: u32,
+    /// Where each slot's forks start. Empty if each has just one, at its own index.
+    pub first_fork: Vec<u32>,
+    /// The chance of each fork's second side, in units of 2⁻³².
+    pub chances: Vec<u32>,
+    /// The two sides of each fork.
+    pub transitions: Vec<Transition<T>>,
+}
+
+impl<T: Float> LearnerModel<T> {
+    pub fn new(mdp: &Mdp) -> Self {
+        let (mut blank, mut actions, mut rows) = (vec![T::default(); ROW], vec![1], vec![END; mdp.states()]);
+        for state in mdp.acting_states() {
+            let count = mdp.pairs(state).len();
+            rows[state] = blank.len() as u32;
+            blank.resize(blank.len() + count, T::default());
+            blank.resize(blank.len().next_multiple_of(ROW), T::from_f64(f64::NEG_INFINITY));
+            actions.resize(blank.len() / ROW, count as u32);
+        }
+        let same = actions[1..].iter().all(|&count| count == actions[1] && count as usize <= ROW);
+        let narrow = if same { actions[1] } else { 0 };
+
+        let (mut first_fork, mut chances, mut transitions) = (Vec::new(), Vec::new(), Vec::new());
+        let mut pairs = 0..mdp.pair_count();
+        let unused = [Outcome { next: None, probability: 1.0, reward: 0.0 }];
+        for (slot, q) in blank.iter().enumerate() {
+            let pair = if slot >= ROW && q.finite() { pairs.next() } else { None };
+            first_fork.push(chances.len() as u32);
+            for_each_fork(pair.map_or(&unused, |pair| mdp.outcomes(pair)), |sides, chance| {
+                chances.push((chance * (1u64 << 32) as f64).round() as u32);
+                transitions.extend(sides.map(|outcome| Transition {
+                    reward: T::from_f64(outcome.reward),
+                    next: outcome.next.map_or(END, |next| rows[next as usize]),
+                    slot: slot as u32,
+                }));
+            });
+        }
+        first_fork.push(chances.len() as u32);
+        if chances.len() == blank.len() {
+            first_fork = Vec::new();
+        }
+        Self { blank, start: rows[mdp.start], rows, actions, narrow, first_fork, chances, transitions }
+    }
+
+    /// The index of the transition that the random `word` picks for `slot`.
+    #[inline(always)]
+    pub fn sample(&self, slot: u32, word: u32) -> u32 {
+        let (fork, word) = if self.first_fork.is_empty() {
+            (slot, word)
+        } else {
+            let first = self.first_fork[slot as usize];
+            let forks = self.first_fork[slot as usize + 1] - first;
+            // The whole part of word·forks/2³² picks the fork, and the fraction is again uniform.
+            (first + random::below(word, forks), word.wrapping_mul(forks))
+        };
+        2 * fork + u32::from(word < self.chances[fork as usize])
+    }
+
+    /// The Q of the actions in `row`.
+    #[inline(always)]
+    pub fn row<'a>(&self, table: &'a [T], row: u32) -> &'a [T] {
+        &table[row as usize..][..self.actions[row as usize / ROW] as usize]
+    }
+}
+
+/// Splits a distribution into equally likely forks (Vose, 1991), and passes each one's two sides and the chance of the
+/// second.
+fn for_each_fork(outcomes: &[Outcome], mut fork: impl FnMut([Outcome; 2], f64)) {
+    match *outcomes {
+        [only] => return fork([only; 2], 0.0),
+        [first, second] => return fork([first, second], second.probability),
+        _ => {}
+    }
+    let scaled = outcomes.iter().map(|&outcome| (outcome, outcome.probability * outcomes.len() as f64));
+    let (mut light, mut heavy): (Vec<_>, Vec<_>) = scaled.partition(|&(_, mass)| mass < 1.0);
+    while let (Some(&(outcome, mass)), Some(&(donor, donor_mass))) = (light.last(), heavy.last()) {
+        fork([donor, outcome], mass);
+        light.pop();
+        heavy.pop();
+        let left = donor_mass - (1.0 - mass);
+        if left < 1.0 { &mut light } else { &mut heavy }.push((donor, left));
+    }
+    // Each of the rest fills a fork of its own, up to rounding.
+    light.iter().chain(&heavy).for_each(|&(outcome, _)| fork([outcome; 2], 0.0));
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{any_mdp, seeded};
+
+    proptest! {
+        #![proptest_config(seeded(64))]
+
+        #[test]
+        fn evenly_spread_words_draw_each_outcome_in_proportion(mdp in any_mdp()) {
+            let (model, draws) = (LearnerModel::<f64>::new(&mdp), 1u32 << 14);
+            for state in mdp.acting_states() {
+                for (slot, pair) in (model.rows[state]..).zip(mdp.pairs(state)) {
+                    let drawn: Vec<_> = (0..draws).map(|i| model.transitions[model.sample(slot, i << 18) as usize]).collect();
+                    for outcome in mdp.outcomes(pair) {
+                        let next = outcome.next.map_or(END, |next| model.rows[next as usize]);
+                        let hits = drawn.iter().filter(|t| (t.slot, t.next, t.reward) == (slot, next, outcome.reward));
+                        prop_assert!((hits.count() as f64 / f64::from(draws) - outcome.probability).abs() < 1e-3);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! `ql-replay`: each tick replays one transition. A lane whose batch is used up first acts until the next is due.
+
+use super::block::{Block, Worker};
+use super::model::END;
+use super::update::Apply;
+use crate::num::{Real, random};
+
+/// A batch is due at every this many steps of an episode.
+const PERIOD: u32 = 4;
+
+/// A ring of the latest transitions, each as its index in the model.
+#[derive(Default)]
+pub(super) struct Buffer {
+    ring: Vec<u32>,
+    /// A permutation of the ring's places. Shuffling its front draws a batch without replacement.
+    order: Vec<u32>,
+    cursor: usize,
+    drawn: usize,
+}
+
+impl Buffer {
+    pub fn clear(&mut self) {
+        self.ring.clear();
+        self.order.clear();
+        self.cursor = 0;
+    }
+
+    #[inline(always)]
+    fn push(&mut self, transition: u32, capacity: usize) {
+        if self.ring.len() < capacity {
+            self.order.push(self.ring.len() as u32);
+            self.ring.push(transition);
+        } else {
+            self.ring[self.cursor] = transition;
+        }
+        self.cursor = if self.cursor + 1 == capacity { 0 } else { self.cursor + 1 };
+    }
+
+    /// The next transition of the batch. An idle lane has none, and gets the model's first, which changes nothing.
+    #[inline(always)]
+    fn draw(&mut self, word: u32) -> u32 {
+        let Some(undrawn @ [_, ..]) = self.order.get_mut(self.drawn..) else { return 0 };
+        let pick = random::below(word, undrawn.len() as u32) as usize;
+        let place = undrawn[pick];
+        (undrawn[pick], undrawn[0]) = (undrawn[0], place);
+        self.drawn += 1;
+        self.ring[place as usize]
+    }
+}
+
+#[inline(always)]
+pub(super) fn tick<R: Real, const N: usize>(
+    blocks: &mut [Block<R, N>],
+    worker: &mut Worker<R::Float>,
+    apply: Apply<R, N>,
+) {
+    let model = worker.model;
+    for block in &mut *blocks {
+        if block.countdown.iter().fold(false, |any, &left| any | (left == 0)) {
+            (0..N).for_each(|lane| block.act_until_due(lane, worker));
+        }
+        for lane in 0..N {
+            block.luck[lane] = block.next_word(lane);
+            block.countdown[lane] -= 1;
+        }
+    }
+    for block in &mut *blocks {
+        for lane in 0..N {
+            block.luck[lane] = block.lanes[lane].buffer.draw(block.luck[lane]);
+        }
+    }
+    for block in &mut *blocks {
+        for lane in 0..N {
+            block.aim(lane, model.transitions[block.luck[lane] as usize], model);
+        }
+    }
+    for block in &mut *blocks {
+        block.look_ahead(model);
+    }
+    apply(blocks);
+    worker.tick += 1;
+    for block in blocks {
+        block.store(model);
+        block.end_stopped_runs(worker);
+    }
+}
+
+impl<R: Real, const N: usize> Block<R, N> {
+    /// Steps `lane` through the environment, and on into later episodes and runs, until it has a batch to replay.
+    #[inline(always)]
+    fn act_until_due(&mut self, lane: usize, worker: &mut Worker<R::Float>) {
+        let (model, capacity) = (worker.model, worker.queue.job.kind.buffer);
+        while self.countdown[lane] == 0 {
+            if self.lanes[lane].index.is_none() || worker.progress.is_stopped() {
+                self.countdown[lane] = u32::MAX;
+            } else if self.state[lane] == END {
+                self.end_episode(lane, worker);
+            } else {
+                self.act_alone(lane, model);
+                let taken = model.sample(self.slot[lane], self.luck[lane]);
+                let transition = model.transitions[taken as usize];
+                self.episode_return[lane] = self.episode_return[lane] + transition.reward;
+                self.episode_steps[lane] += 1;
+                let steps = self.episode_steps[lane];
+                self.state[lane] = if steps == self.max_steps[lane] { END } else { transition.next };
+
+                let own = &mut self.lanes[lane];
+                own.run.steps += 1;
+                own.buffer.push(taken, capacity as usize);
+                if own.run.steps >= own.run.warmup && (steps.is_multiple_of(PERIOD) || self.state[lane] == END) {
+                    own.buffer.drawn = 0;
+                    self.countdown[lane] = own.run.batch.min(own.buffer.ring.len() as u32);
+                }
+            }
+        }
+    }
+}

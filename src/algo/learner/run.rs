@@ -1,0 +1,72 @@
+//! A learner's run: its settings, its counters and what they come to.
+
+use super::LearnerModel;
+use crate::algo::{Greedy, Job, Run, Sample, Solution, Verdict};
+use crate::criterion::Risk;
+use crate::num::{Float, device_struct, random};
+
+device_struct! {
+    /// A learner's run, but for its table and its replay buffer.
+    struct LearnerRun<T> {
+        risk: Risk<T>,
+        gamma: T,
+        /// The largest |U| before this episode, and within it.
+        max_utility: T,
+        episode_utility: T,
+        episode_return: T,
+        stream: [u32; 4],
+        warmup: u64,
+        steps: u64,
+        updates: u64,
+        /// `updates` when this episode began, and how many since then underflowed.
+        earlier_updates: u64,
+        underflows: u64,
+        /// ε·2³¹.
+        explore_below: u32,
+        episodes_left: u32,
+        max_steps: u32,
+        batch: u32,
+        /// The row of the current state.
+        state: u32,
+        episode_steps: u32,
+        /// Of the current replay batch: the transitions drawn so far, and in all.
+        drawn: u32,
+        due: u32,
+        /// Where the next transition goes in the buffer.
+        cursor: u32,
+        verdict: u32,
+    }
+}
+
+impl<T: Float> LearnerRun<T> {
+    pub fn new(job: &Job, model: &LearnerModel<T>, run: &Run) -> Self {
+        Self {
+            risk: run.risk(&job.mdp),
+            gamma: T::from_f64(run.gamma),
+            stream: random::seeded(run.seed),
+            warmup: run.warmup,
+            explore_below: (run.epsilon * f64::from(1u32 << 31)).round() as u32,
+            episodes_left: run.episodes,
+            max_steps: run.max_steps,
+            batch: run.batch,
+            state: model.start,
+            ..Self::default()
+        }
+    }
+
+    /// The verdict on a run whose last episode has just ended.
+    pub(super) fn final_verdict(&self) -> Verdict {
+        let underflowed = self.underflows > 0 && 5 * self.underflows >= self.updates - self.earlier_updates;
+        if underflowed { Verdict::Underflowed } else { Verdict::Finished }
+    }
+
+    pub fn solution(&self, job: &Job, model: &LearnerModel<T>, curve: &[Sample<T>], table: &[T]) -> Solution {
+        let greedy = || Greedy::new(job, 0.0, |state, action| table[model.rows[state] as usize + action].to_f64());
+        let has_utility = job.kind.criterion.traits().computes_utility && !self.risk.is_neutral();
+        let mut solution = Solution::new(job, Verdict::from_code(self.verdict), has_utility, curve, greedy);
+        (solution.steps, solution.updates) = (Some(self.steps), Some(self.updates));
+        let max_utility = self.max_utility.at_least(self.episode_utility).to_f64();
+        solution.max_utility = Some(max_utility).filter(|&largest| has_utility && largest > 0.0);
+        solution
+    }
+}

@@ -1,0 +1,157 @@
+//! The CPU: a run in each SIMD lane, and rayon across the cores.
+
+use std::sync::OnceLock;
+
+use fearless_simd::{Level, Simd};
+use rayon::prelude::*;
+
+use super::Backend;
+use crate::algo::learner::{self, LearnerModel};
+use crate::algo::planner::{self, PlannerModel};
+use crate::algo::{Job, Progress, Queue, Solution};
+use crate::error::{Error, Result, refuse};
+use crate::num::{Pack, Precision, Real};
+use crate::spec::{BackendChoice, Isa, Options};
+
+/// The runs that a thread trains at once: enough to hide the latency of each phase, few enough to stay in cache.
+const LANES_PER_THREAD: usize = 64;
+/// With fewer runs than this for a thread, one at a time is faster than a mostly idle vector.
+const FEWEST_FOR_VECTORS: usize = 3;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Cpu {
+    /// `None` runs one at a time.
+    isa: Option<Isa>,
+    pub threads: usize,
+    pub memory: u64,
+}
+
+impl Isa {
+    /// The instruction sets that this processor has, the widest first.
+    pub fn available() -> Vec<Self> {
+        #[cfg(target_arch = "x86_64")]
+        let sets = [Level::new().as_avx512().map(|_| Self::Avx512), Level::new().as_avx2().map(|_| Self::Avx2)];
+        #[cfg(target_arch = "aarch64")]
+        let sets = [Level::new().as_neon().map(|_| Self::Neon)];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        let sets = [None];
+        sets.into_iter().flatten().collect()
+    }
+}
+
+impl Cpu {
+    pub fn new(options: &Options) -> Result<Self> {
+        let available = Isa::available();
+        if let Some(isa) = options.isa.filter(|isa| !available.contains(isa)) {
+            refuse!("--isa {}: this processor does not have it; see `risksweep devices`", <&str>::from(isa));
+        }
+        let isa = options.isa.or(available.first().copied()).filter(|_| options.backend != BackendChoice::Scalar);
+        let threads = options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        Ok(Self { isa, threads, memory: options.memory.unwrap_or_else(|| free_memory() / 4 * 3) })
+    }
+}
+
+/// Within the container's limit, if there is one.
+fn free_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    let in_container = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    // A system that does not tell reports 0.
+    [Some(system.available_memory()), in_container].into_iter().flatten().filter(|&free| free > 0).min().unwrap_or(4 << 30)
+}
+
+/// A job's model in the form that its algorithm reads, built by the first thread that needs it.
+#[derive(Default)]
+struct Models<T> {
+    planner: OnceLock<PlannerModel<T>>,
+    learner: OnceLock<LearnerModel<T>>,
+}
+
+/// A job, and how the threads share it.
+struct Shared<'a> {
+    queue: Queue<'a>,
+    progress: &'a Progress,
+    workers: usize,
+    /// The most runs that each of them takes at once.
+    width: usize,
+    vectors: bool,
+    singles: Models<f32>,
+    doubles: Models<f64>,
+}
+
+impl Shared<'_> {
+    fn work_as<R: Real, const N: usize>(&self, isa: R::Isa, models: &Models<R::Float>) -> Vec<(usize, Solution)> {
+        let (job, width) = (self.queue.job, if N == 1 { 1 } else { self.width });
+        if job.kind.algo.is_learner() {
+            let model = models.learner.get_or_init(|| LearnerModel::new(&job.mdp));
+            learner::train::<R, N>(isa, &self.queue, model, width, self.progress)
+        } else {
+            let model = models.planner.get_or_init(|| PlannerModel::new(&job.mdp));
+            planner::solve::<R>(isa, &self.queue, model, width, self.progress)
+        }
+    }
+
+    /// `SINGLES` and `DOUBLES` are the lanes of a pack of `f32` and of `f64`.
+    fn work_in<S: Simd, const SINGLES: usize, const DOUBLES: usize>(&self, simd: Option<S>) -> Vec<(usize, Solution)> {
+        let simd = simd.expect("the instruction set was found on this processor");
+        match self.queue.job.kind.precision {
+            Precision::F64 => self.work_as::<Pack<S, S::f64s>, DOUBLES>(simd, &self.doubles),
+            _ => self.work_as::<Pack<S, S::f32s>, SINGLES>(simd, &self.singles),
+        }
+    }
+
+    fn work(&self, isa: Option<Isa>) -> Vec<(usize, Solution)> {
+        match isa.filter(|_| self.vectors) {
+            #[cfg(target_arch = "x86_64")]
+            Some(Isa::Avx512) => self.work_in::<_, 32, 16>(Level::new().as_avx512()),
+            #[cfg(target_arch = "x86_64")]
+            Some(Isa::Avx2) => self.work_in::<_, 16, 8>(Level::new().as_avx2()),
+            #[cfg(target_arch = "aarch64")]
+            Some(Isa::Neon) => self.work_in::<_, 8, 4>(Level::new().as_neon()),
+            _ if self.queue.job.kind.precision == Precision::F64 => self.work_as::<f64, 1>((), &self.doubles),
+            _ => self.work_as::<f32, 1>((), &self.singles),
+        }
+    }
+}
+
+impl Cpu {
+    /// Gives `job` as many threads as its part of all the `work` calls for, and as many lanes as memory allows.
+    fn share<'a>(&self, job: &'a Job, work: f64, progress: &'a Progress) -> Shared<'a> {
+        let fitting = ((self.memory / 2 / job.run_bytes) as usize).max(1);
+        // Twice its part, because estimates are rough, and a worker that finds the queue empty costs nothing.
+        let wanted = (2.0 * self.threads as f64 * job.work / work).ceil() as usize;
+        let workers = wanted.clamp(1, self.threads.min(job.runs.len()).min(fitting));
+        let width = job.runs.len().div_ceil(workers).min(LANES_PER_THREAD);
+        let vectors = width >= FEWEST_FOR_VECTORS && fitting / self.threads >= LANES_PER_THREAD;
+        let (singles, doubles) = Default::default();
+        Shared { queue: Queue::new(job), progress, workers, width, vectors, singles, doubles }
+    }
+}
+
+impl Backend for Cpu {
+    fn name(&self) -> &'static str {
+        if self.isa.is_some() { "cpu" } else { "scalar" }
+    }
+
+    fn device(&self) -> String {
+        let plural = if self.threads == 1 { "" } else { "s" };
+        format!("{}, {} thread{plural}", self.isa.map_or("one run at a time", <&str>::from), self.threads)
+    }
+
+    fn lanes(&self) -> u64 {
+        (self.threads * LANES_PER_THREAD) as u64
+    }
+
+    fn solve(&self, jobs: &[Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {
+        let work = jobs.iter().map(|job| job.work).sum();
+        let solve_job = |job: &Job| {
+            let shared = self.share(job, work, progress);
+            let parts: Vec<_> = (0..shared.workers).into_par_iter().with_max_len(1).map(|_| shared.work(self.isa)).collect();
+            let mut solutions = Vec::new();
+            solutions.resize_with(job.runs.len(), || None);
+            parts.into_iter().flatten().for_each(|(index, solution)| solutions[index] = Some(solution));
+            solutions.into_iter().collect::<Option<Vec<_>>>().ok_or(Error::Interrupted)
+        };
+        jobs.par_iter().with_max_len(1).map(solve_job).collect()
+    }
+}

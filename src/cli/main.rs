@@ -1,0 +1,40 @@
+//! The `risksweep` command.
+
+mod run;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Command;
+use risksweep::Error;
+
+fn main() -> ExitCode {
+    let matches = Command::new("risksweep")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands([run::command()])
+        .get_matches();
+    let outcome = match matches.subcommand() {
+        Some(("run", arguments)) => run::execute(arguments),
+        _ => unreachable!("clap requires one of the commands above"),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // A reader such as `head` that has seen enough is no failure.
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    notice(format_args!("error: {error:#}"));
+    ExitCode::from(match error.downcast_ref() {
+        Some(Error::Input(_)) => 2,
+        Some(Error::Interrupted) => 130,
+        _ => 1,
+    })
+}
+
+/// Writes a line to stderr. Unlike `eprintln!`, it does not panic if that is closed.
+fn notice(line: impl std::fmt::Display) {
+    use std::io::Write;
+    _ = writeln!(std::io::stderr(), "{line}");
+}

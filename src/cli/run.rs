@@ -1,0 +1,105 @@
+//! `risksweep run`.
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
+use risksweep::{Progress, Setting, Spec, Sweep};
+
+use crate::notice;
+
+const SYNTAX: &str = "\
+A sweep is the product of its axes. Each takes a list (0.1,0.2), a range with both ends (-1.5:1.5:0.1) or a \
+logarithmic range (log:0.001:10:50). An axis multiplies only the runs that it applies to.
+
+Example:
+  risksweep run --env river --algo vi,ql --lambda -1.5:1.5:0.1 --alpha 0.1,0.2 --seeds 100 --out results";
+
+pub fn command() -> Command {
+    let flag = |setting: Setting| {
+        let heading = if setting.is_axis { "Axes" } else { "Options" };
+        let flag = Arg::new(setting.name).long(setting.name).help(setting.help).help_heading(heading);
+        match setting.placeholder {
+            Some(placeholder) => flag.value_name(placeholder).allow_hyphen_values(setting.name != "out"),
+            None => flag.action(ArgAction::Set).num_args(0).default_missing_value("true"),
+        }
+    };
+    let file = Arg::new("file").value_name("SWEEP.toml").value_parser(value_parser!(PathBuf));
+    let dry_run = Arg::new("dry-run").long("dry-run").action(ArgAction::SetTrue);
+    Command::new("run")
+        .about("Run a sweep")
+        .after_help(SYNTAX)
+        .arg(file.help("A sweep file, whose keys are these flags' names. Flags override it"))
+        .args(Spec::settings().map(flag))
+        .arg(dry_run.help("Print the number of runs, the memory and the output size, and stop"))
+}
+
+fn spec(arguments: &ArgMatches) -> risksweep::Result<Spec> {
+    let given = |setting: Setting| Some((setting.name, arguments.get_one::<String>(setting.name)?));
+    let flags: Vec<_> = Spec::settings().filter_map(given).collect();
+    Spec::check_together(&flags.iter().map(|&(name, _)| name).collect::<Vec<_>>())?;
+    let with_flags = |spec| flags.iter().try_fold(spec, |spec: Spec, (name, text)| spec.with(name, text));
+    // Flags are checked first: one that lacks its value swallows the next flag, whose value then looks like a file.
+    let flags_alone = with_flags(Spec::default())?;
+    arguments.get_one::<PathBuf>("file").map_or(Ok(flags_alone), |file| with_flags(Spec::from_file(file)?))
+}
+
+pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
+    let spec = spec(arguments)?;
+    let (out, saves) = (spec.options.out.clone(), spec.options.save_values || spec.options.save_policy || spec.options.save_curves);
+    let dry_run = arguments.get_flag("dry-run");
+    if saves && out.is_none() && !dry_run {
+        return Err(risksweep::Error::Input("--save needs a folder to write to; add --out DIR".into()).into());
+    }
+    let sweep = Sweep::new(spec)?;
+    sweep.left_out().iter().for_each(|reason| notice(format_args!("Left out: {reason}.")));
+    let mut stdout = std::io::BufWriter::new(std::io::stdout());
+    if dry_run {
+        writeln!(stdout, "runs: {}\nbackend: {}", sweep.runs(), sweep.backend())?;
+        writeln!(stdout, "memory: about {}\noutput: about {}", ByteSize(sweep.memory()), ByteSize(sweep.output_size()))?;
+        return Ok(stdout.flush()?);
+    }
+
+    let progress = Arc::new(Progress::default());
+    let interrupted = progress.clone();
+    ctrlc::set_handler(move || interrupted.stop())?;
+    notice(format_args!("Running on {}.", sweep.backend()));
+    let began = Instant::now();
+    let summary = with_progress_bar(sweep.runs(), &progress, || sweep.run(&progress))?;
+    if let Some(summary) = &summary {
+        writeln!(stdout, "{summary}")?;
+        stdout.flush()?;
+    }
+    let seconds = began.elapsed().as_secs_f64();
+    match (out, summary) {
+        (Some(out), Some(_)) => notice(format_args!("Wrote {} in {seconds:.2} s.", out.display())),
+        (Some(out), None) => notice(format_args!("{} already holds this sweep, complete. Nothing to do.", out.display())),
+        (None, _) => notice(format_args!("Took {seconds:.2} s. Add --out DIR to keep the results.")),
+    }
+    Ok(())
+}
+
+fn with_progress_bar<T>(runs: u64, progress: &Progress, work: impl FnOnce() -> T) -> T {
+    if !std::io::stderr().is_terminal() {
+        return work();
+    }
+    let rate = |state: &ProgressState, text: &mut dyn std::fmt::Write| _ = write!(text, "{:.0}", state.per_sec());
+    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} runs, {rate} a second, {eta} left");
+    let bar = ProgressBar::new(runs).with_style(style.expect("the template is valid").with_key("rate", rate));
+    let (working, finished) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while finished.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+                bar.set_position(progress.done());
+            }
+            bar.finish_and_clear();
+        });
+        let _until_done = working;
+        work()
+    })
+}

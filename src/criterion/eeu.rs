@@ -1,0 +1,49 @@
+//! `eeu`: exponential expected utility, U⁻¹(Σ p·U(x)), computed as written so that it fails where the formula does.
+
+use std::marker::PhantomData;
+
+use super::neutral::{Neutral, mean, toward, unless_neutral};
+use super::utility::{Exponential, Utility};
+use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, Update, Watch};
+use crate::num::{Precision, Real};
+
+pub(crate) struct Eeu<U>(PhantomData<U>);
+
+impl<U: Utility> Rule for Eeu<U> {
+    const TRAITS: Traits =
+        Traits { computes_utility: true, inverts_utility: true, needs_discount: U::TRUNCATED, ..Traits::EXPONENTIAL };
+}
+
+#[inline(always)]
+fn expected_utility<U: Utility, R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
+    outcomes.expect(
+        #[inline(always)]
+        |x| U::of(x, risk, watch),
+    )
+}
+
+impl Backup for Eeu<Exponential> {
+    #[inline(always)]
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
+        let expected = expected_utility::<Exponential, R>(outcomes, risk, watch);
+        R::select(risk.is_neutral(), mean(outcomes), Exponential::inverse(expected, risk, watch))
+    }
+
+    fn rounding(count: f64, unit: f64, lambda: f64, precision: Precision) -> Rounding {
+        if lambda == 0.0 {
+            return Neutral::rounding(count, unit, lambda, precision);
+        }
+        // A relative error in the utilities is an absolute one in the value, magnified by 1/λ. Forming λx and taking
+        // the logarithm err in proportion to |x|, which the span covers since it includes 0.
+        let relative = (count + 5.0) * unit + 2.0 * precision.rounding();
+        Rounding { per_span: 8.0 * unit, absolute: relative / lambda.abs() }
+    }
+}
+
+impl<U: Utility> Update for Eeu<U> {
+    #[inline(always)]
+    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
+        let mixed = toward(U::of(q, risk, watch), expected_utility::<U, R>(targets, risk, watch), risk.alpha);
+        unless_neutral(U::inverse(mixed, risk, watch), q, targets, risk)
+    }
+}

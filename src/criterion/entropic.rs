@@ -1,0 +1,94 @@
+//! `entropic`: (1/λ)·log Σ p·e^(λx), in forms that neither overflow for a large λ nor cancel for a small one.
+
+use super::neutral::{Neutral, mean, toward};
+use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, Update, Watch};
+use crate::num::elementary::{exp_and_expm1, exp_parts, log1p};
+use crate::num::{Float, Mask, Precision, Real};
+
+pub(crate) struct Entropic;
+
+/// The smallest weight for which [`blend`] is accurate: weight·e^`EXP_SAFE` has to swamp 1.
+const SMALLEST_BLEND: f64 = 1e-20;
+
+/// The backup of `q` with probability `keep` and `y` with probability `weight`, with one exp and one log:
+/// q + log1p(weight·expm1(λ(y − q)))/λ.
+#[inline(always)]
+fn blend<R: Real>(q: R, y: R, keep: R, weight: R, risk: &Risk<R>) -> R {
+    let limit = q.constant(R::Float::EXP_SAFE);
+    let exponent = risk.lambda * (y - q);
+    let curved = q.constant(R::Float::ROUNDING).below(exponent.magnitude());
+    let value = if limit.below(exponent.magnitude()).any() {
+        // Out there one term swamps the other. Where that is y's, the value keeps a fixed distance from y.
+        let clamped = exponent.at_least(-limit).at_most(limit);
+        let growth = log_growth(clamped, keep, weight);
+        let follows_y = limit.below(exponent) | (exponent.below(-limit) & keep.equals(q.constant(0.0)));
+        R::select(follows_y, (growth - clamped).fma(risk.inverse, y), growth.fma(risk.inverse, q))
+    } else {
+        log_growth(exponent, keep, weight).fma(risk.inverse, q)
+    };
+    R::select(curved, value, toward(q, y, weight))
+}
+
+/// log(keep + weight·e^exponent).
+#[inline(always)]
+fn log_growth<R: Real>(exponent: R, keep: R, weight: R) -> R {
+    let (scale, rest) = exp_parts(exponent);
+    let scaled = weight * scale;
+    log1p(scaled.fma(rest, scaled - weight), scaled.fma(rest, scaled + keep))
+}
+
+/// LogSumExp from the outcome with the largest λx, so that no exponent is positive.
+#[inline(always)]
+fn log_sum_exp<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>) -> R {
+    let (mut worst, mut best) = (outcomes.worth(0), outcomes.worth(0));
+    for index in 1..outcomes.count() {
+        let worth = outcomes.worth(index);
+        (worst, best) = (worst.at_most(worth), best.at_least(worth));
+    }
+    let zero = worst.constant(0.0);
+    let extreme = R::select(risk.lambda.below(zero), worst, best);
+    let (mut sum, mut excess) = (zero, zero);
+    for index in 0..outcomes.count() {
+        let probability = R::splat(zero.isa(), outcomes.probability(index));
+        let (exp, expm1) = exp_and_expm1(risk.lambda * (outcomes.worth(index) - extreme));
+        (sum, excess) = (exp.fma(probability, sum), expm1.fma(probability, excess));
+    }
+    let value = log1p(excess, sum).fma(risk.inverse, extreme);
+    let curved = zero.constant(R::Float::ROUNDING).below(risk.lambda.magnitude() * (best - worst));
+    if (!curved).any() { R::select(curved, value, mean(outcomes)) } else { value }
+}
+
+impl Rule for Entropic {
+    const TRAITS: Traits = Traits { takes_lambda: true, ..Traits::PLAIN };
+}
+
+impl Backup for Entropic {
+    #[inline(always)]
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
+        let first = outcomes.worth(0);
+        match outcomes.count() {
+            1 => first,
+            2 if outcomes.probability(1) >= R::Float::from_f64(SMALLEST_BLEND) => {
+                let keep = R::splat(first.isa(), outcomes.probability(0));
+                blend(first, outcomes.worth(1), keep, R::splat(first.isa(), outcomes.probability(1)), risk)
+            }
+            _ => log_sum_exp(outcomes, risk),
+        }
+    }
+
+    fn rounding(count: f64, unit: f64, lambda: f64, precision: Precision) -> Rounding {
+        if lambda == 0.0 || count == 1.0 {
+            return Neutral::rounding(count, unit, lambda, precision);
+        }
+        // The sum errs by (count + 3) units, and log1p takes it only where |log sum| > 1/3. Forming the exponents,
+        // the logarithm and the division by λ add 8 more.
+        Rounding { per_span: (3.0 * (count + 3.0) + 8.0) * unit, absolute: 0.0 }
+    }
+}
+
+impl Update for Entropic {
+    #[inline(always)]
+    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
+        blend(q, Self::backup(targets, risk, watch), risk.keep, risk.alpha, risk)
+    }
+}

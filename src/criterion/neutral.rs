@@ -1,0 +1,54 @@
+//! `neutral`: the expected value.
+
+use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, Update, Watch};
+use crate::num::{Precision, Real};
+
+pub(crate) struct Neutral;
+
+/// Σ p·x, as distances from the likeliest outcome: rounded probabilities then act as if they summed to exactly 1.
+#[inline(always)]
+pub(super) fn mean<R: Real>(outcomes: &impl Outcomes<R>) -> R {
+    let anchor = outcomes.worth(0);
+    let mut sum = anchor.constant(-0.0);
+    if outcomes.count() == 2 {
+        return toward(anchor, outcomes.worth(1), R::splat(anchor.isa(), outcomes.probability(1)));
+    }
+    for index in 1..outcomes.count() {
+        sum = (outcomes.worth(index) - anchor).fma(R::splat(anchor.isa(), outcomes.probability(index)), sum);
+    }
+    anchor + sum
+}
+
+/// q + weight·(target − q).
+#[inline(always)]
+pub(super) fn toward<R: Real>(q: R, target: R, weight: R) -> R {
+    (target - q).fma(weight, q)
+}
+
+/// `value`, but the neutral update in the lanes where λ = 0.
+#[inline(always)]
+pub(super) fn unless_neutral<R: Real>(value: R, q: R, targets: &impl Outcomes<R>, risk: &Risk<R>) -> R {
+    R::select(risk.is_neutral(), toward(q, mean(targets), risk.alpha), value)
+}
+
+impl Rule for Neutral {
+    const TRAITS: Traits = Traits::PLAIN;
+}
+
+impl Backup for Neutral {
+    #[inline(always)]
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, _: &Risk<R>, _: &mut Watch<R>) -> R {
+        mean(outcomes)
+    }
+
+    fn rounding(count: f64, unit: f64, _: f64, _: Precision) -> Rounding {
+        Rounding { per_span: 3.0 * (count - 1.0) * unit, absolute: 0.0 }
+    }
+}
+
+impl Update for Neutral {
+    #[inline(always)]
+    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
+        toward(q, mean(targets), risk.alpha)
+    }
+}

@@ -1,0 +1,75 @@
+//! The exponential utility U(x) = sign(λ)·e^(λx) of `eeu` and `etd`, and the record of how far it strayed.
+//!
+//! The formulas work with sign(λ)·U, which rounds exactly as U does.
+
+use super::Risk;
+use crate::num::elementary::{exp, log};
+use crate::num::{Precision, Real};
+
+/// The extremes of the utilities met. An infinite `largest` is an overflow.
+pub(crate) struct Watch<R: Real> {
+    pub precision: Precision,
+    pub largest: R,
+    pub smallest: R,
+    /// A utility was 0 where its inverse was needed.
+    pub vanished: R::Mask,
+}
+
+impl<R: Real> Watch<R> {
+    #[inline(always)]
+    pub fn new(isa: R::Isa, precision: Precision) -> Self {
+        let zero = R::splat(isa, Default::default());
+        Self { precision, largest: zero, smallest: zero.constant(f64::INFINITY), vanished: zero.below(zero) }
+    }
+
+    /// Rounds a utility as the run stores it, and takes note of it.
+    #[inline(always)]
+    pub(super) fn observe(&mut self, utility: R) -> R {
+        let utility = self.precision.stored(utility);
+        self.largest = self.largest.at_least(utility.magnitude());
+        self.smallest = self.smallest.at_most(utility.magnitude());
+        utility
+    }
+
+    #[inline(always)]
+    pub fn underflowed(&self) -> R::Mask {
+        self.smallest.below(self.smallest.constant(self.precision.smallest_normal()))
+    }
+}
+
+pub(crate) trait Utility: 'static {
+    const TRUNCATED: bool;
+
+    #[inline(always)]
+    fn of<R: Real>(x: R, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
+        let utility = if Self::TRUNCATED {
+            let inside = x.at_least(-risk.reach).at_most(risk.reach);
+            (x - inside).fma(risk.slope, exp(risk.lambda * inside))
+        } else {
+            exp(risk.lambda * x)
+        };
+        watch.observe(R::select(risk.is_neutral(), x.constant(1.0), utility))
+    }
+
+    #[inline(always)]
+    fn inverse<R: Real>(utility: R, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
+        let utility = watch.observe(utility);
+        let inside = if Self::TRUNCATED { utility.at_least(risk.low).at_most(risk.high) } else { utility };
+        watch.vanished = watch.vanished | inside.equals(utility.constant(0.0));
+        let x = log(inside) * risk.inverse;
+        if Self::TRUNCATED { R::select(inside.equals(utility), x, x + (utility - inside) / risk.slope) } else { x }
+    }
+}
+
+pub(crate) struct Exponential;
+
+/// Exponential within ±`reach`, and outside a straight line with the smallest slope inside (Shen et al., 2014).
+pub(crate) struct Truncated;
+
+impl Utility for Exponential {
+    const TRUNCATED: bool = false;
+}
+
+impl Utility for Truncated {
+    const TRUNCATED: bool = true;
+}

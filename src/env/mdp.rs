@@ -1,0 +1,138 @@
+//! The sparse model that every algorithm works on.
+
+use std::ops::Range;
+
+/// One thing that can follow an action.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Outcome {
+    /// `None` where the episode ends.
+    pub next: Option<u32>,
+    pub probability: f64,
+    pub reward: f64,
+}
+
+/// A finite MDP. States own consecutive (state, action) *pairs*, and pairs own consecutive outcomes.
+///
+/// Every outcome has a positive probability and leads to a state that has actions, or ends the episode. A pair's
+/// likeliest outcome comes first, so that sums anchored on it lose no digits.
+#[derive(Debug)]
+pub(crate) struct Mdp {
+    first_pair: Vec<u32>,
+    first_outcome: Vec<u32>,
+    outcomes: Vec<Outcome>,
+    pub start: usize,
+    /// The largest |reward|.
+    pub reward_bound: f64,
+    /// The longest list of outcomes.
+    pub most_outcomes: usize,
+}
+
+impl Mdp {
+    pub fn states(&self) -> usize {
+        self.first_pair.len() - 1
+    }
+
+    pub fn pair_count(&self) -> usize {
+        self.first_outcome.len() - 1
+    }
+
+    #[inline(always)]
+    pub fn pairs(&self, state: usize) -> Range<usize> {
+        self.first_pair[state] as usize..self.first_pair[state + 1] as usize
+    }
+
+    #[inline(always)]
+    pub fn outcomes(&self, pair: usize) -> &[Outcome] {
+        &self.outcomes[self.first_outcome[pair] as usize..self.first_outcome[pair + 1] as usize]
+    }
+
+    /// The states that have actions.
+    pub fn acting_states(&self) -> impl Iterator<Item = usize> {
+        (0..self.states()).filter(|&state| !self.pairs(state).is_empty())
+    }
+
+    /// Where any action of `state` can lead, with repeats.
+    pub fn successors(&self, state: usize) -> impl Iterator<Item = Option<usize>> {
+        let outcomes = self.pairs(state).flat_map(|pair| self.outcomes(pair));
+        outcomes.map(|outcome| outcome.next.map(|next| next as usize))
+    }
+
+    /// The states from which the `allowed` pairs can end the episode, nearest to the end first.
+    pub fn states_that_can_end(&self, allowed: impl Fn(usize) -> bool) -> Vec<u32> {
+        let end = self.states();
+        let edges = || {
+            let pairs = (0..end).flat_map(|state| self.pairs(state).map(move |pair| (state, pair)));
+            pairs.filter(|&(_, pair)| allowed(pair)).flat_map(|(state, pair)| {
+                self.outcomes(pair).iter().map(move |outcome| (state, outcome.next.map_or(end, |next| next as usize)))
+            })
+        };
+        // A counting sort of the edges by where they lead.
+        let mut bounds = vec![0u32; end + 3];
+        edges().for_each(|(_, to)| bounds[to + 2] += 1);
+        (1..bounds.len()).for_each(|i| bounds[i] += bounds[i - 1]);
+        let mut sources = vec![0u32; bounds[end + 2] as usize];
+        for (from, to) in edges() {
+            sources[bounds[to + 1] as usize] = from as u32;
+            bounds[to + 1] += 1;
+        }
+
+        let (mut order, mut seen) = (vec![end as u32], vec![false; end]);
+        let mut visited = 0;
+        while let Some(&to) = order.get(visited) {
+            let arrivals = &sources[bounds[to as usize] as usize..bounds[to as usize + 1] as usize];
+            order.extend(arrivals.iter().filter(|&&from| !std::mem::replace(&mut seen[from as usize], true)));
+            visited += 1;
+        }
+        order.split_off(1)
+    }
+
+    /// Whether some policy ends the episode from the start with probability 1.
+    pub fn has_proper_policy(&self) -> bool {
+        // Drop the states that cannot end, then the actions that risk reaching them, until nothing changes.
+        let mut hopeful = vec![true; self.states()];
+        let mut count = usize::MAX;
+        loop {
+            let safe = |pair| self.outcomes(pair).iter().all(|o| o.next.is_none_or(|next| hopeful[next as usize]));
+            let remaining = self.states_that_can_end(safe);
+            hopeful.fill(false);
+            remaining.iter().for_each(|&state| hopeful[state as usize] = true);
+            if !hopeful[self.start] || std::mem::replace(&mut count, remaining.len()) == remaining.len() {
+                return hopeful[self.start];
+            }
+        }
+    }
+}
+
+/// Builds an [`Mdp`] state by state, in order.
+pub(crate) struct MdpBuilder(Mdp);
+
+impl MdpBuilder {
+    pub fn new(start: usize) -> Self {
+        let (first_pair, first_outcome) = (vec![0], vec![0]);
+        Self(Mdp { first_pair, first_outcome, outcomes: Vec::new(), start, reward_bound: 0.0, most_outcomes: 0 })
+    }
+
+    /// Adds an action to the current state. Its probabilities must sum to 1.
+    pub fn action(&mut self, outcomes: impl IntoIterator<Item = Outcome>) {
+        let mdp = &mut self.0;
+        let first = mdp.outcomes.len();
+        mdp.outcomes.extend(outcomes.into_iter().filter(|outcome| outcome.probability > 0.0));
+        let added = &mut mdp.outcomes[first..];
+        added.sort_by(|a, b| b.probability.total_cmp(&a.probability));
+        mdp.reward_bound = added.iter().fold(mdp.reward_bound, |bound, outcome| bound.max(outcome.reward.abs()));
+        mdp.most_outcomes = mdp.most_outcomes.max(added.len());
+        mdp.first_outcome.push(mdp.outcomes.len() as u32);
+    }
+
+    pub fn end_state(&mut self) {
+        self.0.first_pair.push(self.0.pair_count() as u32);
+    }
+
+    pub fn finish(self) -> Mdp {
+        let mut mdp = self.0;
+        for outcome in &mut mdp.outcomes {
+            outcome.next.take_if(|&mut next| mdp.first_pair[next as usize] == mdp.first_pair[next as usize + 1]);
+        }
+        mdp
+    }
+}

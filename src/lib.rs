@@ -1,0 +1,50 @@
+//! Risk-sensitive reinforcement learning, for thousands of configurations at once.
+//!
+//! Describe a sweep in a [`Spec`], with the names and the text of the command's flags. Check it into a [`Sweep`], then
+//! [`run`](Sweep::run) it into a folder or [`collect`](Sweep::collect) its rows. Rewards are maximised, and λ < 0 is
+//! risk-averse.
+//!
+//! ```
+//! use risksweep::{Spec, Sweep};
+//!
+//! let spec = Spec::default().with("env", "river")?.with("algo", "vi")?.with("lambda", "-1,1")?;
+//! let groups = Sweep::new(spec)?.collect()?;
+//!
+//! // The averse agent walks up to the bridge. The bold one swims at once.
+//! assert_eq!((groups[0].group.settings.lambda, groups[0].rows[0].safe_steps), (-1.0, Some(9)));
+//! assert_eq!((groups[1].group.settings.lambda, groups[1].rows[0].safe_steps), (1.0, Some(1)));
+//! # Ok::<(), risksweep::Error>(())
+//! ```
+
+// Each module imports only from those above it.
+mod error;
+
+mod num;
+
+mod criterion;
+mod env;
+
+mod algo;
+
+mod spec;
+
+mod plan;
+
+mod backend;
+
+mod results;
+
+mod sweep;
+
+#[cfg(test)]
+mod testing;
+
+pub use algo::{Algo, CurvePoint, Greedy, Progress, Solution, Status};
+pub use criterion::Criterion;
+pub use env::{EnvKind, Size};
+pub use error::{Error, Result};
+pub use num::Precision;
+pub use plan::Group;
+pub use results::{Row, Rows, Summary};
+pub use spec::{BackendChoice, Isa, Options, Setting, Settings, Spec};
+pub use sweep::Sweep;

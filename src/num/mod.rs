@@ -1,0 +1,18 @@
+//! Numbers: one interface over scalars and SIMD vectors, the elementary functions and the random stream.
+//!
+//! Everything here is built from operations that IEEE 754 defines to the bit, in a fixed order. That is why a run has
+//! the same result in any lane of any instruction set, and in `kernels/num`.
+
+pub(crate) mod elementary;
+mod layout;
+mod precision;
+pub(crate) mod random;
+mod real;
+mod simd;
+
+#[cfg(test)]
+pub(crate) use layout::DeviceType;
+pub(crate) use layout::device_struct;
+pub use precision::Precision;
+pub(crate) use real::{Float, Mask, Real};
+pub(crate) use simd::Pack;

@@ -1,0 +1,69 @@
+//! Checks that span several axes, and what the sweep will ask of the machine.
+
+use bytesize::ByteSize;
+
+use super::window::{Bytes, WINDOW_BYTES};
+use super::{Plan, Walk};
+use crate::error::{Result, refuse};
+use crate::num::Precision;
+use crate::spec::{Axis, Value};
+
+/// Rough figures, for `--dry-run` and for choosing a backend.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Demand {
+    /// Updates and backups in all.
+    pub work: f64,
+    /// The part of `work` in jobs with many runs, which can keep a GPU busy.
+    pub wide_work: f64,
+    pub memory: u64,
+    pub output: u64,
+}
+
+impl Plan {
+    /// Refuses a sweep that has a run that cannot be carried out in `memory` bytes, or at all. A job is wide from
+    /// `wide` runs on, and up to `lanes` runs are in progress at once.
+    pub fn check(&self, memory: u64, lanes: u64, wide: u64) -> Result<Demand> {
+        let sizing = |axis: Axis| {
+            axis.takes_names() || matches!(axis, Axis::Size | Axis::Slip | Axis::Spread | Axis::Buffer | Axis::Episodes)
+        };
+        let mut demand = Demand::default();
+        for group in Walk::new(self, sizing) {
+            let (settings, kind, model) = (&group.settings, group.kind(), group.environment().footprint());
+            let (criterion, precision) = (<&str>::from(kind.criterion), <&str>::from(kind.precision));
+            if kind.criterion.traits().needs_discount
+                && self.values(Axis::Gamma, kind.algo).extremes().contains(&Value::Real(1.0))
+            {
+                refuse!("--gamma 1: {criterion} needs a gamma below 1, to know where to truncate");
+            }
+            let smallest = if kind.precision == Precision::F64 { kind.precision } else { Precision::F32 }.smallest_normal();
+            if model.smallest_probability < smallest {
+                let flag = if Axis::Slip.applies(settings) { Axis::Slip } else { Axis::Spread }.flag();
+                refuse!(
+                    "--{flag} makes a probability of {:e}, past the limit of {smallest:e} for --precision {precision}; \
+                     change one of the two",
+                    model.smallest_probability
+                );
+            }
+
+            let (bytes, working) = (Bytes::of(&group, &self.options), kind.working_bytes(&model));
+            let alone = bytes.model + bytes.held + working;
+            if alone > memory {
+                refuse!(
+                    "a single run needs about {}, past the memory limit of {}; raise --memory, or make the run smaller",
+                    ByteSize(alone),
+                    ByteSize(memory)
+                );
+            }
+            let runs = self.product(&group, |axis| !sizing(axis)) as u64;
+            let job_runs = self.product(&group, |axis| !sizing(axis) && !axis.shapes_model()) as u64;
+            let work = runs as f64 * kind.work(&group.run(), &model);
+            demand.work += work;
+            demand.wide_work += if job_runs >= wide { work } else { 0.0 };
+            demand.output = demand.output.saturating_add(runs.saturating_mul(bytes.written));
+            let window = bytes.held.saturating_mul(self.runs).min(WINDOW_BYTES.max(bytes.held.saturating_mul(4 * lanes)));
+            let in_all = (alone + window).saturating_add(working.saturating_mul(job_runs.min(lanes)));
+            demand.memory = demand.memory.max(in_all.min(memory));
+        }
+        Ok(demand)
+    }
+}

@@ -1,0 +1,83 @@
+//! From a spec to numbered runs, and from those to jobs of like runs. Nothing here grows with the number of runs.
+
+mod check;
+mod walk;
+mod window;
+
+use std::collections::BTreeSet;
+
+pub(crate) use check::Demand;
+use strum::VariantArray;
+pub use walk::Group;
+use walk::Walk;
+pub(crate) use window::{Piece, Window, Windows};
+
+use crate::algo::Algo;
+use crate::error::{Result, refuse};
+use crate::spec::{Axis, Options, Spec, Values};
+
+const MAX_RUNS: u128 = 100_000_000;
+
+pub(crate) struct Plan {
+    /// By axis and then by algorithm, since defaults differ.
+    values: Vec<Vec<Values>>,
+    pub options: Options,
+    /// The axes that some run uses, in order, each with the algorithms that use it.
+    pub columns: Vec<(Axis, Vec<Algo>)>,
+    pub runs: u64,
+    pub groups: u64,
+    /// The combinations that were left out, and why.
+    pub left_out: Vec<String>,
+}
+
+impl Plan {
+    pub fn new(spec: Spec) -> Result<Self> {
+        let values = |axis: Axis, algo| {
+            let default = || Values::parse(axis.default_for(algo), axis.domain()).expect("defaults are valid");
+            spec.axes[axis as usize].clone().unwrap_or_else(default)
+        };
+        let values = Axis::ALL.iter().map(|&axis| Algo::VARIANTS.iter().map(|&algo| values(axis, algo)).collect());
+        let (columns, left_out) = Default::default();
+        let mut plan = Self { values: values.collect(), options: spec.options, columns, runs: 0, groups: 0, left_out };
+
+        let (mut runs, mut groups) = (0u128, 0u128);
+        let (mut users, mut left_out) = (vec![Vec::new(); Axis::COUNT], BTreeSet::new());
+        for shape in Walk::new(&plan, Axis::takes_names).with_meaningless() {
+            if let Some(reason) = shape.meaningless() {
+                left_out.insert(reason);
+                continue;
+            }
+            runs = runs.saturating_add(plan.product(&shape, |axis| !axis.takes_names()));
+            groups = groups.saturating_add(plan.product(&shape, |axis| !axis.takes_names() && axis != Axis::Seed));
+            for axis in shape.axes() {
+                if !users[axis as usize].contains(&shape.settings.algo) {
+                    users[axis as usize].push(shape.settings.algo);
+                }
+            }
+        }
+        plan.left_out = left_out.into_iter().collect();
+        if runs == 0 {
+            refuse!("the sweep has no runs: {}", plan.left_out.join("; "));
+        }
+        if let Some(axis) = Axis::ALL.iter().find(|&&axis| spec.axes[axis as usize].is_some() && users[axis as usize].is_empty()) {
+            let flag = if *axis == Axis::Seed { "seed or --seeds" } else { axis.flag() };
+            refuse!("--{flag} applies to no run of this sweep; leave it out, or add runs that use it. {}.", axis.meaning());
+        }
+        if runs > MAX_RUNS {
+            refuse!("{runs} runs are past the limit of {MAX_RUNS} (100 million) in a sweep; use fewer values or seeds");
+        }
+        plan.columns = Axis::ALL.iter().copied().zip(users).filter(|(_, users)| !users.is_empty()).collect();
+        (plan.runs, plan.groups) = (runs as u64, groups as u64);
+        Ok(plan)
+    }
+
+    pub fn values(&self, axis: Axis, algo: Algo) -> &Values {
+        &self.values[axis as usize][algo as usize]
+    }
+
+    /// The number of combinations of those `counted` axes that apply to `group`.
+    fn product(&self, group: &Group, counted: impl Fn(Axis) -> bool) -> u128 {
+        let lengths = group.axes().filter(|&axis| counted(axis)).map(|axis| self.values(axis, group.settings.algo).len());
+        lengths.fold(1, |product, length| product.saturating_mul(length.into()))
+    }
+}

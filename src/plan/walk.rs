@@ -1,0 +1,115 @@
+//! Goes through the product of the axes like an odometer, skipping the axes that do not apply.
+
+use super::Plan;
+use crate::algo::{Algo, Kind, Run};
+use crate::env::{Bandit, EnvKind, Environment, River};
+use crate::spec::{Axis, Settings, Value};
+
+/// Runs that differ only by their seed.
+#[derive(Clone, Debug)]
+pub struct Group {
+    /// What they have in common.
+    pub settings: Settings,
+    /// By axis, and `None` where it does not apply.
+    pub(crate) cells: [Option<Value>; Axis::COUNT],
+}
+
+impl Group {
+    /// The axes that apply.
+    pub(crate) fn axes(&self) -> impl Iterator<Item = Axis> {
+        Axis::ALL.iter().copied().filter(|&axis| self.cells[axis as usize].is_some())
+    }
+
+    /// Why this algorithm and criterion make no run, if they do not.
+    pub(super) fn meaningless(&self) -> Option<String> {
+        let Settings { algo, criterion, .. } = self.settings;
+        (!algo.takes(criterion)).then(|| {
+            let lacks = if criterion.has_update() { "backup" } else { "update" };
+            format!("{} cannot run {}, which has no {lacks}", <&str>::from(algo), <&str>::from(criterion))
+        })
+    }
+
+    pub(crate) fn environment(&self) -> Environment {
+        let Settings { size, cost, slip, r0, r1, spread, .. } = self.settings;
+        match self.settings.env {
+            EnvKind::River => Environment::River(River { size, cost, slip }),
+            EnvKind::Bandit => Environment::Bandit(Bandit { r0, r1, spread }),
+        }
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        let Settings { algo, criterion, precision, buffer, .. } = self.settings;
+        Kind { algo, criterion, precision, buffer: if Axis::Buffer.applies(&self.settings) { buffer } else { 0 } }
+    }
+
+    pub(crate) fn run(&self) -> Run {
+        let Settings { gamma, lambda, alpha, epsilon, max_iterations, warmup, seed, episodes, max_steps, batch, .. } =
+            self.settings;
+        let tolerance = if self.settings.algo == Algo::Vi { self.settings.tolerance } else { self.settings.threshold };
+        let lambda = if Axis::Lambda.applies(&self.settings) { lambda } else { 0.0 };
+        Run { gamma, lambda, alpha, epsilon, tolerance, max_iterations, warmup, seed, episodes, max_steps, batch }
+    }
+}
+
+/// Yields every combination of the `rolled` axes, with the other axes at their first value.
+pub(super) struct Walk<'a> {
+    plan: &'a Plan,
+    rolled: fn(Axis) -> bool,
+    with_meaningless: bool,
+    places: [u64; Axis::COUNT],
+    /// `None` once the walk is over.
+    current: Option<Group>,
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(plan: &'a Plan, rolled: fn(Axis) -> bool) -> Self {
+        let settings = Settings::from_fn(|axis| plan.values(axis, Algo::Vi).get(0));
+        let current = Some(Group { settings, cells: [None; Axis::COUNT] });
+        let mut walk = Self { plan, rolled, with_meaningless: false, places: [0; Axis::COUNT], current };
+        walk.turn_to(Axis::Env, 0);
+        walk
+    }
+
+    pub fn with_meaningless(self) -> Self {
+        Self { with_meaningless: true, ..self }
+    }
+
+    /// Sets `turned` to the value at `place`, and every later axis to its first.
+    fn turn_to(&mut self, turned: Axis, place: u64) {
+        let Some(group) = &mut self.current else { return };
+        for &axis in &Axis::ALL[turned as usize..] {
+            self.places[axis as usize] = if axis == turned { place } else { 0 };
+            let value = self.plan.values(axis, group.settings.algo).get(self.places[axis as usize]);
+            group.settings.set(axis, value);
+            group.cells[axis as usize] = axis.applies(&group.settings).then_some(value);
+        }
+    }
+
+    /// Turns the last axis that can still turn, among those up to `last`.
+    fn advance(&mut self, last: Axis) {
+        let Some(group) = &self.current else { return };
+        let next = |axis: Axis| self.places[axis as usize] + 1;
+        let can_turn = |&axis: &Axis| {
+            group.cells[axis as usize].is_some()
+                && (self.rolled)(axis)
+                && next(axis) < self.plan.values(axis, group.settings.algo).len()
+        };
+        match Axis::ALL[..=last as usize].iter().copied().rfind(can_turn) {
+            Some(axis) => self.turn_to(axis, next(axis)),
+            None => self.current = None,
+        }
+    }
+}
+
+impl Iterator for Walk<'_> {
+    type Item = Group;
+
+    fn next(&mut self) -> Option<Group> {
+        while !self.with_meaningless && self.current.as_ref()?.meaningless().is_some() {
+            self.advance(Axis::Criterion);
+        }
+        let group = self.current.clone();
+        self.advance(Axis::Seed);
+        group
+    }
+}

@@ -1,0 +1,65 @@
+//! `manifest.json`: which sweep a folder holds, and whether it is complete.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::backend::Backend;
+use crate::plan::Plan;
+
+pub(super) const FORMAT: u64 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub format: u64,
+    pub version: String,
+    /// Everything that makes the sweep what it is, by flag name, with the defaults filled in.
+    pub spec: Map<String, Value>,
+    /// The SHA-256 of each input file. Built-in environments have none.
+    pub inputs: BTreeMap<String, String>,
+    pub runs: u64,
+    pub backend: String,
+    pub device: String,
+    pub seconds: f64,
+    pub complete: bool,
+    /// The bytes in each table, once complete.
+    pub tables: BTreeMap<String, u64>,
+}
+
+impl Manifest {
+    pub fn new(plan: &Plan, backend: &dyn Backend) -> Self {
+        let mut spec = Map::new();
+        for (axis, users) in &plan.columns {
+            let by_algo: Map<_, _> =
+                users.iter().map(|&algo| (<&str>::from(algo).to_owned(), plan.values(*axis, algo).to_json())).collect();
+            let first = plan.values(*axis, users[0]).to_json();
+            // An axis is given by algorithm only where their defaults differ.
+            spec.insert(axis.flag().into(), if by_algo.values().all(|values| *values == first) { first } else { by_algo.into() });
+        }
+        spec.insert("save".into(), plan.options.saved().into());
+        spec.insert("no-evaluate".into(), plan.options.no_evaluate.into());
+        Self {
+            format: FORMAT,
+            version: env!("CARGO_PKG_VERSION").into(),
+            spec,
+            inputs: BTreeMap::new(),
+            runs: plan.runs,
+            backend: backend.name().into(),
+            device: backend.device(),
+            seconds: 0.0,
+            complete: false,
+            tables: BTreeMap::new(),
+        }
+    }
+
+    /// The first way in which `stored` is another sweep than this one.
+    pub(super) fn difference(&self, stored: &Self) -> Option<String> {
+        let name = self.spec.keys().chain(stored.spec.keys()).find(|&name| self.spec.get(name) != stored.spec.get(name))?;
+        let brief = |manifest: &Self| {
+            let text = manifest.spec.get(name).map_or("not used".into(), Value::to_string);
+            text.char_indices().nth(60).map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))
+        };
+        Some(format!("--{name} is {} there and {} here", brief(stored), brief(self)))
+    }
+}

@@ -1,0 +1,182 @@
+//! The CSV tables. Every cell is a number or one of the program's own words, so none needs quoting.
+
+use rayon::prelude::*;
+use strum::VariantArray;
+
+use super::summary::{GroupSummary, MEASURES};
+use super::{Row, Rows};
+use crate::algo::{Greedy, Status};
+use crate::plan::{Group, Plan};
+use crate::spec::{Axis, Value, push_number};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Table {
+    Runs,
+    Summary,
+    Values,
+    Policy,
+    Curves,
+}
+
+/// A column of `runs.csv` after the axes.
+type Column = (&'static str, fn(&Row) -> Option<Value>);
+
+const RESULTS: &[Column] = &[
+    ("status", |row| Some(Value::Name(row.solution.status.into()))),
+    ("proper", |row| Some(Value::Name(if row.proper? { "true" } else { "false" }))),
+    ("v_start", |row| Some(Value::Real(row.solution.greedy.as_ref()?.v_start))),
+    ("action_start", |row| Some(Value::Whole(row.solution.greedy.as_ref()?.action_start.into()))),
+    ("safe_steps", |row| Some(Value::Whole(row.safe_steps?.into()))),
+    ("v_optimal", |row| row.v_optimal.map(Value::Real)),
+    ("v_policy", |row| row.v_policy.map(Value::Real)),
+    ("regret", |row| row.regret().map(Value::Real)),
+    ("iterations", |row| row.solution.iterations.map(Value::Whole)),
+    ("error_bound", |row| row.solution.error_bound.map(Value::Real)),
+    ("steps", |row| row.solution.steps.map(Value::Whole)),
+    ("updates", |row| row.solution.updates.map(Value::Whole)),
+    ("max_utility", |row| row.solution.max_utility.map(Value::Real)),
+];
+
+/// CSV text, in which each cell is followed by a comma until its line ends.
+#[derive(Default)]
+struct Text(String);
+
+impl Text {
+    fn cell(&mut self, value: Option<Value>) -> &mut Self {
+        if let Some(value) = value {
+            value.push_to(&mut self.0);
+        }
+        self.0.push(',');
+        self
+    }
+
+    fn whole(&mut self, n: u64) -> &mut Self {
+        self.cell(Some(Value::Whole(n)))
+    }
+
+    fn real(&mut self, x: Option<f64>) -> &mut Self {
+        push_number(&mut self.0, x.unwrap_or(f64::NAN));
+        self.cell(None)
+    }
+
+    /// The cells of every axis but the seed.
+    fn group(&mut self, plan: &Plan, group: &Group) -> &mut Self {
+        group_axes(plan).for_each(|axis| _ = self.cell(group.cells[axis as usize]));
+        self
+    }
+
+    fn end_line(&mut self) {
+        self.0.pop();
+        self.0.push('\n');
+    }
+}
+
+pub(super) fn group_axes(plan: &Plan) -> impl Iterator<Item = Axis> {
+    plan.columns.iter().map(|&(axis, _)| axis).filter(|&axis| axis != Axis::Seed)
+}
+
+impl Table {
+    /// The tables that a sweep writes.
+    pub fn of(plan: &Plan) -> Vec<Self> {
+        let saved = plan.options.saved();
+        let wanted = |&table: &Self| matches!(table, Self::Runs | Self::Summary) || saved.contains(&table.into());
+        Self::VARIANTS.iter().copied().filter(wanted).collect()
+    }
+
+    pub fn file_name(self) -> String {
+        format!("{}.csv", <&str>::from(self))
+    }
+
+    pub fn header(self, plan: &Plan) -> String {
+        let names = match self {
+            Self::Runs => {
+                let axes = plan.columns.iter().map(|(axis, _)| axis.column());
+                ["run"].into_iter().chain(axes).chain(RESULTS.iter().map(|column| column.0)).collect::<Vec<_>>().join(",")
+            }
+            Self::Summary => {
+                let axes: String = group_axes(plan).map(|axis| format!("{},", axis.column())).collect();
+                let statuses = Status::VARIANTS.iter().map(|status| format!("{},", <&str>::from(status).replace('-', "_")));
+                let measures = MEASURES.map(|(name, _)| format!("{name}_mean,{name}_low,{name}_high,")).concat();
+                format!("{axes}runs,{}proper,{measures}regret_infinite", statuses.collect::<String>())
+            }
+            Self::Values => "run,state,action,q".into(),
+            Self::Policy => "run,state,action".into(),
+            Self::Curves => "run,index,v_start,return,steps,max_utility".into(),
+        };
+        names + "\n"
+    }
+
+    /// The lines that a window adds, in parts that were formatted in parallel.
+    pub fn lines(self, plan: &Plan, window: &[Rows], summaries: &[GroupSummary]) -> Vec<String> {
+        let parts = match self {
+            Self::Runs => in_parts(window, |text, rows| runs(text, plan, rows)),
+            Self::Summary => in_parts(summaries, |text, group| summary(text, plan, group)),
+            Self::Values => in_parts(window, |text, rows| by_state(text, rows, values)),
+            Self::Policy => in_parts(window, |text, rows| by_state(text, rows, policy)),
+            Self::Curves => in_parts(window, curves),
+        };
+        parts.into_iter().map(|text| text.0).collect()
+    }
+}
+
+fn in_parts<T: Sync>(items: &[T], write: impl Fn(&mut Text, &T) + Sync) -> Vec<Text> {
+    let add = |mut text, item| {
+        write(&mut text, item);
+        text
+    };
+    items.par_iter().fold(Text::default, add).collect()
+}
+
+fn runs(text: &mut Text, plan: &Plan, rows: &Rows) {
+    let mut shared = Text::default();
+    shared.group(plan, &rows.group);
+    let has_seed = plan.columns.last().is_some_and(|&(axis, _)| axis == Axis::Seed);
+    for row in &rows.rows {
+        text.whole(row.run).0.push_str(&shared.0);
+        if has_seed {
+            text.cell(row.seed.map(Value::Whole));
+        }
+        RESULTS.iter().for_each(|(_, cell)| _ = text.cell(cell(row)));
+        text.end_line();
+    }
+}
+
+fn summary(text: &mut Text, plan: &Plan, summary: &GroupSummary) {
+    text.group(plan, &summary.group).whole(summary.runs());
+    summary.statuses.iter().for_each(|&count| _ = text.whole(count));
+    text.whole(summary.proper);
+    for estimate in summary.estimates() {
+        let (mean, margin) = (estimate.map(|e| e.mean), estimate.and_then(|e| e.margin));
+        text.real(mean).real(mean.zip(margin).map(|(m, d)| m - d)).real(mean.zip(margin).map(|(m, d)| m + d));
+    }
+    text.whole(summary.regret_infinite()).end_line();
+}
+
+/// Calls `write(text, run, greedy, state, its pairs)` for each state with actions, in each run that was not stopped.
+fn by_state(text: &mut Text, rows: &Rows, write: fn(&mut Text, u64, &Greedy, usize, std::ops::Range<usize>)) {
+    for row in &rows.rows {
+        if let Some(greedy) = &row.solution.greedy {
+            rows.mdp.acting_states().for_each(|state| write(text, row.run, greedy, state, rows.mdp.pairs(state)));
+        }
+    }
+}
+
+fn values(text: &mut Text, run: u64, greedy: &Greedy, state: usize, pairs: std::ops::Range<usize>) {
+    for (action, &q) in (0..).zip(&greedy.values[pairs]) {
+        text.whole(run).whole(state as u64).whole(action).real(Some(q)).end_line();
+    }
+}
+
+fn policy(text: &mut Text, run: u64, greedy: &Greedy, state: usize, _: std::ops::Range<usize>) {
+    text.whole(run).whole(state as u64).whole(greedy.policy[state].into()).end_line();
+}
+
+fn curves(text: &mut Text, rows: &Rows) {
+    for row in &rows.rows {
+        for (index, point) in (0..).zip(&row.solution.curve) {
+            text.whole(row.run).whole(index).real(Some(point.v_start)).real(point.episode_return);
+            text.cell(point.steps.map(Value::Whole)).real(point.max_utility).end_line();
+        }
+    }
+}

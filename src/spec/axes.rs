@@ -1,0 +1,171 @@
+//! The axes of a sweep. Each one's flag, TOML key, column, help, default, valid values and reach come from here.
+
+use strum::VariantNames;
+
+use super::Setting;
+use super::values::{Domain, FromValue, Value};
+use crate::algo::Algo;
+use crate::criterion::Criterion;
+use crate::env::{Bandit, EnvKind, Size};
+use crate::num::Precision;
+
+const ANY: Domain = Domain::Real(f64::is_finite, "a finite number");
+const UNIT: Domain = Domain::Real(|x| (0.0..=1.0).contains(&x), "a number from 0 to 1");
+const STEP: Domain = Domain::Real(|x| x > 0.0 && x <= 1.0, "a number above 0 and at most 1");
+const POSITIVE: Domain = Domain::Real(|x| x > 0.0 && x.is_finite(), "a number above 0");
+const COUNT: Domain = Domain::Whole(1, 1_000_000_000);
+const NATURAL: Domain = Domain::Whole(0, u64::MAX);
+
+fn always(_: &Settings) -> bool {
+    true
+}
+fn river(run: &Settings) -> bool {
+    run.env == EnvKind::River
+}
+fn bandit(run: &Settings) -> bool {
+    run.env == EnvKind::Bandit
+}
+fn learner(run: &Settings) -> bool {
+    run.algo.is_learner()
+}
+fn replay(run: &Settings) -> bool {
+    run.algo == Algo::QlReplay
+}
+
+macro_rules! axes {
+    ($(
+        #[doc = $help:literal]
+        $axis:ident $field:ident: $type:ty = $default:literal $(, $algo:ident = $own:literal)*; $domain:expr; $applies:expr;
+    )*) => {
+        /// One run's value on every axis. Those that do not apply to the run mean nothing.
+        #[derive(Clone, Debug, PartialEq)]
+        #[non_exhaustive]
+        pub struct Settings {
+            $(#[doc = $help] pub $field: $type,)*
+        }
+
+        impl Settings {
+            pub(crate) fn from_fn(value: impl Fn(Axis) -> Value) -> Self {
+                Self { $($field: FromValue::from_value(value(Axis::$axis)),)* }
+            }
+
+            pub(crate) fn set(&mut self, axis: Axis, value: Value) {
+                match axis { $(Axis::$axis => self.$field = FromValue::from_value(value),)* }
+            }
+        }
+
+        /// In the order of the columns. Later axes change faster, and may depend on earlier ones that take names.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+        #[strum(serialize_all = "kebab-case")]
+        pub(crate) enum Axis {
+            $($axis,)*
+        }
+
+        impl Axis {
+            pub const ALL: &[Self] = &[$(Self::$axis),*];
+            pub const COUNT: usize = Self::ALL.len();
+
+            pub fn column(self) -> &'static str {
+                match self { $(Self::$axis => stringify!($field),)* }
+            }
+            pub fn domain(self) -> Domain {
+                match self { $(Self::$axis => $domain,)* }
+            }
+            pub fn applies(self, run: &Settings) -> bool {
+                match self { $(Self::$axis => { let applies: fn(&Settings) -> bool = $applies; applies(run) })* }
+            }
+            fn help(self) -> &'static str {
+                match self { $(Self::$axis => $help,)* }
+            }
+            /// The default, and the algorithms that have their own.
+            fn defaults(self) -> (&'static str, &'static [(Algo, &'static str)]) {
+                match self { $(Self::$axis => ($default, &[$((Algo::$algo, $own)),*]),)* }
+            }
+        }
+    };
+}
+
+axes! {
+    /// The environment.
+    Env env: EnvKind = "river"; Domain::Names(EnvKind::VARIANTS); always;
+    /// The river's grid, as 10 or as rows x columns.
+    Size size: Size = "10"; Domain::Size; river;
+    /// What a step on the river costs.
+    Cost cost: f64 = "1"; ANY; river;
+    /// The chance that the river carries the agent south.
+    Slip slip: f64 = "0.25"; UNIT; river;
+    /// The reward of the bandit's sure arm.
+    R0 r0: f64 = "0"; ANY; bandit;
+    /// The mean reward of the bandit's risky arm.
+    R1 r1: f64 = "0"; ANY; bandit;
+    /// The width of the bandit's risky arm, from its lowest reward to its highest.
+    Spread spread: u32 = "2"; Domain::Whole(0, Bandit::MAX_SPREAD); bandit;
+    /// The discount γ.
+    Gamma gamma: f64 = "0.99"; UNIT; always;
+    /// The algorithm.
+    Algo algo: Algo = "vi"; Domain::Names(Algo::VARIANTS); always;
+    /// The risk criterion.
+    Criterion criterion: Criterion = "entropic"; Domain::Names(Criterion::VARIANTS); always;
+    /// The risk factor λ, for every criterion but neutral. Below 0 is averse, above 0 seeking.
+    Lambda lambda: f64 = "0"; ANY; |run| run.criterion.traits().takes_lambda;
+    /// The step size α of the learners and of vi-damped.
+    Alpha alpha: f64 = "0.1"; STEP; |run| run.algo != Algo::Vi;
+    /// A learner's chance ε of a random action.
+    Epsilon epsilon: f64 = "0.3"; UNIT; learner;
+    /// A learner's number of episodes.
+    Episodes episodes: u32 = "3000", QlReplay = "300"; COUNT; learner;
+    /// The steps after which a learner's episode is cut.
+    MaxSteps max_steps: u32 = "1000"; COUNT; learner;
+    /// The transitions that ql-replay remembers.
+    Buffer buffer: u32 = "1000"; COUNT; replay;
+    /// The step from which ql-replay replays.
+    Warmup warmup: u64 = "1000"; NATURAL; replay;
+    /// The transitions that ql-replay draws at a time.
+    Batch batch: u32 = "100"; COUNT; replay;
+    /// The error bound at which vi stops.
+    Tolerance tolerance: f64 = "1e-6"; POSITIVE; |run| run.algo == Algo::Vi;
+    /// The change in V below which vi-damped stops.
+    Threshold threshold: f64 = "1e-3"; POSITIVE; |run| run.algo == Algo::ViDamped;
+    /// The sweeps after which a planner gives up.
+    MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); |run| !learner(run);
+    /// The number type.
+    Precision precision: Precision = "f64"; Domain::Names(Precision::VARIANTS); always;
+    /// A learner's random seed.
+    Seed seed: u64 = "0"; NATURAL; learner;
+}
+
+impl Axis {
+    pub fn flag(self) -> &'static str {
+        self.into()
+    }
+
+    pub fn default_for(self, algo: Algo) -> &'static str {
+        let (default, own) = self.defaults();
+        own.iter().find(|&&(other, _)| other == algo).map_or(default, |&(_, own)| own)
+    }
+
+    pub fn takes_names(self) -> bool {
+        matches!(self.domain(), Domain::Names(_))
+    }
+
+    /// Whether it is a parameter of the environment.
+    pub fn shapes_model(self) -> bool {
+        self < Self::Gamma
+    }
+
+    /// What it is, which also says what it applies to.
+    pub fn meaning(self) -> &'static str {
+        self.help().trim().trim_end_matches('.')
+    }
+
+    pub(super) fn setting(self) -> Setting {
+        let (default, own) = self.defaults();
+        let own: String = own.iter().map(|&(algo, own)| format!(", {own} for {}", <&str>::from(algo))).collect();
+        let (placeholder, names) = match self.domain() {
+            Domain::Names(names) => ("NAMES", format!(": {}", names.join(", "))),
+            _ => ("VALUES", String::new()),
+        };
+        let help = format!("{}{names} [default: {default}{own}]", self.meaning());
+        Setting { name: self.flag(), help, placeholder: Some(placeholder), is_axis: true }
+    }
+}

@@ -1,0 +1,81 @@
+//! What the user asked for. Every setting is declared once, in `axes` or `options`, and is set from text by its name.
+
+mod axes;
+mod file;
+mod options;
+mod range;
+mod values;
+
+pub(crate) use axes::Axis;
+pub use axes::Settings;
+pub use options::{BackendChoice, Isa, Options};
+pub(crate) use values::{Value, Values, push_number};
+
+use crate::error::{Error, Result, refuse};
+
+/// A sweep as it was asked for: the values of its axes, and how to run it.
+///
+/// ```
+/// let spec = risksweep::Spec::default().with("algo", "vi,ql")?.with("lambda", "-1:1:0.5")?.with("seeds", "10")?;
+/// assert_eq!(risksweep::Sweep::new(spec)?.runs(), 5 + 5 * 10);
+/// # Ok::<(), risksweep::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Spec {
+    pub(crate) axes: [Option<Values>; Axis::COUNT],
+    /// Everything but the axes.
+    pub options: Options,
+}
+
+/// A setting, as a front end needs to know it to offer it.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    /// The flag without its dashes, which is also the TOML key.
+    pub name: &'static str,
+    /// What it is and what it takes.
+    pub help: String,
+    /// A word for its value, or `None` for a switch, which takes `true` or `false`.
+    pub placeholder: Option<&'static str>,
+    /// Whether it multiplies the sweep.
+    pub is_axis: bool,
+}
+
+impl Spec {
+    /// Every setting that [`Spec::set`] takes.
+    pub fn settings() -> impl Iterator<Item = Setting> {
+        Axis::ALL.iter().map(|axis| axis.setting()).chain(options::ALL.iter().map(options::Declaration::setting))
+    }
+
+    /// Sets `name` from the text that its flag would take.
+    pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
+        self.try_set(name, text).map_err(|cause| Error::Input(format!("--{name}: {cause}")))
+    }
+
+    /// [`Spec::set`], for chaining.
+    pub fn with(mut self, name: &str, text: &str) -> Result<Self> {
+        self.set(name, text).map(|()| self)
+    }
+
+    fn try_set(&mut self, name: &str, text: &str) -> std::result::Result<(), String> {
+        let name = name.replace('_', "-");
+        if let Some(&axis) = Axis::ALL.iter().find(|axis| axis.flag() == name) {
+            self.axes[axis as usize] = Some(Values::parse(text, axis.domain())?);
+            return Ok(());
+        }
+        match options::ALL.iter().find(|option| option.name == name) {
+            Some(option) => (option.apply)(self, text.trim()),
+            None => {
+                let known: Vec<_> = Self::settings().map(|setting| setting.name).collect();
+                Err(format!("there is no such setting; use one of {}", known.join(", ")))
+            }
+        }
+    }
+
+    /// Refuses names from one source, a file or a command line, that set the same thing twice.
+    pub fn check_together(names: &[&str]) -> Result<()> {
+        if names.contains(&"seed") && names.contains(&"seeds") {
+            refuse!("--seed and --seeds both set the seeds; keep one of them");
+        }
+        Ok(())
+    }
+}

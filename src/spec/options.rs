@@ -1,0 +1,175 @@
+//! The settings that are not axes: what to keep, and what to run on.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use strum::VariantNames;
+
+use super::values::{Domain, FromValue};
+use super::{Setting, Spec};
+
+/// What to run on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum BackendChoice {
+    /// A usable GPU, unless the CPU would finish first.
+    #[default]
+    Auto,
+    /// A GPU, or an error.
+    Cuda,
+    /// The CPU, with a run in each SIMD lane.
+    Cpu,
+    /// The same CPU code, one run at a time.
+    Scalar,
+}
+
+/// A SIMD instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Isa {
+    /// AVX-512, as on Ice Lake, Zen 4 and later.
+    Avx512,
+    /// AVX2 with FMA.
+    Avx2,
+    /// NEON on 64-bit Arm.
+    Neon,
+}
+
+/// How to run a sweep, and what to keep of it. `None` leaves the choice to the program.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The folder for the results.
+    pub out: Option<PathBuf>,
+    /// Keep each run's Q.
+    pub save_values: bool,
+    /// Write each run's greedy policy.
+    pub save_policy: bool,
+    /// Keep each run's course, by episode or iteration.
+    pub save_curves: bool,
+    /// Leave out `v_optimal`, `v_policy` and `regret`.
+    pub no_evaluate: bool,
+    /// What to run on.
+    pub backend: BackendChoice,
+    /// The CPU's instruction set.
+    pub isa: Option<Isa>,
+    /// The number of CPU threads.
+    pub threads: Option<usize>,
+    /// The GPUs, by number.
+    pub devices: Option<Vec<usize>>,
+    /// The bytes to stay within, on the host and on each GPU.
+    pub memory: Option<u64>,
+}
+
+impl Options {
+    /// The names of the extra tables.
+    pub(crate) fn saved(&self) -> Vec<&'static str> {
+        let wanted = [self.save_values, self.save_policy, self.save_curves];
+        SAVED.iter().zip(wanted).filter_map(|(&name, wanted)| wanted.then_some(name)).collect()
+    }
+}
+
+const SAVED: &[&str] = &["values", "policy", "curves"];
+
+pub(super) struct Declaration {
+    pub name: &'static str,
+    placeholder: Option<&'static str>,
+    help: &'static str,
+    pub apply: fn(&mut Spec, &str) -> Result<(), String>,
+}
+
+impl Declaration {
+    pub fn setting(&self) -> Setting {
+        Setting { name: self.name, help: self.help.into(), placeholder: self.placeholder, is_axis: false }
+    }
+}
+
+fn whole(text: &str, low: u64, high: u64) -> Result<u64, String> {
+    Domain::Whole(low, high).parse(text).map(u64::from_value)
+}
+
+fn named<T: FromStr + VariantNames>(text: &str) -> Result<T, String> {
+    let name = Domain::Names(T::VARIANTS).parse(text)?.to_string();
+    name.parse().map_err(|_| name)
+}
+
+pub(super) const ALL: &[Declaration] = &[
+    Declaration {
+        name: "seeds",
+        placeholder: Some("N"),
+        help: "The seeds 0 to N-1",
+        apply: |spec, text| spec.try_set("seed", &format!("0:{}", whole(text, 1, u64::MAX)? - 1)),
+    },
+    Declaration {
+        name: "out",
+        placeholder: Some("DIR"),
+        help: "Where the results go. Without it, only the summary is printed",
+        apply: |spec, text| {
+            spec.options.out = Some(Some(text).filter(|text| !text.is_empty()).ok_or("name a folder")?.into());
+            Ok(())
+        },
+    },
+    Declaration {
+        name: "save",
+        placeholder: Some("TABLES"),
+        help: "Extra tables to write: values, policy, curves",
+        apply: |spec, text| {
+            let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+            let names = items.map(|item| Ok(Domain::Names(SAVED).parse(item)?.to_string()));
+            let names = names.collect::<Result<Vec<_>, String>>()?;
+            let Options { save_values, save_policy, save_curves, .. } = &mut spec.options;
+            for (save, name) in [save_values, save_policy, save_curves].into_iter().zip(SAVED) {
+                *save = names.iter().any(|wanted| wanted == name);
+            }
+            Ok(())
+        },
+    },
+    Declaration {
+        name: "no-evaluate",
+        placeholder: None,
+        help: "Leave out the exact evaluation: v_optimal, v_policy, regret",
+        apply: |spec, text| {
+            spec.options.no_evaluate = Domain::Names(&["true", "false"]).parse(text)?.to_string() == "true";
+            Ok(())
+        },
+    },
+    Declaration {
+        name: "backend",
+        placeholder: Some("NAME"),
+        help: "What to run on: auto, cuda, cpu, scalar. The results are the same on each [default: auto]",
+        apply: |spec, text| named(text).map(|backend| spec.options.backend = backend),
+    },
+    Declaration {
+        name: "isa",
+        placeholder: Some("NAME"),
+        help: "The CPU's instruction set: avx512, avx2, neon [default: the widest that it has]",
+        apply: |spec, text| named(text).map(|isa| spec.options.isa = Some(isa)),
+    },
+    Declaration {
+        name: "threads",
+        placeholder: Some("N"),
+        help: "CPU threads [default: every core]",
+        apply: |spec, text| whole(text, 1, 4096).map(|threads| spec.options.threads = Some(threads as usize)),
+    },
+    Declaration {
+        name: "devices",
+        placeholder: Some("LIST"),
+        help: "The GPUs to use, such as 0,1 [default: all]",
+        apply: |spec, text| {
+            let numbers = text.split(',').map(|item| Ok(whole(item.trim(), 0, 4096)? as usize));
+            let numbers = numbers.collect::<Result<std::collections::BTreeSet<_>, String>>()?;
+            spec.options.devices = Some(numbers.into_iter().collect());
+            Ok(())
+        },
+    },
+    Declaration {
+        name: "memory",
+        placeholder: Some("SIZE"),
+        help: "The memory to stay within, such as 8GiB [default: three quarters of what is free]",
+        apply: |spec, text| {
+            let size = text.parse::<bytesize::ByteSize>().ok().filter(|size| size.0 > 0);
+            spec.options.memory = Some(size.ok_or(format!("'{text}' is not valid; use a size such as 8GiB"))?.0);
+            Ok(())
+        },
+    },
+];

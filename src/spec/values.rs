@@ -1,0 +1,198 @@
+//! The values of an axis: lists of names, numbers, sizes and ranges.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use super::range::{Decimal, Range};
+use crate::algo::Algo;
+use crate::criterion::Criterion;
+use crate::env::{EnvKind, Size};
+use crate::num::Precision;
+
+const MAX_STATES: u64 = 10_000_000;
+/// A list is held in memory to drop its repeats. A single range can be any length, since it is not.
+const MAX_LISTED: u64 = 1_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Value {
+    Real(f64),
+    Whole(u64),
+    Size(Size),
+    Name(&'static str),
+}
+
+/// Appends the shortest text that reads back as `x`, or nothing if it is not finite.
+pub(crate) fn push_number(text: &mut String, x: f64) {
+    if x.is_finite() {
+        // Adding 0 turns −0 into 0.
+        let mut buffer = zmij::Buffer::new();
+        let digits = buffer.format_finite(x + 0.0);
+        text.push_str(digits.strip_suffix(".0").unwrap_or(digits));
+    }
+}
+
+impl Value {
+    pub fn push_to(self, text: &mut String) {
+        match self {
+            Self::Real(x) => push_number(text, x),
+            Self::Whole(n) => text.push_str(itoa::Buffer::new().format(n)),
+            Self::Size(size) => text.push_str(&size.to_string()),
+            Self::Name(name) => text.push_str(name),
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut text = String::new();
+        self.push_to(&mut text);
+        f.write_str(&text)
+    }
+}
+
+/// The type of a field of `Settings`. Its axis's [`Domain`] admits only values that convert.
+pub(super) trait FromValue {
+    fn from_value(value: Value) -> Self;
+}
+
+macro_rules! from_value {
+    ($($variant:ident($x:ident) => $converted:expr, for $($type:ty),+;)*) => {
+        $($(impl FromValue for $type {
+            fn from_value(value: Value) -> Self {
+                let converted = if let Value::$variant($x) = value { $converted } else { None };
+                converted.expect("an axis's domain matches its type")
+            }
+        })+)*
+    };
+}
+
+from_value! {
+    Real(x) => Some(x), for f64;
+    Whole(n) => Some(n), for u64;
+    Whole(n) => n.try_into().ok(), for u32;
+    Size(size) => Some(size), for Size;
+    Name(name) => name.parse().ok(), for EnvKind, Algo, Criterion, Precision;
+}
+
+/// What an axis takes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Domain {
+    /// An interval, and how to describe it.
+    Real(fn(f64) -> bool, &'static str),
+    /// Whole numbers between these, both included.
+    Whole(u64, u64),
+    Size,
+    Names(&'static [&'static str]),
+}
+
+impl Domain {
+    pub(super) fn parse(self, text: &str) -> Result<Value, String> {
+        let whole = |text: &str| Decimal::parse(text.trim()).and_then(Decimal::whole);
+        let (value, wanted) = match self {
+            Self::Real(holds, wanted) => {
+                // A number too small to hold must not pass for 0.
+                let held = |&x: &f64| x != 0.0 || Decimal::parse(text).is_some_and(Decimal::is_zero);
+                (text.parse().ok().filter(|&x| holds(x)).filter(held).map(|x: f64| Value::Real(x + 0.0)), wanted.into())
+            }
+            Self::Whole(low, high) => match whole(text).filter(|n| (low..=high).contains(n)) {
+                Some(n) => return Ok(Value::Whole(n)),
+                None if whole(text) > Some(high) => return Err(format!("{text} is past the limit of {high}")),
+                None => (None, format!("a whole number, {low} or more")),
+            },
+            Self::Names(names) => {
+                let name = names.iter().find(|name| name.eq_ignore_ascii_case(text));
+                (name.copied().map(Value::Name), format!("one of {}", names.join(", ")))
+            }
+            Self::Size => {
+                let (rows, columns) = text.split_once(['x', 'X', '×']).unwrap_or((text, text));
+                let sides = whole(rows).zip(whole(columns)).filter(|&(rows, columns)| rows >= 2 && columns >= 2);
+                if sides.is_some_and(|(rows, columns)| rows.saturating_mul(columns) > MAX_STATES) {
+                    return Err(format!("a grid of {text} is past the limit of {MAX_STATES} states (10 million)"));
+                }
+                let size = sides.map(|(rows, columns)| Size { rows: rows as u32, columns: columns as u32 });
+                (size.map(Value::Size), "a grid of at least 2x2, written like 10 or 6x14".into())
+            }
+        };
+        value.ok_or_else(|| format!("'{text}' is not valid; use {wanted}"))
+    }
+}
+
+/// The distinct values of an axis, in the order given.
+#[derive(Clone, Debug)]
+pub(crate) enum Values {
+    Listed(Arc<[Value]>),
+    Range(Range, Domain),
+}
+
+impl Values {
+    pub fn parse(text: &str, domain: Domain) -> Result<Self, String> {
+        let item = |text: &str| -> Result<Self, String> {
+            if !text.contains(':') || matches!(domain, Domain::Names(_)) {
+                return Ok(Self::Listed([domain.parse(text)?].into()));
+            }
+            let explain = |cause| format!("in the range {text}, {cause}");
+            let range = Range::parse(text, !matches!(domain, Domain::Real(..))).map_err(explain)?;
+            // Domains are intervals, so the ends vouch for the rest.
+            for index in [0, range.len() - 1] {
+                domain.parse(&range.text(index)).map_err(explain)?;
+            }
+            Ok(Self::Range(range, domain))
+        };
+        let mut items = text.split(',').map(|text| item(text.trim())).collect::<Result<Vec<_>, _>>()?;
+        let total = items.iter().fold(0u64, |total, item| total.saturating_add(item.len()));
+        match &items[..] {
+            [Self::Range(range, _)] if total > 1000 && range.never_repeats() => Ok(items.remove(0)),
+            [_] if total == 1 => Ok(Self::Listed([items[0].get(0)].into())),
+            _ if total > MAX_LISTED => Err(format!(
+                "{total} values are past the limit of {MAX_LISTED} for a list; only a single from:to:step can be longer"
+            )),
+            _ => {
+                let mut seen = HashSet::new();
+                Ok(Self::Listed(items.iter().flat_map(Self::iter).filter(|value| seen.insert(value.to_string())).collect()))
+            }
+        }
+    }
+
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::Listed(values) => values.len() as u64,
+            Self::Range(range, _) => range.len(),
+        }
+    }
+
+    pub fn get(&self, index: u64) -> Value {
+        match self {
+            Self::Listed(values) => values[index as usize],
+            Self::Range(range, domain) => match (domain, range.whole(index)) {
+                (Domain::Whole(..), Some(n)) => Value::Whole(n),
+                _ => domain.parse(&range.text(index)).expect("the range's ends were checked"),
+            },
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Value> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// Values among which are the smallest and the largest.
+    pub fn extremes(&self) -> Vec<Value> {
+        match self {
+            Self::Listed(values) => values.to_vec(),
+            Self::Range(..) => vec![self.get(0), self.get(self.len() - 1)],
+        }
+    }
+
+    /// As the manifest records it, and a sweep file could give it: an array, or the text of a long range.
+    pub fn to_json(&self) -> serde_json::Value {
+        let json = |value| match value {
+            Value::Real(x) => x.into(),
+            Value::Whole(n) => n.into(),
+            other => serde_json::Value::String(other.to_string()),
+        };
+        match self {
+            Self::Listed(values) => values.iter().copied().map(json).collect(),
+            Self::Range(range, _) => range.to_string().into(),
+        }
+    }
+}
