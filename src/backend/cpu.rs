@@ -13,8 +13,9 @@ use crate::error::{Error, Result, refuse};
 use crate::num::{Pack, Precision, Real};
 use crate::spec::{BackendChoice, Isa, Options};
 
-/// The runs that a thread trains at once: enough to hide the latency of each phase, few enough to stay in cache.
-const LANES_PER_THREAD: usize = 64;
+/// The runs that a thread trains at once, or half as many in `f64`: enough to hide the latency of each phase, and few
+/// enough to stay in cache.
+const LANES_PER_THREAD: usize = 128;
 /// With fewer runs than this for a thread, one at a time is faster than a mostly idle vector.
 const FEWEST_FOR_VECTORS: usize = 3;
 
@@ -121,8 +122,10 @@ impl Cpu {
         // Twice its part, because estimates are rough, and a worker that finds the queue empty costs nothing.
         let wanted = (2.0 * self.threads as f64 * job.work / work).ceil() as usize;
         let workers = wanted.clamp(1, self.threads.min(job.runs.len()).min(fitting));
-        let width = job.runs.len().div_ceil(workers).min(LANES_PER_THREAD);
-        let vectors = width >= FEWEST_FOR_VECTORS && fitting / self.threads >= LANES_PER_THREAD;
+        let lanes = if job.kind.precision == Precision::F64 { LANES_PER_THREAD / 2 } else { LANES_PER_THREAD };
+        let width = job.runs.len().div_ceil(workers).min(lanes);
+        // A vector's tables are reached by 32-bit offsets.
+        let vectors = width >= FEWEST_FOR_VECTORS && fitting / self.threads >= lanes && job.run_bytes < 1 << 28;
         let (singles, doubles) = Default::default();
         Shared { queue: Queue::new(job), progress, workers, width, vectors, singles, doubles }
     }

@@ -19,7 +19,7 @@ fn polynomial<R: Real>(coefficients: &[f64], x: R) -> R {
 /// Adding this rounds a small number to a whole `k`, and leaves `k + bias` in the lowest bits.
 #[inline(always)]
 fn rounder<R: Real>(like: R) -> R {
-    like.constant((3u64 << (R::Float::FRACTION_BITS - 1)) as f64 + R::Float::EXPONENT_BIAS)
+    like.constant(1.5 * R::Float::ONES + R::Float::EXPONENT_BIAS)
 }
 
 /// Returns `k + rounder` and `rest`, where e^x = 2ᵏ·(1 + rest).

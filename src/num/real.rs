@@ -39,6 +39,9 @@ pub(crate) trait Real:
     fn splat(isa: Self::Isa, x: Self::Float) -> Self;
     fn load(isa: Self::Isa, from: &[Self::Float]) -> Self;
     fn store(self, to: &mut [Self::Float]);
+    /// The four columns of the rows `row(0)`, `row(1)` and so on. Loading rows and transposing them takes fewer cycles
+    /// than a single gather instruction on most processors.
+    fn columns(isa: Self::Isa, row: impl FnMut(usize) -> [Self::Float; 4]) -> [Self; 4];
     fn lane(&self, lane: usize) -> Self::Float;
     fn set_lane(&mut self, lane: usize, x: Self::Float);
 
@@ -86,6 +89,8 @@ pub(crate) trait Float:
     const EXPONENT_BIAS: f64;
     /// Half the gap between 1 and the next number: the largest relative error of one rounding.
     const ROUNDING: f64 = 1.0 / (2u64 << Self::FRACTION_BITS) as f64;
+    /// From here to twice this, the lowest bits count in ones.
+    const ONES: f64 = (1u64 << Self::FRACTION_BITS) as f64;
     const SMALLEST_NORMAL: f64;
     /// Within ± this, e^x is a normal number with room to spare.
     const EXP_SAFE: f64;
@@ -99,6 +104,9 @@ pub(crate) trait Float:
     const LOG: &[f64];
 
     fn from_f64(x: f64) -> Self;
+    fn from_i32(n: i32) -> Self;
+    fn low_bits(self) -> u32;
+    fn from_low_bits(bits: u32) -> Self;
 
     #[inline(always)]
     fn to_f64(self) -> f64 {
@@ -140,6 +148,17 @@ impl Float for f64 {
     fn from_f64(x: f64) -> Self {
         x
     }
+    #[inline(always)]
+    fn from_i32(n: i32) -> Self {
+        n.into()
+    }
+    #[inline(always)]
+    fn low_bits(self) -> u32 {
+        self.to_bits() as u32
+    }
+    fn from_low_bits(bits: u32) -> Self {
+        Self::from_bits(bits.into())
+    }
 }
 
 impl Float for f32 {
@@ -157,6 +176,17 @@ impl Float for f32 {
     #[inline(always)]
     fn from_f64(x: f64) -> Self {
         x as f32
+    }
+    #[inline(always)]
+    fn from_i32(n: i32) -> Self {
+        n as f32
+    }
+    #[inline(always)]
+    fn low_bits(self) -> u32 {
+        self.to_bits()
+    }
+    fn from_low_bits(bits: u32) -> Self {
+        Self::from_bits(bits)
     }
 }
 
@@ -197,6 +227,10 @@ macro_rules! scalar_real {
             #[inline(always)]
             fn store(self, to: &mut [Self]) {
                 to[0] = self;
+            }
+            #[inline(always)]
+            fn columns((): (), mut row: impl FnMut(usize) -> [Self; 4]) -> [Self; 4] {
+                row(0)
             }
             #[inline(always)]
             fn lane(&self, _: usize) -> Self {

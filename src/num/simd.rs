@@ -48,6 +48,56 @@ impl<S: Simd, M: SimdMask<S>> Mask for PackMask<S, M> {
     }
 }
 
+/// [`Real::columns`] for one register, from the row `first` on.
+#[inline(always)]
+fn transposed<S: Simd, V: SimdFloat<S, Element: Float>>(
+    isa: S,
+    first: usize,
+    row: &mut impl FnMut(usize) -> [V::Element; 4],
+) -> [V; 4] {
+    // A row of `f32` is one 128-bit block, and shuffles within blocks are the cheap ones. They need the rows dealt out
+    // to the four registers in turn.
+    let in_blocks = size_of::<V::Element>() == 4;
+    let mut rows = [[V::Element::default(); 4]; 16];
+    // Written out, so that the compiler keeps the rows in registers.
+    macro_rules! load {
+        ($($lane:literal)*) => {
+            $(if $lane < V::LEN {
+                rows[if in_blocks { $lane % 4 * (V::LEN / 4) + $lane / 4 } else { $lane }] = row(first + $lane);
+            })*
+        };
+    }
+    load!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+    let (flat, len) = (rows.as_flattened(), V::LEN);
+    let front = unzip(V::from_slice(isa, &flat[..len]), V::from_slice(isa, &flat[len..2 * len]), in_blocks);
+    let back = unzip(V::from_slice(isa, &flat[2 * len..3 * len]), V::from_slice(isa, &flat[3 * len..4 * len]), in_blocks);
+    let (even, odd) = (unzip(front.0, back.0, in_blocks), unzip(front.1, back.1, in_blocks));
+    [even.0, odd.0, even.1, odd.1]
+}
+
+/// The even elements of `a` then `b`, and the odd ones: over the whole register, or within each block of four `f32`.
+#[inline(always)]
+fn unzip<S: Simd, V: SimdFloat<S>>(a: V, b: V, in_blocks: bool) -> (V, V) {
+    #[cfg(target_arch = "x86_64")]
+    if in_blocks {
+        use std::arch::x86_64::{_mm256_shuffle_ps, _mm512_shuffle_ps};
+        use std::mem::transmute_copy as cast;
+        macro_rules! shuffled {
+            ($shuffle:ident) => {
+                // SAFETY: `V` is a native register of this size, so its token vouches for the instruction.
+                return unsafe { (cast(&$shuffle::<0x88>(cast(&a), cast(&b))), cast(&$shuffle::<0xDD>(cast(&a), cast(&b)))) }
+            };
+        }
+        match size_of::<V>() {
+            64 => shuffled!(_mm512_shuffle_ps),
+            32 => shuffled!(_mm256_shuffle_ps),
+            _ => {}
+        }
+    }
+    debug_assert!(!in_blocks || V::LEN == 4);
+    a.deinterleave(b)
+}
+
 impl<S: Simd, V: SimdFloat<S, Element: Float>> Real for Pack<S, V> {
     type Float = V::Element;
     type Mask = PackMask<S, V::Mask>;
@@ -75,6 +125,11 @@ impl<S: Simd, V: SimdFloat<S, Element: Float>> Real for Pack<S, V> {
     fn store(self, to: &mut [V::Element]) {
         self.1.store_slice(&mut to[..V::LEN]);
         self.2.store_slice(&mut to[V::LEN..Self::LANES]);
+    }
+    #[inline(always)]
+    fn columns(isa: S, mut row: impl FnMut(usize) -> [V::Element; 4]) -> [Self; 4] {
+        let (low, high) = (transposed::<S, V>(isa, 0, &mut row), transposed::<S, V>(isa, V::LEN, &mut row));
+        [Self(isa, low[0], high[0]), Self(isa, low[1], high[1]), Self(isa, low[2], high[2]), Self(isa, low[3], high[3])]
     }
     #[inline(always)]
     fn lane(&self, lane: usize) -> V::Element {
@@ -116,12 +171,11 @@ impl<S: Simd, V: SimdFloat<S, Element: Float>> Real for Pack<S, V> {
         let bits = (self.1.to_bits(), self.2.to_bits());
         let biased = ((bits.0 + (one - lowest)) >> shift, (bits.1 + (one - lowest)) >> shift);
         let mantissa = (bits.0 + one - (biased.0 << shift), bits.1 + one - (biased.1 << shift));
-        // AVX2 cannot convert 64-bit integers, but the low bits of 2^shift count in ones.
-        let unit = (1u64 << shift) as f64;
-        let ones = self.constant(unit).1.to_bits();
+        // AVX2 cannot convert 64-bit integers, so they are counted up from `ONES`.
+        let ones = self.constant(V::Element::ONES).1.to_bits();
         let counted = Self(self.0, V::from_bits(biased.0 | ones), V::from_bits(biased.1 | ones));
         (
-            counted - self.constant(unit + V::Element::EXPONENT_BIAS),
+            counted - self.constant(V::Element::ONES + V::Element::EXPONENT_BIAS),
             Self(self.0, V::from_bits(mantissa.0), V::from_bits(mantissa.1)),
         )
     }

@@ -1,9 +1,10 @@
 //! A vector's worth of learners, and what happens to one of them at the ends of its episodes and of its run.
 
 use super::act::best;
-use super::model::{LearnerModel, ROW};
+use super::model::LearnerModel;
 use super::replay::Buffer;
 use super::run::LearnerRun;
+use super::tables::Tables;
 use crate::algo::{Progress, Queue, Sample, Solution, Verdict};
 use crate::criterion::Risk;
 use crate::num::{Precision, Real, random};
@@ -36,8 +37,7 @@ pub(super) struct Block<R: Real, const N: usize> {
     pub risk: Risk<R>,
     pub gamma: R,
     pub episode_utility: R,
-    /// A copy of the row that each lane needs next.
-    pub rows: [[R::Float; ROW]; N],
+    pub action: [R::Float; N],
     /// The update in progress: the entry of `slot` moves from `q` toward `reward` + γ·`best_next`.
     pub q: [R::Float; N],
     pub reward: [R::Float; N],
@@ -45,6 +45,8 @@ pub(super) struct Block<R: Real, const N: usize> {
     pub episode_return: [R::Float; N],
     pub slot: [u32; N],
     pub next: [u32; N],
+    /// Where the packed fork of `slot` starts.
+    pub fork: [u32; N],
     /// The random word that picks the outcome, or the replayed transition.
     pub luck: [u32; N],
     pub stream: [[u32; N]; 4],
@@ -58,8 +60,7 @@ pub(super) struct Block<R: Real, const N: usize> {
     pub overflowed: u64,
     pub vanished: u64,
     pub precision: Precision,
-    /// The runs' tables, one after the other.
-    pub tables: Vec<R::Float>,
+    pub tables: Tables<R::Float, N>,
     pub lanes: [Lane<R::Float>; N],
 }
 
@@ -81,13 +82,14 @@ impl<R: Real, const N: usize> Block<R, N> {
             risk: Risk::zeros(isa),
             gamma: zero,
             episode_utility: zero,
-            rows: [Default::default(); N],
+            action: zeros,
             q: zeros,
             reward: zeros,
             best_next: zeros,
             episode_return: zeros,
             slot: [0; N],
             next: [0; N],
+            fork: [0; N],
             luck: [0; N],
             stream: [[0; N]; 4],
             explore_below: [0; N],
@@ -98,7 +100,7 @@ impl<R: Real, const N: usize> Block<R, N> {
             overflowed: 0,
             vanished: 0,
             precision: worker.queue.job.kind.precision,
-            tables: vec![R::Float::default(); N * worker.model.blank.len()],
+            tables: Tables::new(worker.model),
             lanes: std::array::from_fn(|_| Lane::default()),
         };
         (0..N).for_each(|lane| block.begin(lane, worker, if lane < width { worker.queue.take() } else { None }));
@@ -107,12 +109,6 @@ impl<R: Real, const N: usize> Block<R, N> {
 
     pub fn is_busy(&self) -> bool {
         self.lanes.iter().any(|lane| lane.index.is_some())
-    }
-
-    #[inline(always)]
-    pub fn table(&self, lane: usize) -> &[R::Float] {
-        let slots = self.tables.len() / N;
-        &self.tables[lane * slots..][..slots]
     }
 
     #[inline(always)]
@@ -133,7 +129,7 @@ impl<R: Real, const N: usize> Block<R, N> {
         self.gamma.set_lane(lane, run.gamma);
         (0..4).for_each(|word| self.stream[word][lane] = run.stream[word]);
         (self.explore_below[lane], self.max_steps[lane]) = (run.explore_below, run.max_steps);
-        self.tables[lane * model.blank.len()..][..model.blank.len()].copy_from_slice(&model.blank);
+        self.tables.of_mut(lane).copy_from_slice(&model.blank);
         let own = &mut self.lanes[lane];
         (own.index, own.run, own.first_tick) = (index, run, worker.tick);
         own.curve.clear();
@@ -162,7 +158,7 @@ impl<R: Real, const N: usize> Block<R, N> {
     pub fn end_episode(&mut self, lane: usize, worker: &mut Worker<R::Float>) {
         if worker.queue.job.keep.curves {
             let sample = Sample {
-                v_start: best(worker.model.row(self.table(lane), worker.model.start)).0,
+                v_start: best(worker.model.row(self.tables.of(lane), worker.model.start)).0,
                 max_utility: self.episode_utility.lane(lane),
                 episode_return: self.episode_return[lane].into(),
                 steps: self.episode_steps[lane].into(),
@@ -203,7 +199,7 @@ impl<R: Real, const N: usize> Block<R, N> {
         self.lanes[lane].run.verdict = verdict as u32;
         let Lane { index, run, curve, .. } = &self.lanes[lane];
         let next = index.and_then(|index| {
-            worker.solved.push((index, run.solution(worker.queue.job, worker.model, curve, self.table(lane))));
+            worker.solved.push((index, run.solution(worker.queue.job, worker.model, curve, self.tables.of(lane))));
             worker.queue.take()
         });
         self.begin(lane, worker, next);

@@ -10,6 +10,7 @@ mod model;
 mod online;
 mod replay;
 mod run;
+mod tables;
 mod update;
 
 use block::{Block, Worker};

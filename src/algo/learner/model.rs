@@ -37,6 +37,9 @@ pub(crate) struct LearnerModel<T> {
     pub chances: Vec<u32>,
     /// The two sides of each fork.
     pub transitions: Vec<Transition<T>>,
+    /// For a small model with one fork in each slot, that fork as a row that vectors can load: the bits of its chance,
+    /// the bits of its two next rows (over `ROW`, 16 bits each), and its two rewards. Otherwise empty.
+    pub packed: Vec<[T; 4]>,
 }
 
 impl<T: Float> LearnerModel<T> {
@@ -71,7 +74,13 @@ impl<T: Float> LearnerModel<T> {
         if chances.len() == blank.len() {
             first_fork = Vec::new();
         }
-        Self { blank, start: rows[mdp.start], rows, actions, narrow, first_fork, chances, transitions }
+        let pack = |(&chance, sides): (&u32, &[Transition<T>])| {
+            let next = (sides[0].next / ROW as u32) | (sides[1].next / ROW as u32) << 16;
+            [T::from_low_bits(chance), T::from_low_bits(next), sides[0].reward, sides[1].reward]
+        };
+        let packable = narrow > 0 && first_fork.is_empty() && actions.len() <= 1 << 16;
+        let packed = chances.iter().zip(transitions.chunks(2)).take_while(|_| packable).map(pack).collect();
+        Self { blank, start: rows[mdp.start], rows, actions, narrow, first_fork, chances, transitions, packed }
     }
 
     /// The index of the transition that the random `word` picks for `slot`.

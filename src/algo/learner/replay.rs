@@ -1,7 +1,7 @@
 //! `ql-replay`: each tick replays one transition. A lane whose batch is used up first acts until the next is due.
 
 use super::block::{Block, Worker};
-use super::model::END;
+use super::model::{END, Transition};
 use super::update::Apply;
 use crate::num::{Real, random};
 
@@ -70,17 +70,25 @@ pub(super) fn tick<R: Real, const N: usize>(
         }
     }
     for block in &mut *blocks {
+        let transitions = &model.transitions[..];
         for lane in 0..N {
-            block.aim(lane, model.transitions[block.luck[lane] as usize], model);
+            let Transition { reward, next, slot } = transitions[block.luck[lane] as usize];
+            (block.reward[lane], block.next[lane], block.slot[lane]) = (reward, next, slot);
         }
+    }
+    for block in &mut *blocks {
+        block.tables.aim(&block.next);
     }
     for block in &mut *blocks {
         block.look_ahead(model);
     }
+    for block in &mut *blocks {
+        block.tables.gather(&mut block.q);
+    }
     apply(blocks);
     worker.tick += 1;
     for block in blocks {
-        block.store(model);
+        block.tables.scatter(&block.q);
         block.end_stopped_runs(worker);
     }
 }

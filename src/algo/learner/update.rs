@@ -1,41 +1,26 @@
-//! The phases of a tick that `ql` and `ql-replay` share: look ahead, apply the criterion, store.
+//! The phases of a tick that `ql` and `ql-replay` share: look ahead, and apply the criterion.
 
 use std::marker::PhantomData;
 
 use super::act::best;
 use super::block::{Block, set_bits};
-use super::model::{LearnerModel, ROW, Transition};
+use super::model::LearnerModel;
 use crate::criterion::{Criterion, Sure, Update, Watch, WithUpdate};
 use crate::num::{Mask, Real};
 
 impl<R: Real, const N: usize> Block<R, N> {
-    /// Makes `transition` the subject of `lane`'s next update.
-    #[inline(always)]
-    pub fn aim(&mut self, lane: usize, transition: Transition<R::Float>, model: &LearnerModel<R::Float>) {
-        let table = &self.tables[lane * model.blank.len()..];
-        (self.q[lane], self.reward[lane]) = (table[transition.slot as usize], transition.reward);
-        (self.slot[lane], self.next[lane]) = (transition.slot, transition.next);
-        if model.narrow > 0 {
-            self.rows[lane].copy_from_slice(&table[transition.next as usize..][..ROW]);
-        } else {
-            self.best_next[lane] = best(model.row(table, transition.next)).0;
-        }
-    }
-
+    /// Sets `best_next` from the rows in `next`, which the tables are aimed at, and then aims them at `slot`.
     #[inline(always)]
     pub fn look_ahead(&mut self, model: &LearnerModel<R::Float>) {
         if model.narrow > 0 {
+            let [a, b, c, d] = self.tables.columns::<R>(self.gamma.isa());
+            a.at_least(b).at_least(c.at_least(d)).store(&mut self.best_next);
+        } else {
             for lane in 0..N {
-                self.best_next[lane] = best(&self.rows[lane]).0;
+                self.best_next[lane] = best(model.row(self.tables.of(lane), self.next[lane])).0;
             }
         }
-    }
-
-    #[inline(always)]
-    pub fn store(&mut self, model: &LearnerModel<R::Float>) {
-        for lane in 0..N {
-            self.tables[lane * model.blank.len() + self.slot[lane] as usize] = self.q[lane];
-        }
+        self.tables.aim(&self.slot);
     }
 }
 
