@@ -1,7 +1,7 @@
 //! What an algorithm gives back for one run.
 
 use super::Job;
-use crate::num::{Float, device_struct};
+use crate::num::{Float, Real, device_struct};
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
@@ -93,19 +93,18 @@ impl Greedy {
     /// The policy of a state that has no actions.
     pub const NO_ACTION: u32 = u32::MAX;
 
-    /// `q(state, action)` reads the run's table. The first action within `tie` of the best is taken.
-    pub(crate) fn new(job: &Job, tie: f64, q: impl Fn(usize, usize) -> f64) -> Self {
+    /// `q` is by pair. The first action within `tie` of the best is taken.
+    pub(crate) fn new(job: &Job, tie: f64, q: Vec<f64>) -> Self {
         let mdp = &*job.mdp;
-        let row = |state| (0..mdp.pairs(state).len()).map(move |action| (state, action)).map(|(s, a)| q(s, a));
-        let best = |state| row(state).fold(f64::NEG_INFINITY, |best, q| if q > best { q } else { best });
-        let choose = |state| {
-            let enough = best(state) - tie;
+        let best = |row: &[f64]| row.iter().fold(f64::NEG_INFINITY, |best, &q| best.at_least(q));
+        let choose = |row: &[f64]| {
+            let enough = best(row) - tie;
             // Backwards and to the end, because an early exit would be an unpredictable branch.
-            row(state).enumerate().rfold(Self::NO_ACTION, |later, (a, q)| if q >= enough { a as u32 } else { later })
+            row.iter().enumerate().rfold(Self::NO_ACTION, |later, (a, &q)| if q >= enough { a as u32 } else { later })
         };
-        let policy: Vec<u32> = (0..mdp.states()).map(choose).collect();
-        let values = if job.keep.values { (0..mdp.states()).flat_map(row).collect() } else { Vec::new() };
-        Self { v_start: best(mdp.start), action_start: policy[mdp.start], policy, values }
+        let policy: Vec<u32> = (0..mdp.states()).map(|state| choose(&q[mdp.pairs(state)])).collect();
+        let (v_start, action_start) = (best(&q[mdp.pairs(mdp.start)]), policy[mdp.start]);
+        Self { v_start, action_start, policy, values: if job.keep.values { q } else { Vec::new() } }
     }
 }
 

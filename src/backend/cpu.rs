@@ -81,23 +81,27 @@ struct Shared<'a> {
 }
 
 impl Shared<'_> {
-    fn work_as<R: Real, const N: usize>(&self, isa: R::Isa, models: &Models<R::Float>) -> Vec<(usize, Solution)> {
+    /// Learners work in vectors `R` of `N` lanes, and planners in vectors `P`.
+    fn work_as<R: Real, const N: usize, P>(&self, isa: R::Isa, models: &Models<R::Float>) -> Vec<(usize, Solution)>
+    where
+        P: Real<Float = R::Float, Isa = R::Isa>,
+    {
         let (job, width) = (self.queue.job, if N == 1 { 1 } else { self.width });
         if job.kind.algo.is_learner() {
             let model = models.learner.get_or_init(|| LearnerModel::new(&job.mdp));
             learner::train::<R, N>(isa, &self.queue, model, width, self.progress)
         } else {
             let model = models.planner.get_or_init(|| PlannerModel::new(&job.mdp));
-            planner::solve::<R>(isa, &self.queue, model, width, self.progress)
+            planner::solve::<P>(isa, &self.queue, model, width, self.progress)
         }
     }
 
-    /// `SINGLES` and `DOUBLES` are the lanes of a pack of `f32` and of `f64`.
+    /// `SINGLES` and `DOUBLES` are the lanes of two registers of `f32` and of `f64`.
     fn work_in<S: Simd, const SINGLES: usize, const DOUBLES: usize>(&self, simd: Option<S>) -> Vec<(usize, Solution)> {
         let simd = simd.expect("the instruction set was found on this processor");
         match self.queue.job.kind.precision {
-            Precision::F64 => self.work_as::<Pack<S, S::f64s>, DOUBLES>(simd, &self.doubles),
-            _ => self.work_as::<Pack<S, S::f32s>, SINGLES>(simd, &self.singles),
+            Precision::F64 => self.work_as::<Pack<S, S::f64s, 2>, DOUBLES, Pack<S, S::f64s, 4>>(simd, &self.doubles),
+            _ => self.work_as::<Pack<S, S::f32s, 2>, SINGLES, Pack<S, S::f32s, 4>>(simd, &self.singles),
         }
     }
 
@@ -109,8 +113,8 @@ impl Shared<'_> {
             Some(Isa::Avx2) => self.work_in::<_, 16, 8>(Level::new().as_avx2()),
             #[cfg(target_arch = "aarch64")]
             Some(Isa::Neon) => self.work_in::<_, 8, 4>(Level::new().as_neon()),
-            _ if self.queue.job.kind.precision == Precision::F64 => self.work_as::<f64, 1>((), &self.doubles),
-            _ => self.work_as::<f32, 1>((), &self.singles),
+            _ if self.queue.job.kind.precision == Precision::F64 => self.work_as::<f64, 1, f64>((), &self.doubles),
+            _ => self.work_as::<f32, 1, f32>((), &self.singles),
         }
     }
 }

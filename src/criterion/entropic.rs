@@ -68,6 +68,7 @@ impl Backup for Entropic {
         let first = outcomes.worth(0);
         match outcomes.count() {
             1 => first,
+            2 if !(!first.equals(outcomes.worth(1))).any() => mean(outcomes),
             2 if outcomes.probability(1) >= R::Float::from_f64(SMALLEST_BLEND) => {
                 let keep = R::splat(first.isa(), outcomes.probability(0));
                 blend(first, outcomes.worth(1), keep, R::splat(first.isa(), outcomes.probability(1)), risk)

@@ -43,7 +43,7 @@ impl Precision {
         if size_of::<R::Float>() == 8 || self == Self::F32 {
             return x;
         }
-        let mut lanes = [R::Float::default(); 32];
+        let mut lanes = [R::Float::default(); 64];
         x.store(&mut lanes);
         self.round_to_16_bits(bytemuck::cast_slice_mut(&mut lanes[..R::LANES]));
         R::load(x.isa(), &lanes)

@@ -7,28 +7,40 @@ use fearless_simd::prelude::*;
 
 use super::{Float, Mask, Real};
 
-/// Two registers `V` of the instruction set `S`, used as one vector. The formulas are long chains of dependent
-/// operations, and a second chain fills the time that the first spends waiting.
+/// `K` registers `V` of the instruction set `S`, used as one vector. The formulas are long chains of dependent
+/// operations, and each chain fills the time that the others spend waiting.
 #[derive(Clone, Copy)]
-pub(crate) struct Pack<S, V>(S, V, V);
+pub(crate) struct Pack<S, V, const K: usize>(S, [V; K]);
 
 #[derive(Clone, Copy)]
-pub(crate) struct PackMask<S, M>(S, M, M);
+pub(crate) struct PackMask<S, M, const K: usize>(S, [M; K]);
+
+/// The array of `$register` for each `$k`. `array::from_fn` would not be inlined into code with SIMD enabled.
+macro_rules! each {
+    ($k:ident => $register:expr) => {{
+        let $k = 0;
+        let mut registers = [$register; K];
+        for $k in 1..K {
+            registers[$k] = $register;
+        }
+        registers
+    }};
+}
 
 macro_rules! operators {
     ($pack:ident of $register:ident: $($binary:ident $op:ident),*; $unary:ident $unary_op:ident) => {
-        $(impl<S: Simd, V: $register<S>> $binary for $pack<S, V> {
+        $(impl<S: Simd, V: $register<S>, const K: usize> $binary for $pack<S, V, K> {
             type Output = Self;
             #[inline(always)]
             fn $op(self, other: Self) -> Self {
-                Self(self.0, self.1.$op(other.1), self.2.$op(other.2))
+                Self(self.0, each!(k => self.1[k].$op(other.1[k])))
             }
         })*
-        impl<S: Simd, V: $register<S>> $unary for $pack<S, V> {
+        impl<S: Simd, V: $register<S>, const K: usize> $unary for $pack<S, V, K> {
             type Output = Self;
             #[inline(always)]
             fn $unary_op(self) -> Self {
-                Self(self.0, self.1.$unary_op(), self.2.$unary_op())
+                Self(self.0, each!(k => self.1[k].$unary_op()))
             }
         }
     };
@@ -37,14 +49,120 @@ macro_rules! operators {
 operators!(Pack of SimdFloat: Add add, Sub sub, Mul mul, Div div; Neg neg);
 operators!(PackMask of SimdMask: BitAnd bitand, BitOr bitor; Not not);
 
-impl<S: Simd, M: SimdMask<S>> Mask for PackMask<S, M> {
+impl<S: Simd, M: SimdMask<S>, const K: usize> Mask for PackMask<S, M, K> {
     #[inline(always)]
     fn bits(self) -> u64 {
-        self.1.to_bitmask() | self.2.to_bitmask() << M::LEN
+        let mut bits = 0;
+        for k in 0..K {
+            bits |= self.1[k].to_bitmask() << (k * M::LEN);
+        }
+        bits
     }
     #[inline(always)]
     fn any(self) -> bool {
-        (self.1 | self.2).any_true()
+        let mut any = self.1[0];
+        for k in 1..K {
+            any |= self.1[k];
+        }
+        any.any_true()
+    }
+}
+
+impl<S: Simd, V: SimdFloat<S, Element: Float>, const K: usize> Real for Pack<S, V, K> {
+    type Float = V::Element;
+    type Mask = PackMask<S, V::Mask, K>;
+    type Isa = S;
+    const LANES: usize = K * V::LEN;
+
+    #[inline(always)]
+    fn accelerated<O>(isa: S, work: impl FnOnce() -> O) -> O {
+        isa.vectorize(work)
+    }
+    #[inline(always)]
+    fn isa(self) -> S {
+        self.0
+    }
+    #[inline(always)]
+    fn splat(isa: S, x: V::Element) -> Self {
+        Self(isa, [V::splat(isa, x); K])
+    }
+    #[inline(always)]
+    fn load(isa: S, from: &[V::Element]) -> Self {
+        Self(isa, each!(k => V::from_slice(isa, &from[k * V::LEN..][..V::LEN])))
+    }
+    #[inline(always)]
+    fn store(self, to: &mut [V::Element]) {
+        for k in 0..K {
+            self.1[k].store_slice(&mut to[k * V::LEN..][..V::LEN]);
+        }
+    }
+    #[inline(always)]
+    fn columns(isa: S, mut row: impl FnMut(usize) -> [V::Element; 4]) -> [Self; 4] {
+        let parts = each!(k => transposed::<S, V>(isa, k * V::LEN, &mut row));
+        [
+            Self(isa, each!(k => parts[k][0])),
+            Self(isa, each!(k => parts[k][1])),
+            Self(isa, each!(k => parts[k][2])),
+            Self(isa, each!(k => parts[k][3])),
+        ]
+    }
+    #[inline(always)]
+    fn lane(&self, lane: usize) -> V::Element {
+        self.1[lane / V::LEN][lane % V::LEN]
+    }
+    #[inline(always)]
+    fn set_lane(&mut self, lane: usize, x: V::Element) {
+        self.1[lane / V::LEN][lane % V::LEN] = x;
+    }
+    #[inline(always)]
+    fn fma(self, factor: Self, term: Self) -> Self {
+        Self(self.0, each!(k => self.1[k].mul_add_precise(factor.1[k], term.1[k])))
+    }
+    #[inline(always)]
+    fn magnitude(self) -> Self {
+        Self(self.0, each!(k => self.1[k].abs()))
+    }
+    #[inline(always)]
+    fn below(self, other: Self) -> Self::Mask {
+        PackMask(self.0, each!(k => self.1[k].simd_lt(other.1[k])))
+    }
+    #[inline(always)]
+    fn equals(self, other: Self) -> Self::Mask {
+        PackMask(self.0, each!(k => self.1[k].simd_eq(other.1[k])))
+    }
+    #[inline(always)]
+    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
+        Self(mask.0, each!(k => mask.1[k].select(yes.1[k], no.1[k])))
+    }
+    #[inline(always)]
+    fn at_least(self, other: Self) -> Self {
+        // x86's own instruction has this very meaning, with its operands swapped.
+        if cfg!(target_arch = "x86_64") {
+            return Self(self.0, each!(k => other.1[k].max(self.1[k])));
+        }
+        Self::select(self.below(other), other, self)
+    }
+    #[inline(always)]
+    fn at_most(self, other: Self) -> Self {
+        if cfg!(target_arch = "x86_64") {
+            return Self(self.0, each!(k => other.1[k].min(self.1[k])));
+        }
+        Self::select(other.below(self), other, self)
+    }
+    #[inline(always)]
+    fn shift_into_exponent(self) -> Self {
+        Self(self.0, each!(k => V::from_bits(self.1[k].to_bits() << V::Element::FRACTION_BITS)))
+    }
+    #[inline(always)]
+    fn split_octave(self) -> (Self, Self) {
+        let shift = V::Element::FRACTION_BITS;
+        let (one, lowest) = (self.constant(1.0).1[0].to_bits(), self.constant(FRAC_1_SQRT_2).1[0].to_bits());
+        let biased = each!(k => (self.1[k].to_bits() + (one - lowest)) >> shift);
+        let mantissa = each!(k => V::from_bits(self.1[k].to_bits() + one - (biased[k] << shift)));
+        // AVX2 cannot convert 64-bit integers, so they are counted up from `ONES`.
+        let ones = self.constant(V::Element::ONES).1[0].to_bits();
+        let counted = Self(self.0, each!(k => V::from_bits(biased[k] | ones)));
+        (counted - self.constant(V::Element::ONES + V::Element::EXPONENT_BIAS), Self(self.0, mantissa))
     }
 }
 
@@ -98,85 +216,3 @@ fn unzip<S: Simd, V: SimdFloat<S>>(a: V, b: V, in_blocks: bool) -> (V, V) {
     a.deinterleave(b)
 }
 
-impl<S: Simd, V: SimdFloat<S, Element: Float>> Real for Pack<S, V> {
-    type Float = V::Element;
-    type Mask = PackMask<S, V::Mask>;
-    type Isa = S;
-    const LANES: usize = 2 * V::LEN;
-
-    #[inline(always)]
-    fn accelerated<O>(isa: S, work: impl FnOnce() -> O) -> O {
-        isa.vectorize(work)
-    }
-    #[inline(always)]
-    fn isa(self) -> S {
-        self.0
-    }
-    #[inline(always)]
-    fn splat(isa: S, x: V::Element) -> Self {
-        let register = V::splat(isa, x);
-        Self(isa, register, register)
-    }
-    #[inline(always)]
-    fn load(isa: S, from: &[V::Element]) -> Self {
-        Self(isa, V::from_slice(isa, &from[..V::LEN]), V::from_slice(isa, &from[V::LEN..Self::LANES]))
-    }
-    #[inline(always)]
-    fn store(self, to: &mut [V::Element]) {
-        self.1.store_slice(&mut to[..V::LEN]);
-        self.2.store_slice(&mut to[V::LEN..Self::LANES]);
-    }
-    #[inline(always)]
-    fn columns(isa: S, mut row: impl FnMut(usize) -> [V::Element; 4]) -> [Self; 4] {
-        let (low, high) = (transposed::<S, V>(isa, 0, &mut row), transposed::<S, V>(isa, V::LEN, &mut row));
-        [Self(isa, low[0], high[0]), Self(isa, low[1], high[1]), Self(isa, low[2], high[2]), Self(isa, low[3], high[3])]
-    }
-    #[inline(always)]
-    fn lane(&self, lane: usize) -> V::Element {
-        (if lane < V::LEN { &self.1 } else { &self.2 })[lane % V::LEN]
-    }
-    #[inline(always)]
-    fn set_lane(&mut self, lane: usize, x: V::Element) {
-        (if lane < V::LEN { &mut self.1 } else { &mut self.2 })[lane % V::LEN] = x;
-    }
-    #[inline(always)]
-    fn fma(self, factor: Self, term: Self) -> Self {
-        Self(self.0, self.1.mul_add_precise(factor.1, term.1), self.2.mul_add_precise(factor.2, term.2))
-    }
-    #[inline(always)]
-    fn magnitude(self) -> Self {
-        Self(self.0, self.1.abs(), self.2.abs())
-    }
-    #[inline(always)]
-    fn below(self, other: Self) -> Self::Mask {
-        PackMask(self.0, self.1.simd_lt(other.1), self.2.simd_lt(other.2))
-    }
-    #[inline(always)]
-    fn equals(self, other: Self) -> Self::Mask {
-        PackMask(self.0, self.1.simd_eq(other.1), self.2.simd_eq(other.2))
-    }
-    #[inline(always)]
-    fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
-        Self(mask.0, mask.1.select(yes.1, no.1), mask.2.select(yes.2, no.2))
-    }
-    #[inline(always)]
-    fn shift_into_exponent(self) -> Self {
-        let shift = V::Element::FRACTION_BITS;
-        Self(self.0, V::from_bits(self.1.to_bits() << shift), V::from_bits(self.2.to_bits() << shift))
-    }
-    #[inline(always)]
-    fn split_octave(self) -> (Self, Self) {
-        let shift = V::Element::FRACTION_BITS;
-        let (one, lowest) = (self.constant(1.0).1.to_bits(), self.constant(FRAC_1_SQRT_2).1.to_bits());
-        let bits = (self.1.to_bits(), self.2.to_bits());
-        let biased = ((bits.0 + (one - lowest)) >> shift, (bits.1 + (one - lowest)) >> shift);
-        let mantissa = (bits.0 + one - (biased.0 << shift), bits.1 + one - (biased.1 << shift));
-        // AVX2 cannot convert 64-bit integers, so they are counted up from `ONES`.
-        let ones = self.constant(V::Element::ONES).1.to_bits();
-        let counted = Self(self.0, V::from_bits(biased.0 | ones), V::from_bits(biased.1 | ones));
-        (
-            counted - self.constant(V::Element::ONES + V::Element::EXPONENT_BIAS),
-            Self(self.0, V::from_bits(mantissa.0), V::from_bits(mantissa.1)),
-        )
-    }
-}

@@ -199,7 +199,7 @@ impl<R: Real, const N: usize> Block<R, N> {
         self.lanes[lane].run.verdict = verdict as u32;
         let Lane { index, run, curve, .. } = &self.lanes[lane];
         let next = index.and_then(|index| {
-            worker.solved.push((index, run.solution(worker.queue.job, worker.model, curve, self.tables.of(lane))));
+            worker.solved.push((index, run.solution(worker.queue.job, curve, self.tables.of(lane))));
             worker.queue.take()
         });
         self.begin(lane, worker, next);

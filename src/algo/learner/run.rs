@@ -1,6 +1,6 @@
 //! A learner's run: its settings, its counters and what they come to.
 
-use super::LearnerModel;
+use super::model::{LearnerModel, ROW};
 use crate::algo::{Greedy, Job, Run, Sample, Solution, Verdict};
 use crate::criterion::Risk;
 use crate::num::{Float, device_struct, random};
@@ -60,8 +60,13 @@ impl<T: Float> LearnerRun<T> {
         if underflowed { Verdict::Underflowed } else { Verdict::Finished }
     }
 
-    pub fn solution(&self, job: &Job, model: &LearnerModel<T>, curve: &[Sample<T>], table: &[T]) -> Solution {
-        let greedy = || Greedy::new(job, 0.0, |state, action| table[model.rows[state] as usize + action].to_f64());
+    pub fn solution(&self, job: &Job, curve: &[Sample<T>], table: &[T]) -> Solution {
+        let greedy = || {
+            // The slots that are not padding, which alone is infinite, are the pairs in order.
+            let mut q = Vec::with_capacity(job.mdp.pair_count());
+            q.extend(table[ROW..].iter().filter(|q| q.finite()).map(|&q| q.to_f64()));
+            Greedy::new(job, 0.0, q)
+        };
         let has_utility = job.kind.criterion.traits().computes_utility && !self.risk.is_neutral();
         let mut solution = Solution::new(job, Verdict::from_code(self.verdict), has_utility, curve, greedy);
         (solution.steps, solution.updates) = (Some(self.steps), Some(self.updates));

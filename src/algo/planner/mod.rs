@@ -62,7 +62,7 @@ pub(crate) fn solve<R: Real>(
                 curve.push(Sample { v_start, max_utility, ..Sample::default() });
             }
             if verdict != Verdict::Running {
-                solved.push((*index, run.solution(job, curve, |pair| tables.q[pair].lane(lane))));
+                solved.push((*index, run.solution(job, curve, tables.q.iter().map(|q| q.lane(lane)))));
                 *slot = take(&mut tables, lane);
             }
         }

@@ -107,14 +107,14 @@ impl<T: Float> PlannerRun<T> {
         verdict
     }
 
-    /// `q(pair)` reads the run's table.
-    pub fn solution(&self, job: &Job, curve: &[Sample<T>], q: impl Fn(usize) -> T) -> Solution {
+    /// `q` is the run's table, by pair.
+    pub fn solution(&self, job: &Job, curve: &[Sample<T>], q: impl Iterator<Item = T>) -> Solution {
         let verdict = Verdict::from_code(self.verdict);
         let bounded = job.kind.algo == Algo::Vi && matches!(verdict, Verdict::Finished | Verdict::Exhausted);
         let error_bound = Some(self.error_bound).filter(|bound| bounded && bound.is_finite());
         // An exact solve serves as a yardstick, and must not give away even its own error bound.
         let tie = error_bound.filter(|_| self.tolerance > 0.0).unwrap_or(0.0);
-        let greedy = || Greedy::new(job, tie, |state, action| q(job.mdp.pairs(state).start + action).to_f64());
+        let greedy = || Greedy::new(job, tie, q.map(T::to_f64).collect());
         let has_utility = job.kind.criterion.traits().computes_utility && !self.risk.is_neutral();
         let mut solution = Solution::new(job, verdict, has_utility, curve, greedy);
         (solution.iterations, solution.error_bound) = (Some(self.iterations), error_bound);

@@ -26,7 +26,9 @@ impl<R: Real> Tables<R> {
     }
 
     pub fn restart(&mut self, lane: usize, run: &PlannerRun<R::Float>) {
-        self.v.iter_mut().chain(&mut self.q).for_each(|entry| entry.set_lane(lane, Default::default()));
+        // Only `vi-damped` reads Q before it writes it.
+        let read: &mut [R] = if run.threshold > 0.0 { &mut self.q } else { &mut [] };
+        self.v.iter_mut().chain(read).for_each(|entry| entry.set_lane(lane, Default::default()));
         self.risk.set_lane(lane, &run.risk);
         self.gamma.set_lane(lane, R::Float::from_f64(run.gamma));
     }
