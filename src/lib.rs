@@ -40,6 +40,7 @@ mod sweep;
 mod testing;
 
 pub use algo::{Algo, CurvePoint, Greedy, Progress, Solution, Status};
+pub use backend::Gpu;
 pub use criterion::Criterion;
 pub use env::{EnvKind, Size};
 pub use error::{Error, Result};

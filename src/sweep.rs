@@ -89,7 +89,8 @@ impl Sweep {
     /// Runs the sweep and hands over its rows in order, as many at a time as suit the memory. It writes nothing.
     pub fn for_each(&self, progress: &Progress, mut take: impl FnMut(Vec<Rows>) -> Result<()> + Send) -> Result<()> {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(self.cpu.threads).build();
-        let pool = pool.map_err(|cause| Error::Backend(format!("cannot start {} threads: {cause}", self.cpu.threads)))?;
+        let pool =
+            pool.map_err(|cause| Error::Backend(format!("cannot start {} threads: {cause}", self.cpu.threads)))?;
         pool.install(|| {
             // Several rounds for each lane, so that few of them idle while the last runs finish.
             for window in self.plan.windows(4 * self.backend.lanes(), self.cpu.memory) {

@@ -46,7 +46,7 @@ impl Kind {
     /// The memory that a run takes while it is in progress.
     pub fn working_bytes(&self, model: &Footprint) -> u64 {
         let width = if self.precision == Precision::F64 { 8 } else { 4 };
-        (model.pairs + 4 * model.states) * width + 8 * u64::from(self.buffer) + 256
+        (model.pairs + 4 * model.states) * width + 8 * u64::from(self.buffer) + 512
     }
 
     /// A rough number of sweeps in a planner's run.
@@ -74,6 +74,7 @@ pub(crate) struct Keep {
 }
 
 /// Runs that can share vectors or a kernel launch.
+#[derive(Debug)]
 pub(crate) struct Job {
     pub mdp: Arc<Mdp>,
     pub kind: Kind,
@@ -85,6 +86,8 @@ pub(crate) struct Job {
     pub work: f64,
     /// [`Kind::working_bytes`].
     pub run_bytes: u64,
+    /// [`Footprint::bytes`].
+    pub model_bytes: u64,
 }
 
 /// Lets another thread watch a sweep, and stop it.

@@ -5,6 +5,8 @@ mod job;
 pub(crate) mod learner;
 pub(crate) mod planner;
 mod solution;
+#[cfg(test)]
+mod tests;
 
 pub use job::Progress;
 pub(crate) use job::{Job, Keep, Kind, Queue, Run};
@@ -14,8 +16,18 @@ pub(crate) use solution::{Sample, Verdict};
 use crate::criterion::Criterion;
 
 /// How a run finds its policy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[derive(strum::EnumString, strum::IntoStaticStr, strum::VariantNames, strum::VariantArray)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+    strum::VariantArray,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Algo {
     /// Value iteration, with a bound on its error.

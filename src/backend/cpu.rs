@@ -58,7 +58,12 @@ fn free_memory() -> u64 {
     system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
     let in_container = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
     // A system that does not tell reports 0.
-    [Some(system.available_memory()), in_container].into_iter().flatten().filter(|&free| free > 0).min().unwrap_or(4 << 30)
+    [Some(system.available_memory()), in_container]
+        .into_iter()
+        .flatten()
+        .filter(|&free| free > 0)
+        .min()
+        .unwrap_or(4 << 30)
 }
 
 /// A job's model in the form that its algorithm reads, built by the first thread that needs it.
@@ -153,7 +158,8 @@ impl Backend for Cpu {
         let work = jobs.iter().map(|job| job.work).sum();
         let solve_job = |job: &Job| {
             let shared = self.share(job, work, progress);
-            let parts: Vec<_> = (0..shared.workers).into_par_iter().with_max_len(1).map(|_| shared.work(self.isa)).collect();
+            let parts: Vec<_> =
+                (0..shared.workers).into_par_iter().with_max_len(1).map(|_| shared.work(self.isa)).collect();
             let mut solutions = Vec::new();
             solutions.resize_with(job.runs.len(), || None);
             parts.into_iter().flatten().for_each(|(index, solution)| solutions[index] = Some(solution));

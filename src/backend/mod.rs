@@ -1,9 +1,12 @@
 //! Where jobs run. Every backend gives the same bits, so the choice only affects the time.
 
 mod cpu;
-pub(crate) mod cuda;
+mod cuda;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use cpu::Cpu;
+pub use cuda::Gpu;
 
 use crate::algo::{Job, Progress, Solution};
 use crate::error::{Error, Result};
@@ -27,11 +30,12 @@ const START_UP_WORK: f64 = 2e8;
 
 /// The backend that `options` ask for. With `auto`, also the reason for the choice.
 pub(crate) fn choose(options: &Options, cpu: Cpu, demand: &Demand) -> Result<(Box<dyn Backend>, Option<String>)> {
-    let gpus = || cuda::Cuda::open(options.devices.as_deref(), options.memory);
+    let gpus = || cuda::Cuda::open(options, demand.largest_run);
     let reason = match options.backend {
         BackendChoice::Cpu | BackendChoice::Scalar => None,
         BackendChoice::Cuda => {
-            let refused = |cause| Error::Input(format!("--backend cuda: {cause}; use --backend cpu to run without a GPU"));
+            let refused =
+                |cause| Error::Input(format!("--backend cuda: {cause}; use --backend cpu to run without a GPU"));
             return Ok((Box::new(gpus().map_err(refused)?), None));
         }
         BackendChoice::Auto if demand.work < START_UP_WORK * cpu.threads as f64 => {

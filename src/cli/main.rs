@@ -1,6 +1,8 @@
 //! The `risksweep` command.
 
+mod devices;
 mod run;
+mod selftest;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -14,10 +16,12 @@ fn main() -> ExitCode {
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands([run::command()])
+        .subcommands([run::command(), devices::command(), selftest::command()])
         .get_matches();
     let outcome = match matches.subcommand() {
         Some(("run", arguments)) => run::execute(arguments),
+        Some(("devices", _)) => devices::execute(),
+        Some(("selftest", arguments)) => selftest::execute(arguments),
         _ => unreachable!("clap requires one of the commands above"),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

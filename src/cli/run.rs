@@ -2,8 +2,8 @@
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
@@ -51,7 +51,8 @@ fn spec(arguments: &ArgMatches) -> risksweep::Result<Spec> {
 
 pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
     let spec = spec(arguments)?;
-    let (out, saves) = (spec.options.out.clone(), spec.options.save_values || spec.options.save_policy || spec.options.save_curves);
+    let (out, saves) =
+        (spec.options.out.clone(), spec.options.save_values || spec.options.save_policy || spec.options.save_curves);
     let dry_run = arguments.get_flag("dry-run");
     if saves && out.is_none() && !dry_run {
         return Err(risksweep::Error::Input("--save needs a folder to write to; add --out DIR".into()).into());
@@ -61,7 +62,12 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
     let mut stdout = std::io::BufWriter::new(std::io::stdout());
     if dry_run {
         writeln!(stdout, "runs: {}\nbackend: {}", sweep.runs(), sweep.backend())?;
-        writeln!(stdout, "memory: about {}\noutput: about {}", ByteSize(sweep.memory()), ByteSize(sweep.output_size()))?;
+        writeln!(
+            stdout,
+            "memory: about {}\noutput: about {}",
+            ByteSize(sweep.memory()),
+            ByteSize(sweep.output_size())
+        )?;
         return Ok(stdout.flush()?);
     }
 
@@ -78,7 +84,9 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
     let seconds = began.elapsed().as_secs_f64();
     match (out, summary) {
         (Some(out), Some(_)) => notice(format_args!("Wrote {} in {seconds:.2} s.", out.display())),
-        (Some(out), None) => notice(format_args!("{} already holds this sweep, complete. Nothing to do.", out.display())),
+        (Some(out), None) => {
+            notice(format_args!("{} already holds this sweep, complete. Nothing to do.", out.display()))
+        }
         (None, _) => notice(format_args!("Took {seconds:.2} s. Add --out DIR to keep the results.")),
     }
     Ok(())

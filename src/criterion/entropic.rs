@@ -8,7 +8,7 @@ use crate::num::{Float, Mask, Precision, Real};
 pub(crate) struct Entropic;
 
 /// The smallest weight for which [`blend`] is accurate: weight·e^`EXP_SAFE` has to swamp 1.
-const SMALLEST_BLEND: f64 = 1e-20;
+pub(crate) const SMALLEST_BLEND: f64 = 1e-20;
 
 /// The backup of `q` with probability `keep` and `y` with probability `weight`, with one exp and one log:
 /// q + log1p(weight·expm1(λ(y − q)))/λ.

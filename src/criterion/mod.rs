@@ -13,6 +13,8 @@ mod risk;
 mod sitd;
 mod utility;
 
+#[cfg(test)]
+pub(crate) use entropic::SMALLEST_BLEND;
 pub(crate) use outcomes::{Outcomes, Sure};
 pub(crate) use risk::Risk;
 pub(crate) use utility::Watch;

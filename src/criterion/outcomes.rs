@@ -39,6 +39,7 @@ impl<R: Real> Outcomes<R> for Sure<R> {
 }
 
 /// A list of `(probability, worth)`.
+#[cfg(test)]
 impl<T: Float> Outcomes<T> for Vec<(T, T)> {
     #[inline(always)]
     fn count(&self) -> usize {

@@ -46,6 +46,13 @@ pub(crate) struct Footprint {
     pub episode_steps: f64,
 }
 
+impl Footprint {
+    /// The memory that the model takes, in all its forms.
+    pub fn bytes(&self) -> u64 {
+        500 + 64 * self.outcomes + 24 * self.pairs
+    }
+}
+
 /// An environment with its parameters.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Environment {

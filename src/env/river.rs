@@ -46,7 +46,8 @@ impl River {
 
     pub fn footprint(&self) -> Footprint {
         let states = u64::from(self.size.rows) * u64::from(self.size.columns);
-        let smallest_probability = if self.slip > 0.0 && self.slip < 1.0 { self.slip.min(1.0 - self.slip) } else { 1.0 };
+        let smallest_probability =
+            if self.slip > 0.0 && self.slip < 1.0 { self.slip.min(1.0 - self.slip) } else { 1.0 };
         let episode_steps = 3.0 * f64::from(self.size.rows + self.size.columns);
         Footprint { states, pairs: 4 * states, outcomes: 8 * states, smallest_probability, episode_steps }
     }

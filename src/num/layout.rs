@@ -1,10 +1,17 @@
 //! Structs that the CPU code and the kernels share byte for byte, declared once.
 
+use std::marker::PhantomData;
+
+/// The address of an array of `X` on a GPU.
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+pub(crate) struct Pointer<X>(pub u64, pub PhantomData<X>);
+
 /// A type with a counterpart in `kernels/generated.cuh`.
 #[cfg(test)]
 pub(crate) trait DeviceType {
     /// How C++ spells the type.
-    const CPP: &str;
+    fn cpp() -> String;
 
     /// Its C++ definition, with the size of each form asserted.
     fn definition() -> String {
@@ -14,12 +21,25 @@ pub(crate) trait DeviceType {
 
 #[cfg(test)]
 macro_rules! device_types {
-    ($($rust:ty = $cpp:literal),*) => { $(impl DeviceType for $rust { const CPP: &str = $cpp; })* };
+    ($($rust:ty = $cpp:literal),*) => {
+        $(impl DeviceType for $rust {
+            fn cpp() -> String {
+                $cpp.into()
+            }
+        })*
+    };
 }
 
 // Definitions are printed from the `f32` form, so `f32` stands for the type parameter.
 #[cfg(test)]
-device_types!(f32 = "T", f64 = "double", u32 = "u32", u64 = "u64", [u32; 4] = "Words", [f32; 2] = "Two<T>");
+device_types!(f32 = "T", f64 = "double", u32 = "u32", u64 = "u64", [u32; 4] = "Words");
+
+#[cfg(test)]
+impl<X: DeviceType> DeviceType for Pointer<X> {
+    fn cpp() -> String {
+        X::cpp() + "*"
+    }
+}
 
 /// Declares a plain-data struct, generic over the float type `T`, and what C++ should declare to match it.
 macro_rules! device_struct {
@@ -48,17 +68,17 @@ macro_rules! device_struct {
 
         #[cfg(test)]
         impl $crate::num::DeviceType for $name<f32> {
-            const CPP: &str = concat!(stringify!($name), "<T>");
+            fn cpp() -> String {
+                concat!(stringify!($name), "<T>").into()
+            }
 
             fn definition() -> String {
                 type T = f32;
-                let fields = [$(format!("    {} {};\n", <$type as $crate::num::DeviceType>::CPP, stringify!($field))),*];
-                let (name, sizes) = (stringify!($name), (size_of::<Self>(), size_of::<$name<f64>>()));
+                let fields = [$(format!("    {} {};\n", <$type as $crate::num::DeviceType>::cpp(), stringify!($field))),*].concat();
+                let (name, single, double) = (stringify!($name), size_of::<Self>(), size_of::<$name<f64>>());
                 format!(
-                    "template <class T> struct alignas({align}) {name} {{\n{}}};\n\
-                     static_assert(sizeof({name}<float>) == {} && sizeof({name}<double>) == {});\n",
-                    fields.concat(), sizes.0, sizes.1,
-                    align = format_args!("sizeof(T) == 4 ? {} : {}", align_of::<Self>(), align_of::<$name<f64>>()),
+                    "template <class T> struct {name} {{\n{fields}}};\n\
+                     static_assert(sizeof({name}<float>) == {single} && sizeof({name}<double>) == {double});\n"
                 )
             }
         }

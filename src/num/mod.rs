@@ -12,7 +12,7 @@ mod simd;
 
 #[cfg(test)]
 pub(crate) use layout::DeviceType;
-pub(crate) use layout::device_struct;
+pub(crate) use layout::{Pointer, device_struct};
 pub use precision::Precision;
 pub(crate) use real::{Float, Mask, Real};
 pub(crate) use simd::Pack;

@@ -5,7 +5,18 @@ use half::{bf16, f16};
 use super::{Float, Real};
 
 /// The type of a run's values. The 16-bit types compute in `f32`, and round each Q, V and U as it is produced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+    strum::VariantArray,
+)]
 #[strum(serialize_all = "lowercase")]
 pub enum Precision {
     /// IEEE double precision.

@@ -84,6 +84,7 @@ pub(crate) trait Real:
 pub(crate) trait Float:
     Real<Float = Self, Mask = bool, Isa = ()> + PartialOrd + Debug + Default + bytemuck::Pod + Into<f64>
 {
+    /// As in the names of kernels.
     const NAME: &str;
     const FRACTION_BITS: u32;
     const EXPONENT_BIAS: f64;

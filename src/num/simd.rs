@@ -188,7 +188,8 @@ fn transposed<S: Simd, V: SimdFloat<S, Element: Float>>(
     load!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
     let (flat, len) = (rows.as_flattened(), V::LEN);
     let front = unzip(V::from_slice(isa, &flat[..len]), V::from_slice(isa, &flat[len..2 * len]), in_blocks);
-    let back = unzip(V::from_slice(isa, &flat[2 * len..3 * len]), V::from_slice(isa, &flat[3 * len..4 * len]), in_blocks);
+    let back =
+        unzip(V::from_slice(isa, &flat[2 * len..3 * len]), V::from_slice(isa, &flat[3 * len..4 * len]), in_blocks);
     let (even, odd) = (unzip(front.0, back.0, in_blocks), unzip(front.1, back.1, in_blocks));
     [even.0, odd.0, even.1, odd.1]
 }
@@ -203,7 +204,9 @@ fn unzip<S: Simd, V: SimdFloat<S>>(a: V, b: V, in_blocks: bool) -> (V, V) {
         macro_rules! shuffled {
             ($shuffle:ident) => {
                 // SAFETY: `V` is a native register of this size, so its token vouches for the instruction.
-                return unsafe { (cast(&$shuffle::<0x88>(cast(&a), cast(&b))), cast(&$shuffle::<0xDD>(cast(&a), cast(&b)))) }
+                return unsafe {
+                    (cast(&$shuffle::<0x88>(cast(&a), cast(&b))), cast(&$shuffle::<0xDD>(cast(&a), cast(&b))))
+                }
             };
         }
         match size_of::<V>() {
@@ -215,4 +218,3 @@ fn unzip<S: Simd, V: SimdFloat<S>>(a: V, b: V, in_blocks: bool) -> (V, V) {
     debug_assert!(!in_blocks || V::LEN == 4);
     a.deinterleave(b)
 }
-

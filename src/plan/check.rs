@@ -15,6 +15,8 @@ pub(crate) struct Demand {
     pub work: f64,
     /// The part of `work` in jobs with many runs, which can keep a GPU busy.
     pub wide_work: f64,
+    /// The bytes that the largest run needs on its own, and that the sweep will take.
+    pub largest_run: u64,
     pub memory: u64,
     pub output: u64,
 }
@@ -35,7 +37,8 @@ impl Plan {
             {
                 refuse!("--gamma 1: {criterion} needs a gamma below 1, to know where to truncate");
             }
-            let smallest = if kind.precision == Precision::F64 { kind.precision } else { Precision::F32 }.smallest_normal();
+            let smallest =
+                if kind.precision == Precision::F64 { kind.precision } else { Precision::F32 }.smallest_normal();
             if model.smallest_probability < smallest {
                 let flag = if Axis::Slip.applies(settings) { Axis::Slip } else { Axis::Spread }.flag();
                 refuse!(
@@ -57,10 +60,12 @@ impl Plan {
             let runs = self.product(&group, |axis| !sizing(axis)) as u64;
             let job_runs = self.product(&group, |axis| !sizing(axis) && !axis.shapes_model()) as u64;
             let work = runs as f64 * kind.work(&group.run(), &model);
+            demand.largest_run = demand.largest_run.max(alone);
             demand.work += work;
             demand.wide_work += if job_runs >= wide { work } else { 0.0 };
             demand.output = demand.output.saturating_add(runs.saturating_mul(bytes.written));
-            let window = bytes.held.saturating_mul(self.runs).min(WINDOW_BYTES.max(bytes.held.saturating_mul(4 * lanes)));
+            let window =
+                bytes.held.saturating_mul(self.runs).min(WINDOW_BYTES.max(bytes.held.saturating_mul(4 * lanes)));
             let in_all = (alone + window).saturating_add(working.saturating_mul(job_runs.min(lanes)));
             demand.memory = demand.memory.max(in_all.min(memory));
         }

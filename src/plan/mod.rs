@@ -10,7 +10,7 @@ pub(crate) use check::Demand;
 use strum::VariantArray;
 pub use walk::Group;
 use walk::Walk;
-pub(crate) use window::{Piece, Window, Windows};
+pub(crate) use window::{Piece, Window};
 
 use crate::algo::Algo;
 use crate::error::{Result, refuse};
@@ -59,9 +59,14 @@ impl Plan {
         if runs == 0 {
             refuse!("the sweep has no runs: {}", plan.left_out.join("; "));
         }
-        if let Some(axis) = Axis::ALL.iter().find(|&&axis| spec.axes[axis as usize].is_some() && users[axis as usize].is_empty()) {
+        if let Some(axis) =
+            Axis::ALL.iter().find(|&&axis| spec.axes[axis as usize].is_some() && users[axis as usize].is_empty())
+        {
             let flag = if *axis == Axis::Seed { "seed or --seeds" } else { axis.flag() };
-            refuse!("--{flag} applies to no run of this sweep; leave it out, or add runs that use it. {}.", axis.meaning());
+            refuse!(
+                "--{flag} applies to no run of this sweep; leave it out, or add runs that use it. {}.",
+                axis.meaning()
+            );
         }
         if runs > MAX_RUNS {
             refuse!("{runs} runs are past the limit of {MAX_RUNS} (100 million) in a sweep; use fewer values or seeds");
@@ -77,7 +82,8 @@ impl Plan {
 
     /// The number of combinations of those `counted` axes that apply to `group`.
     fn product(&self, group: &Group, counted: impl Fn(Axis) -> bool) -> u128 {
-        let lengths = group.axes().filter(|&axis| counted(axis)).map(|axis| self.values(axis, group.settings.algo).len());
+        let lengths =
+            group.axes().filter(|&axis| counted(axis)).map(|axis| self.values(axis, group.settings.algo).len());
         lengths.fold(1, |product, length| product.saturating_mul(length.into()))
     }
 }

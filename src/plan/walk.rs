@@ -43,8 +43,9 @@ impl Group {
     }
 
     pub(crate) fn run(&self) -> Run {
-        let Settings { gamma, lambda, alpha, epsilon, max_iterations, warmup, seed, episodes, max_steps, batch, .. } =
-            self.settings;
+        let Settings {
+            gamma, lambda, alpha, epsilon, max_iterations, warmup, seed, episodes, max_steps, batch, ..
+        } = self.settings;
         let tolerance = if self.settings.algo == Algo::Vi { self.settings.tolerance } else { self.settings.threshold };
         let lambda = if Axis::Lambda.applies(&self.settings) { lambda } else { 0.0 };
         Run { gamma, lambda, alpha, epsilon, tolerance, max_iterations, warmup, seed, episodes, max_steps, batch }

@@ -33,7 +33,7 @@ impl Bytes {
                 .map(|(saved, rows)| if saved { rows } else { 0 });
         let written = 160 + 28 * values + 10 * policy + 36 * curves;
         let held = 600 + 8 * model.states + 8 * values + 80 * curves + 2 * written;
-        Self { model: 500 + 64 * model.outcomes + 16 * model.pairs, held, written }
+        Self { model: model.bytes(), held, written }
     }
 }
 
@@ -74,8 +74,9 @@ impl Model {
 
     fn job(&mut self, jobs: &mut Vec<Job>, kind: Kind, keep: Keep, is_yardstick: bool) -> usize {
         *self.jobs.entry((kind, is_yardstick)).or_insert_with(|| {
-            let (mdp, run_bytes) = (self.mdp.clone(), kind.working_bytes(&self.footprint));
-            jobs.push(Job { mdp, kind, keep, is_yardstick, runs: Vec::new(), work: 0.0, run_bytes });
+            let (mdp, run_bytes, model_bytes) =
+                (self.mdp.clone(), kind.working_bytes(&self.footprint), self.footprint.bytes());
+            jobs.push(Job { mdp, kind, keep, is_yardstick, runs: Vec::new(), work: 0.0, run_bytes, model_bytes });
             jobs.len() - 1
         })
     }

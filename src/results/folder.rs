@@ -36,7 +36,8 @@ impl Folder {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(false),
             entries => entries.map_err(|cause| refused(cause.to_string()))?,
         };
-        let mut names: Vec<_> = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let mut names: Vec<_> =
+            entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
         names.sort();
         if !names.iter().any(|name| name == MANIFEST) {
             return match names.iter().find(|&name| name != LOCK && *name != partial(MANIFEST)) {
@@ -45,7 +46,8 @@ impl Folder {
             };
         }
 
-        let foreign = |cause: &dyn std::fmt::Display| refused(format!("its {MANIFEST} is not a risksweep manifest ({cause})"));
+        let foreign =
+            |cause: &dyn std::fmt::Display| refused(format!("its {MANIFEST} is not a risksweep manifest ({cause})"));
         let text = fs::read(path.join(MANIFEST)).map_err(|cause| foreign(&cause))?;
         let json: serde_json::Value = serde_json::from_slice(&text).map_err(|cause| foreign(&cause))?;
         if let Some(format) = json["format"].as_u64().filter(|&format| format > FORMAT) {
@@ -55,7 +57,9 @@ impl Folder {
         if let Some(difference) = wanted.difference(&stored) {
             return Err(refused(format!("it holds a different sweep: {difference}")));
         }
-        let changed = |&(name, &bytes): &(&String, &u64)| fs::metadata(path.join(name)).ok().map(|file| file.len()) != Some(bytes);
+        let changed = |&(name, &bytes): &(&String, &u64)| {
+            fs::metadata(path.join(name)).ok().map(|file| file.len()) != Some(bytes)
+        };
         if let Some((name, _)) = stored.tables.iter().find(changed) {
             return Err(refused(format!("it holds this sweep, but {name} has since been changed or removed")));
         }
@@ -72,7 +76,10 @@ impl Folder {
         let lock = File::options().create(true).truncate(false).write(true).open(path.join(LOCK)).map_err(unusable)?;
         // Some cluster file systems have no locks at all, which is no reason to refuse them.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            refuse!("--out {}: another risksweep is running in it; wait for it, or choose another folder", path.display());
+            refuse!(
+                "--out {}: another risksweep is running in it; wait for it, or choose another folder",
+                path.display()
+            );
         }
         // Another process may have come and gone since the first look.
         if Self::is_complete(path, &manifest)? {
@@ -91,7 +98,8 @@ impl Folder {
 
     pub fn append(&mut self, plan: &Plan, window: &[Rows], summaries: &[GroupSummary]) -> Result<()> {
         for (table, file) in &mut self.tables {
-            let written = table.lines(plan, window, summaries).iter().try_for_each(|part| file.write_all(part.as_bytes()));
+            let written =
+                table.lines(plan, window, summaries).iter().try_for_each(|part| file.write_all(part.as_bytes()));
             written.map_err(Error::writing(&self.path.join(table.file_name())))?;
         }
         Ok(())

@@ -35,7 +35,10 @@ impl Manifest {
                 users.iter().map(|&algo| (<&str>::from(algo).to_owned(), plan.values(*axis, algo).to_json())).collect();
             let first = plan.values(*axis, users[0]).to_json();
             // An axis is given by algorithm only where their defaults differ.
-            spec.insert(axis.flag().into(), if by_algo.values().all(|values| *values == first) { first } else { by_algo.into() });
+            spec.insert(
+                axis.flag().into(),
+                if by_algo.values().all(|values| *values == first) { first } else { by_algo.into() },
+            );
         }
         spec.insert("save".into(), plan.options.saved().into());
         spec.insert("no-evaluate".into(), plan.options.no_evaluate.into());
@@ -55,7 +58,8 @@ impl Manifest {
 
     /// The first way in which `stored` is another sweep than this one.
     pub(super) fn difference(&self, stored: &Self) -> Option<String> {
-        let name = self.spec.keys().chain(stored.spec.keys()).find(|&name| self.spec.get(name) != stored.spec.get(name))?;
+        let name =
+            self.spec.keys().chain(stored.spec.keys()).find(|&name| self.spec.get(name) != stored.spec.get(name))?;
         let brief = |manifest: &Self| {
             let text = manifest.spec.get(name).map_or("not used".into(), Value::to_string);
             text.char_indices().nth(60).map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))

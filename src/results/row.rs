@@ -77,7 +77,8 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn row(&self, chain: &mut Chain, offset: usize, solution: Solution) -> Row {
         let (mdp, run) = (&*self.job.mdp, &self.job.runs[self.piece.runs.start + offset]);
-        let best = self.optimum.filter(|optimum| optimum.status == Status::Ok).and_then(|optimum| optimum.greedy.as_ref());
+        let best =
+            self.optimum.filter(|optimum| optimum.status == Status::Ok).and_then(|optimum| optimum.greedy.as_ref());
         let (mut proper, mut safe_steps, mut v_policy) = (false, None, None);
         if let Some(greedy) = &solution.greedy {
             chain.follow(mdp, &greedy.policy);
@@ -87,7 +88,8 @@ impl Judge<'_> {
                 Some(best) if (proper || run.gamma < 1.0) && chain.agrees_with(mdp, &best.policy) => Some(best.v_start),
                 _ if self.optimum.is_none() => None,
                 _ => {
-                    let value = chain.value(mdp, self.job.kind.criterion.yardstick(), run.lambda, run.gamma, self.progress);
+                    let value =
+                        chain.value(mdp, self.job.kind.criterion.yardstick(), run.lambda, run.gamma, self.progress);
                     // Two routes to one value can differ in the last digits, which must not make a negative regret.
                     value.map(|value| best.map_or(value, |best| value.min(best.v_start)))
                 }

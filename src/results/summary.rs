@@ -119,7 +119,14 @@ impl Summary {
             plan.columns.iter().any(several) || (plan.groups == 1 && matches!(axis, Axis::Algo | Axis::Criterion))
         };
         let (shown, open, statuses, t_by_count) = Default::default();
-        Self { varying: group_axes(plan).filter(varies).collect(), shown, open, groups: plan.groups, statuses, t_by_count }
+        Self {
+            varying: group_axes(plan).filter(varies).collect(),
+            shown,
+            open,
+            groups: plan.groups,
+            statuses,
+            t_by_count,
+        }
     }
 
     /// Takes in the next rows, and returns the groups that they complete.
@@ -127,7 +134,12 @@ impl Summary {
         let mut complete = Vec::new();
         for rows in window {
             let (statuses, moments) = Default::default();
-            let open = self.open.get_or_insert_with(|| GroupSummary { group: rows.group.clone(), statuses, proper: 0, moments });
+            let open = self.open.get_or_insert_with(|| GroupSummary {
+                group: rows.group.clone(),
+                statuses,
+                proper: 0,
+                moments,
+            });
             rows.rows.iter().for_each(|row| open.add(row));
             complete.extend(self.open.take_if(|_| rows.is_last));
         }
@@ -152,7 +164,9 @@ impl Summary {
         let mut column = |heading: &str, cell: &dyn Fn(&GroupSummary) -> Option<String>| {
             let cells: Vec<_> = self.shown.iter().map(cell).collect();
             if cells.iter().any(Option::is_some) {
-                columns.push([heading.into()].into_iter().chain(cells.into_iter().map(Option::unwrap_or_default)).collect());
+                columns.push(
+                    [heading.into()].into_iter().chain(cells.into_iter().map(Option::unwrap_or_default)).collect(),
+                );
             }
         };
         for &axis in &self.varying {
@@ -185,11 +199,16 @@ impl fmt::Display for Summary {
         let width = |column: &Vec<String>| column.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
         let widths: Vec<_> = columns.iter().map(width).collect();
         for line in 0..=self.shown.len() {
-            let cells: Vec<_> = columns.iter().zip(&widths).map(|(column, &width)| format!("{:>width$}", column[line])).collect();
+            let cells: Vec<_> =
+                columns.iter().zip(&widths).map(|(column, &width)| format!("{:>width$}", column[line])).collect();
             writeln!(f, "{}", cells.join("  ").trim_end())?;
         }
         if self.groups > self.shown.len() as u64 {
-            writeln!(f, "... and {} more groups, which --out writes to summary.csv", self.groups - self.shown.len() as u64)?;
+            writeln!(
+                f,
+                "... and {} more groups, which --out writes to summary.csv",
+                self.groups - self.shown.len() as u64
+            )?;
         }
         let counts = Status::VARIANTS.iter().map(|&status| format!("{} {}", self.count(status), <&str>::from(status)));
         let runs: u64 = self.statuses.iter().sum();

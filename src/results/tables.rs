@@ -92,11 +92,17 @@ impl Table {
         let names = match self {
             Self::Runs => {
                 let axes = plan.columns.iter().map(|(axis, _)| axis.column());
-                ["run"].into_iter().chain(axes).chain(RESULTS.iter().map(|column| column.0)).collect::<Vec<_>>().join(",")
+                ["run"]
+                    .into_iter()
+                    .chain(axes)
+                    .chain(RESULTS.iter().map(|column| column.0))
+                    .collect::<Vec<_>>()
+                    .join(",")
             }
             Self::Summary => {
                 let axes: String = group_axes(plan).map(|axis| format!("{},", axis.column())).collect();
-                let statuses = Status::VARIANTS.iter().map(|status| format!("{},", <&str>::from(status).replace('-', "_")));
+                let statuses =
+                    Status::VARIANTS.iter().map(|status| format!("{},", <&str>::from(status).replace('-', "_")));
                 let measures = MEASURES.map(|(name, _)| format!("{name}_mean,{name}_low,{name}_high,")).concat();
                 format!("{axes}runs,{}proper,{measures}regret_infinite", statuses.collect::<String>())
             }

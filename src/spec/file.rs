@@ -11,7 +11,8 @@ impl Spec {
     /// Reads a sweep file. Its values are numbers, arrays, or the strings that the flags take.
     pub fn from_file(path: &Path) -> Result<Self> {
         let file = path.display();
-        let text = std::fs::read_to_string(path).map_err(|cause| Error::Input(format!("cannot read {file}: {cause}")))?;
+        let text =
+            std::fs::read_to_string(path).map_err(|cause| Error::Input(format!("cannot read {file}: {cause}")))?;
         let table = DeTable::parse(&text).map_err(|cause| {
             let hint = "Names and ranges go in quotes, as in lambda = \"-1:1:0.1\"";
             Error::Input(format!("{file} is not valid TOML: {}\n{hint}", cause.to_string().trim_end()))
@@ -37,7 +38,9 @@ fn as_flag_text(value: &DeValue) -> Option<String> {
         DeValue::Integer(n) => i128::from_str_radix(n.as_str(), n.radix()).ok()?.to_string(),
         DeValue::Float(x) => x.as_str().to_owned(),
         DeValue::Boolean(flag) => flag.to_string(),
-        DeValue::Array(items) => items.iter().map(|item| as_flag_text(item.get_ref())).collect::<Option<Vec<_>>>()?.join(","),
+        DeValue::Array(items) => {
+            items.iter().map(|item| as_flag_text(item.get_ref())).collect::<Option<Vec<_>>>()?.join(",")
+        }
         DeValue::Datetime(_) | DeValue::Table(_) => return None,
     })
 }

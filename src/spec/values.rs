@@ -149,7 +149,9 @@ impl Values {
             )),
             _ => {
                 let mut seen = HashSet::new();
-                Ok(Self::Listed(items.iter().flat_map(Self::iter).filter(|value| seen.insert(value.to_string())).collect()))
+                Ok(Self::Listed(
+                    items.iter().flat_map(Self::iter).filter(|value| seen.insert(value.to_string())).collect(),
+                ))
             }
         }
     }

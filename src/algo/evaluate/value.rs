@@ -13,7 +13,14 @@ const MOST_BACKUPS: usize = 200_000_000;
 
 impl Chain {
     /// The value at the start of the policy last followed. It can be infinite at γ = 1.
-    pub fn value(&mut self, mdp: &Mdp, criterion: Criterion, lambda: f64, gamma: f64, progress: &Progress) -> Option<f64> {
+    pub fn value(
+        &mut self,
+        mdp: &Mdp,
+        criterion: Criterion,
+        lambda: f64,
+        gamma: f64,
+        progress: &Progress,
+    ) -> Option<f64> {
         self.values.resize(mdp.states(), 0.0);
         let (risk, values) = (Risk::new(lambda, 1.0, 0.0), &mut self.values[..]);
         let mut solver = Solver { mdp, values, risk, gamma, progress, steps: &[], moves: Vec::new() };
@@ -91,7 +98,11 @@ impl Solver<'_> {
             if change.abs() <= (2 + sweeps / 16).min(1024) as f64 * f64::EPSILON * magnitude {
                 return Some(());
             }
-            if self.gamma == 1.0 && sweeps >= 16 && sweeps.is_power_of_two() && self.runs_off::<C>(change.signum(), sweeps) {
+            if self.gamma == 1.0
+                && sweeps >= 16
+                && sweeps.is_power_of_two()
+                && self.runs_off::<C>(change.signum(), sweeps)
+            {
                 return Some(());
             }
             let ratio = change / last_change;
@@ -133,7 +144,8 @@ impl Solver<'_> {
     fn runs_off<C: Backup>(&mut self, direction: f64, sweeps: usize) -> bool {
         let states = || self.steps.iter().map(|&(state, _)| state as usize);
         let before: Vec<f64> = states().map(|state| self.values[state]).collect();
-        let far = direction * before.iter().fold(self.mdp.reward_bound, |far, v| far.max(v.abs())) * (1u64 << 32) as f64;
+        let far =
+            direction * before.iter().fold(self.mdp.reward_bound, |far, v| far.max(v.abs())) * (1u64 << 32) as f64;
         states().for_each(|state| self.values[state] += far);
         let steps = self.steps;
         (0..sweeps).for_each(|_| _ = self.sweep::<C>());

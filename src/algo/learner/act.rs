@@ -13,14 +13,15 @@ pub(super) fn best<T: Float>(row: &[T]) -> (T, u32) {
     (best, action)
 }
 
+/// 2³²/φ. The words that explore are the small ones, and multiplying by this spreads them evenly over all words.
+pub(crate) const SPREAD: u32 = 0x9E37_79B9;
 /// What [`explore`] returns when the greedy action is to be taken.
 pub(super) const GREEDY: i32 = -1;
 
 /// With the chance `explore_below`/2³¹ any of the `actions`, else [`GREEDY`].
 #[inline(always)]
 pub(super) fn explore(word: u32, explore_below: u32, actions: u32) -> i32 {
-    // The words that explore are the small ones. Multiplying by 2³²/φ spreads them evenly over all words.
-    let spread = word.wrapping_mul(0x9E37_79B9);
+    let spread = word.wrapping_mul(SPREAD);
     let any = if actions as usize <= ROW { ((spread >> 2) * actions) >> 30 } else { random::below(spread, actions) };
     if word >> 1 < explore_below { any as i32 } else { GREEDY }
 }
@@ -31,7 +32,8 @@ pub(super) fn take<R: Real>([a, b, c, d]: [R; ROW], explored: R) -> (R, R) {
     let [zero, one, two, three] = [a.constant(0.0), a.constant(1.0), a.constant(2.0), a.constant(3.0)];
     let (front, back) = (a.at_least(b), c.at_least(d));
     let greedy = R::select(front.below(back), R::select(c.below(d), three, two), R::select(a.below(b), one, zero));
-    let tried = R::select(explored.below(two), R::select(explored.below(one), a, b), R::select(explored.below(three), c, d));
+    let tried =
+        R::select(explored.below(two), R::select(explored.below(one), a, b), R::select(explored.below(three), c, d));
     let is_greedy = explored.below(zero);
     (R::select(is_greedy, greedy, explored), R::select(is_greedy, front.at_least(back), tried))
 }

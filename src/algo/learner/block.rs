@@ -180,7 +180,11 @@ impl<R: Real, const N: usize> Block<R, N> {
         let stopped = self.overflowed | self.vanished;
         for lane in set_bits(stopped) {
             self.update_counters(lane, worker);
-            self.end_run(lane, worker, if self.overflowed >> lane & 1 == 1 { Verdict::Overflowed } else { Verdict::Vanished });
+            self.end_run(
+                lane,
+                worker,
+                if self.overflowed >> lane & 1 == 1 { Verdict::Overflowed } else { Verdict::Vanished },
+            );
         }
         stopped
     }

@@ -15,9 +15,9 @@ mod update;
 
 use block::{Block, Worker};
 pub(crate) use model::{LearnerModel, Transition};
-#[cfg(test)]
-pub(crate) use model::{END, ROW};
 pub(crate) use run::LearnerRun;
+#[cfg(test)]
+pub(crate) use {act::SPREAD, model::END, model::ROW, replay::PERIOD};
 
 use super::{Algo, Progress, Queue, Solution};
 use crate::num::Real;

@@ -24,8 +24,6 @@ device_struct! {
 pub(crate) struct LearnerModel<T> {
     /// The table that every run starts from.
     pub blank: Vec<T>,
-    /// Each state's row.
-    pub rows: Vec<u32>,
     pub start: u32,
     /// The number of actions of the row that starts at slot `ROW`·i.
     pub actions: Vec<u32>,
@@ -80,7 +78,7 @@ impl<T: Float> LearnerModel<T> {
         };
         let packable = narrow > 0 && first_fork.is_empty() && actions.len() <= 1 << 16;
         let packed = chances.iter().zip(transitions.chunks(2)).take_while(|_| packable).map(pack).collect();
-        Self { blank, start: rows[mdp.start], rows, actions, narrow, first_fork, chances, transitions, packed }
+        Self { blank, start: rows[mdp.start], actions, narrow, first_fork, chances, transitions, packed }
     }
 
     /// The index of the transition that the random `word` picks for `slot`.
@@ -138,14 +136,13 @@ mod tests {
         #[test]
         fn evenly_spread_words_draw_each_outcome_in_proportion(mdp in any_mdp()) {
             let (model, draws) = (LearnerModel::<f64>::new(&mdp), 1u32 << 14);
-            for state in mdp.acting_states() {
-                for (slot, pair) in (model.rows[state]..).zip(mdp.pairs(state)) {
-                    let drawn: Vec<_> = (0..draws).map(|i| model.transitions[model.sample(slot, i << 18) as usize]).collect();
-                    for outcome in mdp.outcomes(pair) {
-                        let next = outcome.next.map_or(END, |next| model.rows[next as usize]);
-                        let hits = drawn.iter().filter(|t| (t.slot, t.next, t.reward) == (slot, next, outcome.reward));
-                        prop_assert!((hits.count() as f64 / f64::from(draws) - outcome.probability).abs() < 1e-3);
-                    }
+            let slots: Vec<u32> = (ROW..model.blank.len()).filter(|&slot| model.blank[slot] == 0.0).map(|slot| slot as u32).collect();
+            for (pair, &slot) in slots.iter().enumerate() {
+                let drawn: Vec<_> = (0..draws).map(|i| model.transitions[model.sample(slot, i << 18) as usize]).collect();
+                for outcome in mdp.outcomes(pair) {
+                    let next = outcome.next.map_or(END, |next| slots[mdp.pairs(next as usize).start]);
+                    let hits = drawn.iter().filter(|t| (t.slot, t.next, t.reward) == (slot, next, outcome.reward));
+                    prop_assert!((hits.count() as f64 / f64::from(draws) - outcome.probability).abs() < 1e-3);
                 }
             }
         }

@@ -6,7 +6,7 @@ use super::update::Apply;
 use crate::num::{Real, random};
 
 /// A batch is due at every this many steps of an episode.
-const PERIOD: u32 = 4;
+pub(crate) const PERIOD: u32 = 4;
 
 /// A ring of the latest transitions, each as its index in the model.
 #[derive(Default)]

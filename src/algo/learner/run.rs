@@ -29,9 +29,6 @@ device_struct! {
         /// The row of the current state.
         state: u32,
         episode_steps: u32,
-        /// Of the current replay batch: the transitions drawn so far, and in all.
-        drawn: u32,
-        due: u32,
         /// Where the next transition goes in the buffer.
         cursor: u32,
         verdict: u32,

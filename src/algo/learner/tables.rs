@@ -34,7 +34,13 @@ impl<T: Float, const N: usize> Tables<T, N> {
         let slots = model.blank.len();
         assert!(u32::try_from(N * slots).is_ok(), "a model this large is trained one run at a time");
         let lines = vec![CacheLine([0; 64]); (N * slots * size_of::<T>()).div_ceil(64) + 1];
-        Self { firsts: std::array::from_fn(|lane| (lane * slots) as u32), places: [0; N], lines, slots, entries: PhantomData }
+        Self {
+            firsts: std::array::from_fn(|lane| (lane * slots) as u32),
+            places: [0; N],
+            lines,
+            slots,
+            entries: PhantomData,
+        }
     }
 
     #[inline(always)]

@@ -109,7 +109,9 @@ fn in_place<R: Real, C: Backup>(tables: &mut Tables<R>, model: &PlannerModel<R::
                 model,
                 Watch::new(gamma.isa(), precision),
                 #[inline(always)]
-                |tables, pair, watch| precision.stored(C::backup(&Worths::of(pair, model, &tables.v, gamma), &risk, watch)),
+                |tables, pair, watch| {
+                    precision.stored(C::backup(&Worths::of(pair, model, &tables.v, gamma), &risk, watch))
+                },
             )
         },
     )

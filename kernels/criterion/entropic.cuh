@@ -1,0 +1,45 @@
+// entropic: (1/λ) log Σ p e^(λx), in forms that neither overflow nor cancel.
+#pragma once
+#include "neutral.cuh"
+
+struct Entropic {
+    template <class T> static DEVICE T blend(T q, T y, T keep, T weight, const Risk<T>& risk) {
+        T limit = Float<T>::EXP_SAFE, exponent = risk.lambda * (y - q);
+        T clamped = at_most(at_least(exponent, -limit), limit);
+        Reduced<T> reduced(clamped);
+        T scaled = weight * shift_into_exponent(reduced.rounded);
+        T growth = log_one_plus(fused(scaled, reduced.rest, scaled - weight), fused(scaled, reduced.rest, scaled + keep));
+        bool follows_y = limit < exponent || (exponent < -limit && keep == T(0));
+        T value = fused(follows_y ? growth - clamped : growth, risk.inverse, follows_y ? y : q);
+        return Float<T>::ROUNDING < magnitude(exponent) ? value : toward(q, y, weight);
+    }
+
+    template <class T, class O> static DEVICE T log_sum_exp(const O& outcomes, const Risk<T>& risk) {
+        T worst = outcomes.worth(0), best = worst;
+#pragma unroll 1
+        for (u32 i = 1; i < outcomes.count(); i++) {
+            T worth = outcomes.worth(i);
+            worst = at_most(worst, worth);
+            best = at_least(best, worth);
+        }
+        if (!(Float<T>::ROUNDING < magnitude(risk.lambda) * (best - worst))) return mean<T>(outcomes);
+        T extreme = risk.lambda < T(0) ? worst : best, sum = T(0), excess = T(0);
+#pragma unroll 1
+        for (u32 i = 0; i < outcomes.count(); i++) {
+            ExpAndExpm1<T> term(risk.lambda * (outcomes.worth(i) - extreme));
+            sum = fused(term.exp, outcomes.probability(i), sum);
+            excess = fused(term.expm1, outcomes.probability(i), excess);
+        }
+        return fused(log_one_plus(excess, sum), risk.inverse, extreme);
+    }
+
+    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, Watch<T>&) {
+        if (outcomes.count() == 1) return outcomes.worth(0);
+        if (outcomes.count() > 2 || outcomes.probability(1) < Float<T>::SMALLEST_BLEND) return log_sum_exp(outcomes, risk);
+        return blend(outcomes.worth(0), outcomes.worth(1), outcomes.probability(0), outcomes.probability(1), risk);
+    }
+
+    template <class T, class O> static DEVICE T update(T q, const O& targets, const Risk<T>& risk, Watch<T>& watch) {
+        return blend(q, backup(targets, risk, watch), risk.keep, risk.alpha, risk);
+    }
+};

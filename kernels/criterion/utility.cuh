@@ -1,0 +1,40 @@
+// The exponential utility of eeu and etd, without its sign, and the record of how far it strayed.
+#pragma once
+#include "../num/elementary.cuh"
+
+template <class T> struct Watch {
+    Precision precision;
+    T largest = T(0), smallest = infinity<T>();
+    bool vanished = false;
+    // Only eeu can underflow: it alone takes the inverse.
+    bool inverted = false;
+
+    DEVICE explicit Watch(Precision precision) : precision(precision) {}
+
+    DEVICE T observe(T utility) {
+        utility = stored(precision, utility);
+        largest = at_least(largest, magnitude(utility));
+        smallest = at_most(smallest, magnitude(utility));
+        return utility;
+    }
+
+    DEVICE bool underflowed() const { return inverted && smallest < T(smallest_normal(precision)); }
+};
+
+template <bool TRUNCATED> struct Utility {
+    template <class T> static DEVICE T of(T x, const Risk<T>& risk, Watch<T>& watch) {
+        T inside = TRUNCATED ? at_most(at_least(x, -risk.reach), risk.reach) : x;
+        T utility = exponential(risk.lambda * inside);
+        if (TRUNCATED) utility = fused(x - inside, risk.slope, utility);
+        return watch.observe(risk.lambda == T(0) ? T(1) : utility);
+    }
+
+    template <class T> static DEVICE T inverse(T utility, const Risk<T>& risk, Watch<T>& watch) {
+        utility = watch.observe(utility);
+        T inside = TRUNCATED ? at_most(at_least(utility, risk.low), risk.high) : utility;
+        watch.inverted = true;
+        watch.vanished |= inside == T(0);
+        T x = logarithm(inside) * risk.inverse;
+        return !TRUNCATED || inside == utility ? x : x + (utility - inside) / risk.slope;
+    }
+};

@@ -1,0 +1,167 @@
+// Generated from the Rust source by scripts/renew-kernels, which is where each item is explained.
+
+#pragma once
+#include "num/base.cuh"
+
+template <> struct Float<float> {
+    static constexpr u32 FRACTION_BITS = 23;
+    static constexpr float ROUNDING = 5.960464477539063e-8;
+    static constexpr float ONES = 8388608.0;
+    static constexpr float EXPONENT_BIAS = 127.0;
+    static constexpr float SMALLEST_NORMAL = 1.1754943508222875e-38;
+    static constexpr float EXP_SAFE = 80.0;
+    static constexpr float EXP_SATURATED = 105.0;
+    static constexpr float LN_2 = 0.6931471805599453;
+    static constexpr float LN_2_REST = -1.9046542121259336e-9;
+    static constexpr float LOG2_E = 1.4426950408889634;
+    static constexpr float SQRT_HALF = 0.7071067811865476;
+    static constexpr float SMALLEST_BLEND = 1e-20;
+    static DEVICE Array<float, 5> expm1_terms() { return {{0.5, 0.16666577756404877, 0.041666556149721146, 0.008363173343241215, 0.0013926175888627768}}; }
+    static DEVICE Array<float, 3> log_terms() { return {{0.6666668653488159, 0.3998878002166748, 0.29579949378967285}}; }
+};
+
+template <> struct Float<double> {
+    static constexpr u32 FRACTION_BITS = 52;
+    static constexpr double ROUNDING = 1.1102230246251565e-16;
+    static constexpr double ONES = 4503599627370496.0;
+    static constexpr double EXPONENT_BIAS = 1023.0;
+    static constexpr double SMALLEST_NORMAL = 2.2250738585072014e-308;
+    static constexpr double EXP_SAFE = 700.0;
+    static constexpr double EXP_SATURATED = 750.0;
+    static constexpr double LN_2 = 0.6931471805599453;
+    static constexpr double LN_2_REST = 2.3190468138462996e-17;
+    static constexpr double LOG2_E = 1.4426950408889634;
+    static constexpr double SQRT_HALF = 0.7071067811865476;
+    static constexpr double SMALLEST_BLEND = 1e-20;
+    static DEVICE Array<double, 10> expm1_terms() { return {{0.5000000000000001, 0.16666666666666669, 0.041666666666624164, 0.008333333333330065, 0.0013888888917196719, 0.00019841269863040545, 2.4801521322368692e-5, 2.7557268480310024e-6, 2.7620075879983367e-7, 2.5100375832561234e-8}}; }
+    static DEVICE Array<double, 7> log_terms() { return {{0.666666666666667, 0.39999999999899505, 0.28571428625975487, 0.2222221113479508, 0.18182889125261723, 0.15331721600556042, 0.14616449685043406}}; }
+};
+
+constexpr u32 END = 0, ROW = 4, PERIOD = 4, SPREAD = 2654435769u, PLANNER_WARPS = 8;
+
+enum class Precision : u32 { F64, F32, F16, Bf16 };
+enum class Verdict : u32 { Running, Finished, Underflowed, Exhausted, Diverged, Overflowed, Vanished };
+enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd };
+
+DEVICE double smallest_normal(Precision p) { return p == Precision::F64 ? 2.2250738585072014e-308 : p == Precision::F32 ? 1.1754943508222875e-38 : p == Precision::F16 ? 6.103515625e-5 : p == Precision::Bf16 ? 1.1754943508222875e-38 : 0; }
+
+#define EACH_BACKUP(X) X(Neutral) X(Entropic) X(Eeu)
+#define EACH_UPDATE(X) X(Neutral) X(Entropic) X(Eeu) X(EeuTrunc) X(Etd) X(EtdTrunc) X(Sitd)
+
+template <class T> struct Risk {
+    T lambda;
+    T inverse;
+    T alpha;
+    T keep;
+    T reach;
+    T slope;
+    T low;
+    T high;
+};
+static_assert(sizeof(Risk<float>) == 32 && sizeof(Risk<double>) == 64);
+
+template <class T> struct Sample {
+    T v_start;
+    T max_utility;
+    double episode_return;
+    u64 steps;
+};
+static_assert(sizeof(Sample<float>) == 24 && sizeof(Sample<double>) == 32);
+
+template <class T> struct Slice {
+    u32* active;
+    u32* reports;
+    Sample<T>* samples;
+    u32 places;
+    u32 sample_room;
+    u32 budget;
+    u32 rule;
+};
+static_assert(sizeof(Slice<float>) == 40 && sizeof(Slice<double>) == 40);
+
+template <class T> struct Term {
+    T probability;
+    T reward;
+    u64 next;
+};
+static_assert(sizeof(Term<float>) == 16 && sizeof(Term<double>) == 24);
+
+template <class T> struct PlannerRun {
+    Risk<T> risk;
+    double gamma;
+    double tolerance;
+    double threshold;
+    double per_magnitude;
+    double per_span;
+    double floor;
+    double error_bound;
+    u64 iterations;
+    u64 max_iterations;
+    u32 patience;
+    u32 verdict;
+};
+static_assert(sizeof(PlannerRun<float>) == 112 && sizeof(PlannerRun<double>) == 144);
+
+template <class T> struct PlannerLaunch {
+    Slice<T> slice;
+    PlannerRun<T>* runs;
+    T* v;
+    T* q;
+    u32* order;
+    u32* stage_bounds;
+    u32* first_pair;
+    u32* first_term;
+    Term<T>* terms;
+    u32 run_count;
+    u32 stages;
+    u32 pairs;
+    u32 start;
+};
+static_assert(sizeof(PlannerLaunch<float>) == 120 && sizeof(PlannerLaunch<double>) == 120);
+
+template <class T> struct Transition {
+    T reward;
+    u32 next;
+    u32 slot;
+};
+static_assert(sizeof(Transition<float>) == 12 && sizeof(Transition<double>) == 16);
+
+template <class T> struct LearnerRun {
+    Risk<T> risk;
+    T gamma;
+    T max_utility;
+    T episode_utility;
+    T episode_return;
+    Words stream;
+    u64 warmup;
+    u64 steps;
+    u64 updates;
+    u64 earlier_updates;
+    u64 underflows;
+    u32 explore_below;
+    u32 episodes_left;
+    u32 max_steps;
+    u32 batch;
+    u32 state;
+    u32 episode_steps;
+    u32 cursor;
+    u32 verdict;
+};
+static_assert(sizeof(LearnerRun<float>) == 136 && sizeof(LearnerRun<double>) == 184);
+
+template <class T> struct LearnerLaunch {
+    Slice<T> slice;
+    LearnerRun<T>* runs;
+    T* tables;
+    u32* buffers;
+    T* blank;
+    u32* actions;
+    u32* first_fork;
+    u32* chances;
+    Transition<T>* transitions;
+    u32 slots;
+    u32 buffer;
+    u32 start;
+    u32 narrow;
+};
+static_assert(sizeof(LearnerLaunch<float>) == 120 && sizeof(LearnerLaunch<double>) == 120);

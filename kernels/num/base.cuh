@@ -1,0 +1,28 @@
+// What every header needs. The tests' stand-in driver compiles the same source for the CPU, and defines the two macros
+// and dynamic_shared() for itself.
+#pragma once
+
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+#ifdef __CUDACC__
+#define DEVICE __device__ __forceinline__
+// A kernel takes one struct, whose layout is generated from the host's.
+#define KERNEL(name, threads, Launch) extern "C" __global__ void __launch_bounds__(threads, 1) name(const Launch launch)
+
+DEVICE void* dynamic_shared() {
+    extern __shared__ __align__(16) char memory[];
+    return memory;
+}
+#endif
+
+template <class X, int N> struct Array {
+    X items[N];
+    DEVICE X& operator[](int i) { return items[i]; }
+    DEVICE const X& operator[](int i) const { return items[i]; }
+};
+
+using Words = Array<u32, 4>;
+
+// The constants of a number type, in generated.cuh.
+template <class T> struct Float;

@@ -1,0 +1,92 @@
+//! Prints `kernels/generated.cuh`, so that coefficients, codes and struct layouts have their one source in Rust.
+
+use std::fmt::Debug;
+
+use strum::VariantArray;
+
+use super::learner::LearnerLaunch;
+use super::planner::{PLANNER_WARPS, PlannerLaunch};
+use super::slices::Slice;
+use crate::algo::learner::{END, LearnerRun, PERIOD, ROW, SPREAD, Transition};
+use crate::algo::planner::{PlannerRun, Term};
+use crate::algo::{Sample, Verdict};
+use crate::criterion::{Criterion, Risk, SMALLEST_BLEND};
+use crate::num::{DeviceType, Float, Precision};
+
+fn constants<T: Float>(cpp: &str) -> String {
+    let scalars = [
+        ("ROUNDING", T::ROUNDING),
+        ("ONES", T::ONES),
+        ("EXPONENT_BIAS", T::EXPONENT_BIAS),
+        ("SMALLEST_NORMAL", T::SMALLEST_NORMAL),
+        ("EXP_SAFE", T::EXP_SAFE),
+        ("EXP_SATURATED", T::EXP_SATURATED),
+        ("LN_2", std::f64::consts::LN_2),
+        ("LN_2_REST", T::LN_2_REST),
+        ("LOG2_E", std::f64::consts::LOG2_E),
+        ("SQRT_HALF", std::f64::consts::FRAC_1_SQRT_2),
+        ("SMALLEST_BLEND", SMALLEST_BLEND),
+    ];
+    let scalars = scalars.map(|(name, x)| format!("    static constexpr {cpp} {name} = {x:?};\n")).concat();
+    let polynomial = |name, terms: &[f64]| {
+        let terms: Vec<_> = terms.iter().map(|term| format!("{term:?}")).collect();
+        format!("    static DEVICE Array<{cpp}, {}> {name}() {{ return {{{{{}}}}}; }}\n", terms.len(), terms.join(", "))
+    };
+    let (expm1, log) = (polynomial("expm1_terms", T::EXPM1), polynomial("log_terms", T::LOG));
+    let bits = format!("    static constexpr u32 FRACTION_BITS = {};\n", T::FRACTION_BITS);
+    format!("template <> struct Float<{cpp}> {{\n{bits}{scalars}{expm1}{log}}};\n")
+}
+
+fn codes<E: VariantArray + Debug>(name: &str) -> String {
+    let variants: Vec<_> = E::VARIANTS.iter().map(|variant| format!("{variant:?}")).collect();
+    format!("enum class {name} : u32 {{ {} }};\n", variants.join(", "))
+}
+
+fn header() -> String {
+    let rules = |name, offers: fn(Criterion) -> bool| {
+        let rules = Criterion::VARIANTS.iter().filter(|&&criterion| offers(criterion));
+        format!("#define {name}(X){}\n", rules.map(|criterion| format!(" X({criterion:?})")).collect::<String>())
+    };
+    let smallest_normals: Vec<_> =
+        Precision::VARIANTS.iter().map(|p| format!("p == Precision::{p:?} ? {:?}", p.smallest_normal())).collect();
+    [
+        "// Generated from the Rust source by scripts/renew-kernels, which is where each item is explained.\n".into(),
+        "#pragma once\n#include \"num/base.cuh\"\n".into(),
+        constants::<f32>("float"),
+        constants::<f64>("double"),
+        format!("constexpr u32 END = {END}, ROW = {ROW}, PERIOD = {PERIOD}, SPREAD = {SPREAD}u, PLANNER_WARPS = {PLANNER_WARPS};\n"),
+        codes::<Precision>("Precision") + &codes::<Verdict>("Verdict") + &codes::<Criterion>("Criterion"),
+        format!("DEVICE double smallest_normal(Precision p) {{ return {} : 0; }}\n", smallest_normals.join(" : ")),
+        rules("EACH_BACKUP", Criterion::has_backup) + &rules("EACH_UPDATE", Criterion::has_update),
+        Risk::definition(),
+        Sample::definition(),
+        Slice::definition(),
+        Term::definition(),
+        PlannerRun::definition(),
+        PlannerLaunch::definition(),
+        Transition::definition(),
+        LearnerRun::definition(),
+        LearnerLaunch::definition(),
+    ]
+    .join("\n")
+}
+
+/// `kernels/criterion/all.cuh`: the header of each criterion in the list.
+fn criteria() -> String {
+    let mut modules: Vec<_> = Criterion::VARIANTS.iter().map(|criterion| criterion.module()).collect();
+    modules.dedup();
+    let includes: String = modules.iter().map(|module| format!("#include \"{module}.cuh\"\n")).collect();
+    format!("// Generated from the list of criteria by scripts/renew-kernels.\n#pragma once\n{includes}")
+}
+
+#[test]
+fn generated_headers_are_current() {
+    for (name, text) in [("generated.cuh", header()), ("criterion/all.cuh", criteria())] {
+        let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels").join(name);
+        if std::env::var_os("RISKSWEEP_RENEWING").is_some() {
+            std::fs::write(&path, &text).unwrap();
+        }
+        let stored = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
+        assert!(stored == text, "kernels/{name} is out of date; run scripts/renew-kernels");
+    }
+}

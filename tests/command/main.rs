@@ -1,0 +1,11 @@
+//! The `risksweep` command, tested as a user runs it.
+
+mod backends;
+#[cfg(target_os = "linux")]
+mod cuda;
+mod folder;
+mod input;
+mod numbers;
+mod reference;
+mod support;
+mod tables;

@@ -1,0 +1,89 @@
+//! What the tables and the manifest hold.
+
+use serde_json::json;
+
+use crate::support::{MIXED, column, run, runs};
+
+#[test]
+fn an_axis_multiplies_only_the_runs_that_it_applies_to() {
+    let rows = runs("--algo ql,vi --criterion entropic,neutral --lambda 1,-1 --alpha 0.2 --seed 5,2 --episodes 3");
+    let settings: Vec<_> =
+        rows.iter().map(|row| ["run", "algo", "lambda", "alpha", "seed"].map(|name| &row[name]).join(",")).collect();
+    let expected =
+        "0,ql,1,0.2,5 1,ql,1,0.2,2 2,ql,-1,0.2,5 3,ql,-1,0.2,2 4,ql,,0.2,5 5,ql,,0.2,2 6,vi,1,, 7,vi,-1,, 8,vi,,,";
+    assert_eq!(settings.join(" "), expected);
+    assert!(!rows[0].0.contains_key("buffer") && !rows[0].0.contains_key("r0"));
+}
+
+#[test]
+fn no_cell_is_nan_or_infinite() {
+    for (name, bytes) in run(MIXED).bytes() {
+        let text = String::from_utf8(bytes).unwrap().to_lowercase();
+        assert!(text.lines().skip(1).all(|line| !line.contains("nan") && !line.contains("inf")), "{name}");
+    }
+}
+
+#[test]
+fn the_summary_has_student_intervals_over_the_runs_that_are_ok() {
+    // The 97.5% points of Student's t, from SciPy. 6,000 seeds also spread one group over several windows.
+    for (seeds, t) in
+        [(2, 12.706204736174694), (15, 2.144786687917804), (4000, 1.9605573771860272), (6000, 1.9603595074265643)]
+    {
+        let results = run(&format!("--env bandit --algo ql --r1 1 --episodes 40 --seeds {seeds} --memory 4MiB"));
+        let values: Vec<_> = results.table("runs").iter().map(|row| row.number("v_start")).collect();
+        let (count, summary) = (f64::from(seeds), results.table("summary"));
+        let mean = values.iter().sum::<f64>() / count;
+        let margin = t * (values.iter().map(|v| (v - mean).powi(2)).sum::<f64>() / (count - 1.0) / count).sqrt();
+        for (name, expected) in
+            [("runs", count), ("v_start_mean", mean), ("v_start_low", mean - margin), ("v_start_high", mean + margin)]
+        {
+            summary[0].is_near(name, expected, 1e-10);
+        }
+    }
+    let results = run("--algo vi,ql-replay --criterion entropic,etd --lambda -0.5 --seeds 20");
+    let (rows, summary) = (results.table("runs"), results.table("summary"));
+    assert_eq!((&summary[0]["runs"], &summary[0]["safe_steps_mean"], &summary[0]["safe_steps_low"]), ("1", "9", ""));
+    let overflowed = rows.iter().filter(|row| &row["status"] == "overflow").count() as f64;
+    assert!(
+        overflowed > 0.0 && summary[2].number("overflow") == overflowed && summary[2].number("ok") == 20.0 - overflowed
+    );
+    summary[2].is_near("v_start_mean", -22.99568542, 1e-6);
+}
+
+#[test]
+fn the_saved_tables_agree_with_the_rows() {
+    let results = run(
+        "--size 3x4 --algo vi,vi-damped,ql,ql-replay --criterion eeu --lambda -0.3 --episodes 90 --save values,policy,curves",
+    );
+    for row in results.table("runs") {
+        let own =
+            |table| results.table(table).into_iter().filter(|record| record["run"] == row["run"]).collect::<Vec<_>>();
+        let (values, policy, curve) = (own("values"), own("policy"), own("curves"));
+        assert_eq!((values.len(), policy.len(), &policy[8]["action"]), (44, 11, &row["action_start"]));
+        assert_eq!(
+            values[32..36].iter().map(|value| value.number("q")).fold(f64::MIN, f64::max),
+            row.number("v_start")
+        );
+        assert_eq!(curve.last().unwrap()["v_start"], row["v_start"]);
+        if row["steps"].is_empty() {
+            assert_eq!((curve.len() as f64, &curve[0]["return"]), (row.number("iterations"), ""));
+        } else {
+            assert_eq!(column(&curve, "index").last(), Some(&"89"));
+            assert_eq!(curve.iter().map(|point| point.number("steps")).sum::<f64>(), row.number("steps"));
+            assert!(curve.iter().all(|point| point.number("return") == 1.0 - point.number("steps")));
+            let utilities = curve.iter().filter_map(|point| point["max_utility"].parse().ok());
+            assert_eq!(utilities.fold(0.0, f64::max), row.number("max_utility"));
+        }
+    }
+}
+
+#[test]
+fn the_manifest_has_the_whole_spec() {
+    let manifest = run("--env bandit --algo ql,ql-replay --lambda 0:1:0.5 --backend scalar").manifest();
+    assert_eq!(
+        (&manifest["format"], &manifest["complete"], &manifest["backend"]),
+        (&json!(1), &json!(true), &json!("scalar"))
+    );
+    assert_eq!((&manifest["spec"]["lambda"], &manifest["spec"]["epsilon"]), (&json!([0.0, 0.5, 1.0]), &json!([0.3])));
+    assert_eq!(manifest["spec"]["episodes"], json!({"ql": [3000], "ql-replay": [300]}));
+}
