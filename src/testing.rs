@@ -18,8 +18,10 @@ pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig { cases, rng_seed: RngSeed::Fixed(2027), failure_persistence: None, ..ProptestConfig::default() }
 }
 
-/// Outcomes as (next state or `None`, weight, reward), by state and by action.
-pub fn mdp(states: &[Vec<Vec<(Option<u32>, f64, f64)>>]) -> Arc<Mdp> {
+/// Each outcome as (next state or `None`, weight, reward).
+type Action = Vec<(Option<u32>, f64, f64)>;
+
+pub fn mdp(states: &[Vec<Action>]) -> Arc<Mdp> {
     let mut mdp = MdpBuilder::new(0);
     for actions in states {
         for outcomes in actions {

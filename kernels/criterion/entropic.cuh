@@ -5,12 +5,12 @@
 struct Entropic {
     template <class T> static DEVICE T blend(T q, T y, T keep, T weight, const Risk<T>& risk) {
         T limit = Float<T>::EXP_SAFE, exponent = risk.lambda * (y - q);
-        T clamped = at_most(at_least(exponent, -limit), limit);
-        Reduced<T> reduced(clamped);
-        T scaled = weight * shift_into_exponent(reduced.rounded);
-        T growth = log_one_plus(fused(scaled, reduced.rest, scaled - weight), fused(scaled, reduced.rest, scaled + keep));
         bool follows_y = limit < exponent || (exponent < -limit && keep == T(0));
-        T value = fused(follows_y ? growth - clamped : growth, risk.inverse, follows_y ? y : q);
+        Reduced<T> reduced(follows_y ? T(0) : at_least(exponent, -limit));
+        T scaled = weight * shift_into_exponent(reduced.rounded);
+        T excess = fused(scaled, reduced.rest, scaled - (follows_y ? T(1) : weight));
+        T sum = fused(scaled, reduced.rest, scaled + (follows_y ? T(0) : keep));
+        T value = fused(log_one_plus(excess, sum), risk.inverse, follows_y ? y : q);
         return Float<T>::ROUNDING < magnitude(exponent) ? value : toward(q, y, weight);
     }
 

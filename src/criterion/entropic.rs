@@ -18,23 +18,24 @@ fn blend<R: Real>(q: R, y: R, keep: R, weight: R, risk: &Risk<R>) -> R {
     let exponent = risk.lambda * (y - q);
     let curved = q.constant(R::Float::ROUNDING).below(exponent.magnitude());
     let value = if limit.below(exponent.magnitude()).any() {
-        // Out there one term swamps the other. Where that is y's, the value keeps a fixed distance from y.
-        let clamped = exponent.at_least(-limit).at_most(limit);
-        let growth = log_growth(clamped, keep, weight);
-        let follows_y = limit.below(exponent) | (exponent.below(-limit) & keep.equals(q.constant(0.0)));
-        R::select(follows_y, (growth - clamped).fma(risk.inverse, y), growth.fma(risk.inverse, q))
+        // Out there one term swamps the other. Where that is y's, what remains is y + log(weight)/λ.
+        let (zero, one) = (q.constant(0.0), q.constant(1.0));
+        let follows_y = limit.below(exponent) | (exponent.below(-limit) & keep.equals(zero));
+        let exponent = R::select(follows_y, zero, exponent.at_least(-limit));
+        let growth = log_growth(exponent, R::select(follows_y, zero, keep), weight, R::select(follows_y, one, weight));
+        growth.fma(risk.inverse, R::select(follows_y, y, q))
     } else {
-        log_growth(exponent, keep, weight).fma(risk.inverse, q)
+        log_growth(exponent, keep, weight, weight).fma(risk.inverse, q)
     };
     R::select(curved, value, toward(q, y, weight))
 }
 
-/// log(keep + weight·e^exponent).
+/// log(keep + weight·e^exponent), given also `given_up` = 1 − keep.
 #[inline(always)]
-fn log_growth<R: Real>(exponent: R, keep: R, weight: R) -> R {
+fn log_growth<R: Real>(exponent: R, keep: R, weight: R, given_up: R) -> R {
     let (scale, rest) = exp_parts(exponent);
     let scaled = weight * scale;
-    log1p(scaled.fma(rest, scaled - weight), scaled.fma(rest, scaled + keep))
+    log1p(scaled.fma(rest, scaled - given_up), scaled.fma(rest, scaled + keep))
 }
 
 /// LogSumExp from the outcome with the largest λx, so that no exponent is positive.

@@ -1,4 +1,5 @@
-//! exp, expm1, log and log1p, without branches. Each is within 2 ulps of the true value.
+//! exp, expm1, log and log1p, without branches. The first three are within 2 ulps of the true value. log1p adds
+//! the caller's rounding of 1 + x, which makes 3.
 
 use std::f64::consts::{LN_2, LOG2_E};
 
@@ -92,6 +93,7 @@ mod tests {
         ((got.to_f64() - high) - low).abs() / octave / (2.0 * T::ROUNDING)
     }
 
+    /// The error as a part of the stated bound.
     fn error<T: Float>(function: &str, x: T, high: f64, low: f64) -> f64 {
         let got = match function {
             "exp" => exp(x),
@@ -99,22 +101,22 @@ mod tests {
             "log" => log(x),
             _ => log1p(x, x + x.constant(1.0)),
         };
-        ulps(got, high, low)
+        ulps(got, high, low) / if function == "log1p" { 3.0 } else { 2.0 }
     }
 
     #[test]
-    fn f64_is_within_two_ulps_of_mpmath() {
+    fn f64_is_within_the_stated_ulps_of_mpmath() {
         let table = include_str!("../../tests/reference/elementary.csv");
         for line in table.lines().skip(1) {
             let (function, numbers) = line.split_once(',').unwrap();
             let numbers: Vec<f64> = numbers.split(',').map(|cell| cell.parse().unwrap()).collect();
             let error = error(function, numbers[0], numbers[1], numbers[2]);
-            assert!(error <= 2.0, "{line}: {error} ulps");
+            assert!(error <= 1.0, "{line}: {error} of the bound");
         }
     }
 
     #[test]
-    fn f32_is_within_two_ulps_over_its_whole_range() {
+    fn f32_is_within_the_stated_ulps_over_its_whole_range() {
         for x in (0..u32::MAX).step_by(4099).map(f32::from_bits).filter(|x| x.is_finite()) {
             let wide = f64::from(x);
             let cases = [
@@ -125,7 +127,7 @@ mod tests {
             ];
             for (function, expected, _) in cases.into_iter().filter(|case| case.2) {
                 let error = error(function, x, expected, 0.0);
-                assert!(error <= 2.0, "{function}({x:e}): {error} ulps");
+                assert!(error <= 1.0, "{function}({x:e}): {error} of the bound");
             }
         }
     }

@@ -15,7 +15,7 @@ pub(crate) struct Demand {
     pub work: f64,
     /// The part of `work` in jobs with many runs, which can keep a GPU busy.
     pub wide_work: f64,
-    /// The bytes that the largest run needs on its own, and that the sweep will take.
+    /// The bytes that the largest run needs to be computed, and that the sweep will take.
     pub largest_run: u64,
     pub memory: u64,
     pub output: u64,
@@ -60,7 +60,7 @@ impl Plan {
             let runs = self.product(&group, |axis| !sizing(axis)) as u64;
             let job_runs = self.product(&group, |axis| !sizing(axis) && !axis.shapes_model()) as u64;
             let work = runs as f64 * kind.work(&group.run(), &model);
-            demand.largest_run = demand.largest_run.max(alone);
+            demand.largest_run = demand.largest_run.max(bytes.model + working);
             demand.work += work;
             demand.wide_work += if job_runs >= wide { work } else { 0.0 };
             demand.output = demand.output.saturating_add(runs.saturating_mul(bytes.written));

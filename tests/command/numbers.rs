@@ -28,8 +28,11 @@ fn entropic_is_right_at_any_lambda() {
 fn eeu_and_etd_overflow_where_their_formulas_do() {
     let results = run("--cost 100 --lambda -1.5 --algo vi,vi-damped,ql,ql-replay --criterion eeu,etd");
     assert!(results.said.stderr.contains("vi cannot run etd"));
-    assert!(results.said.stdout.contains("7 runs: 0 ok, 7 overflow"));
-    for row in results.table("runs") {
+    assert!(results.said.stdout.contains("7 runs: 1 ok, 6 overflow"));
+    let mut rows = results.table("runs");
+    // One damped etd sweep takes every Q to −α·e^150, which is finite. Steps of α then round away, and it stops.
+    rows.remove(2).is_near("v_start", -0.1 * 150_f64.exp(), 1e-12);
+    for row in rows {
         assert_eq!((&row["status"], &row["proper"]), ("overflow", "false"));
         assert!(
             ["v_start", "action_start", "safe_steps", "v_policy", "regret"].iter().all(|&name| row[name].is_empty())
@@ -57,7 +60,8 @@ fn eeu_reports_underflow_and_stops_only_at_zero() {
 fn the_bandit_has_its_closed_form() {
     for row in runs("--env bandit --r0 -9 --r1 0.25 --spread 0,1,2,7,1000 --lambda -0.01,0.5,2") {
         let (lambda, spread) = (row.number("lambda"), row.number("spread"));
-        row.is_near("v_start", 0.25 + spread * (lambda / 2.0).cosh().ln() / lambda, 1e-11);
+        // log cosh(λ/2) for each of the `spread` coins, in a form that keeps its digits.
+        row.is_near("v_start", 0.25 + spread * (2.0 * (lambda / 4.0).sinh().powi(2)).ln_1p() / lambda, 1e-11);
     }
     let rows = runs("--env bandit --lambda -1,0,1");
     assert_eq!(column(&rows, "action_start"), ["0", "0", "1"]);

@@ -70,7 +70,8 @@ fn the_saved_tables_agree_with_the_rows() {
         } else {
             assert_eq!(column(&curve, "index").last(), Some(&"89"));
             assert_eq!(curve.iter().map(|point| point.number("steps")).sum::<f64>(), row.number("steps"));
-            assert!(curve.iter().all(|point| point.number("return") == 1.0 - point.number("steps")));
+            let arrived = curve.iter().filter(|point| point.number("steps") < 1000.0);
+            assert!(arrived.map(|point| point.number("return") + point.number("steps")).all(|sum| sum == 1.0));
             let utilities = curve.iter().filter_map(|point| point["max_utility"].parse().ok());
             assert_eq!(utilities.fold(0.0, f64::max), row.number("max_utility"));
         }

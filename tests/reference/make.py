@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+from collections.abc import Callable
 from pathlib import Path
 
 import mpmath as mp
@@ -19,7 +20,7 @@ def elementary() -> list[str]:
     def scaled(low: float, high: float) -> float:
         return float(10 ** draw.uniform(low, high))
 
-    cases = {
+    cases: dict[str, tuple[Callable[[mp.mpf], mp.mpf], Callable[[], float]]] = {
         "exp": (mp.exp, lambda: draw.choice([draw.uniform(-745, 709.7), draw.uniform(-2, 2)])),
         "expm1": (mp.expm1, lambda: draw.choice([draw.uniform(-40, 700), draw.uniform(-1, 1), -scaled(-30, 0)])),
         "log": (mp.log, lambda: draw.choice([scaled(-320, 308), draw.uniform(0.4, 2.5)])),

@@ -62,9 +62,9 @@ impl<T: Float> PlannerRun<T> {
             return Self { tolerance: -1.0, threshold: run.tolerance, ..start };
         }
         if run.gamma == 1.0 {
-            // After this many sweeps, a value that runs off at a steady pace would also move by only a few ulps.
+            // Soon after this many sweeps, a value that runs off at a steady pace would also move by only a few ulps.
             let few_ulps = 8.0 * precision.rounding();
-            let max_iterations = run.max_iterations.min((1.0 / few_ulps) as u64);
+            let max_iterations = run.max_iterations.min((0.5 / few_ulps) as u64);
             return Self { per_magnitude: few_ulps, max_iterations, ..start };
         }
         let of = RoundingOf(job.mdp.most_outcomes as f64, T::ROUNDING, risk.lambda.to_f64(), precision);
