@@ -39,6 +39,24 @@ template <> struct Float<double> {
 
 constexpr u32 END = 0, ROW = 4, PERIOD = 4, SPREAD = 2654435769u, PLANNER_WARPS = 8;
 
+constexpr u32 DQN_THREADS = 256;
+constexpr u32 MOST_FITTED = 256;
+constexpr u32 LINE = 16;
+constexpr u32 POSITIONS = 36;
+constexpr u32 UNITS = 216;
+constexpr u32 WIDTH = 224;
+constexpr u32 CONV1 = 0;
+constexpr u32 CONV1_BIAS = 304;
+constexpr u32 CONV2 = 320;
+constexpr u32 CONV2_BIAS = 1856;
+constexpr u32 FC1 = 1872;
+constexpr u32 FC1_BIAS = 98640;
+constexpr u64 NEVER_FROZEN = 18446744073709551615ull;
+constexpr double BETA_1 = 0.9;
+constexpr double BETA_2 = 0.999;
+constexpr double EPSILON = 1e-7;
+constexpr double NEGLIGIBLE = 1e-30;
+
 enum class Precision : u32 { F64, F32, F16, Bf16 };
 enum class Verdict : u32 { Running, Finished, Underflowed, Exhausted, Diverged, Overflowed, Vanished };
 enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd };
@@ -165,3 +183,57 @@ template <class T> struct LearnerLaunch {
     u32 narrow;
 };
 static_assert(sizeof(LearnerLaunch<float>) == 120 && sizeof(LearnerLaunch<double>) == 120);
+
+template <class T> struct DqnRun {
+    LearnerRun<T> learner;
+    double rate;
+    double decayed_1;
+    double decayed_2;
+    u64 episode_updates;
+    u64 frozen_at;
+    u32 sync;
+    u32 direct;
+};
+static_assert(sizeof(DqnRun<float>) == 184 && sizeof(DqnRun<double>) == 232);
+
+template <class T> struct NetLaunch {
+    T* weights;
+    T* moments;
+    T* rows;
+    u32* lists;
+    T* stems;
+    u32* layers;
+    T* patches;
+    u32* window_cells;
+    u32* first_window;
+    u32* cell_pictures;
+    u32* window_pictures;
+    u32* first_at_position;
+    u32* at_position;
+    u32* first_reader;
+    u32* readers;
+    u64 weight_count;
+    u32 layer_count;
+    u32 row_width;
+    u32 most_places;
+    u32 states;
+    u32 cells;
+    u32 windows;
+};
+static_assert(sizeof(NetLaunch<float>) == 152 && sizeof(NetLaunch<double>) == 152);
+
+template <class T> struct DqnLaunch {
+    LearnerLaunch<T> learner;
+    NetLaunch<T> net;
+    DqnRun<T>* runs;
+    T* frozen;
+    T* glances;
+    u32* draws;
+    T* errors;
+    u32* states;
+    u32* row_of;
+    u32* state_of;
+    u32 acting;
+    u32 largest_batch;
+};
+static_assert(sizeof(DqnLaunch<float>) == 344 && sizeof(DqnLaunch<double>) == 344);

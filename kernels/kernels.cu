@@ -1,5 +1,6 @@
 // Every kernel's entry point. Each folder here mirrors the one of the same name in src/, where the methods are
 // explained: a formula has the same operations in the same order on both sides, so that it gives the same bits.
+#include "algo/dqn.cuh"
 #include "algo/learner.cuh"
 #include "algo/planner.cuh"
 
@@ -13,3 +14,5 @@
 
 TABULAR_KERNELS(float, f32)
 TABULAR_KERNELS(double, f64)
+
+KERNEL(dqn, DQN_THREADS, DqnLaunch<float>) { train_dqn(launch); }

@@ -24,6 +24,8 @@ mod num;
 mod criterion;
 mod env;
 
+mod nn;
+
 mod algo;
 
 mod spec;
@@ -36,14 +38,17 @@ mod results;
 
 mod sweep;
 
+#[doc(hidden)]
+pub mod bench;
 #[cfg(test)]
 mod testing;
 
-pub use algo::{Algo, CurvePoint, Greedy, Progress, Solution, Status};
+pub use algo::{Algo, CurvePoint, Greedy, Progress, Solution, Status, Targets};
 pub use backend::Gpu;
 pub use criterion::Criterion;
 pub use env::{EnvKind, Size};
 pub use error::{Error, Result};
+pub use nn::{Hidden, NetKind, Tensor};
 pub use num::Precision;
 pub use plan::Group;
 pub use results::{Row, Rows, Summary};

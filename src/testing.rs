@@ -6,10 +6,11 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::algo::{Algo, Job, Keep, Kind, Progress, Run, Solution};
+use crate::algo::{Algo, Job, Keep, Kind, Progress, Run, Solution, Targets};
 use crate::backend::{Backend, Cpu};
 use crate::criterion::Criterion;
 use crate::env::{Mdp, MdpBuilder, Outcome};
+use crate::nn::{Hidden, Net};
 use crate::num::Precision;
 use crate::spec::{BackendChoice, Options};
 
@@ -58,11 +59,16 @@ pub const RUN: Run = Run {
     episodes: 20,
     max_steps: 30,
     batch: 8,
+    sync: 0,
+    learning_rate: 1e-3,
+    targets: Targets::Table,
 };
 
 pub fn job(mdp: &Arc<Mdp>, algo: Algo, criterion: Criterion, precision: Precision, runs: Vec<Run>) -> Job {
-    let kind = Kind { algo, criterion, precision, buffer: if algo == Algo::QlReplay { 25 } else { 0 } };
-    let keep = Keep { values: true, curves: true };
+    let net = (algo == Algo::Dqn).then(|| Net::Mlp(Hidden::new(&[20, 7])));
+    let kind =
+        Kind { algo, criterion, precision, buffer: if algo == Algo::QlReplay || net.is_some() { 25 } else { 0 }, net };
+    let keep = Keep { values: true, curves: true, weights: true };
     Job { mdp: mdp.clone(), kind, keep, is_yardstick: false, runs, work: 1.0, run_bytes: 1000, model_bytes: 1000 }
 }
 

@@ -36,7 +36,7 @@ template <class T> struct Best {
 
 template <class T, class Table> struct Learner {
     const LearnerLaunch<T>& launch;
-    LearnerRun<T> run;
+    LearnerRun<T>& run;
     Table table;
     Rule rule;
 
@@ -83,48 +83,66 @@ template <class T, class Table> struct Learner {
         return taken;
     }
 
-    DEVICE void update(u32 taken) {
-        Transition<T> transition = launch.transitions[taken];
-        T& q = table.row(transition.slot).q[transition.slot % ROW];
+    // The criterion's update of q toward y. It may stop the run.
+    DEVICE T apply(T q, T y) {
         Watch<T> watch(rule.precision);
-        T value = rule.update(q, Sure<T>{fused(best(transition.next).q, run.gamma, transition.reward)}, run.risk, watch);
-        q = value;
-        run.updates++;
+        T value = rule.update(q, Sure<T>{y}, run.risk, watch);
         run.underflows += watch.underflowed();
         if (!is_finite(value) || !is_finite(watch.largest)) {
             run.verdict = u32(Verdict::Overflowed);
-            return;
+            return value;
         }
         run.episode_utility = at_least(run.episode_utility, watch.largest);
         if (watch.vanished) run.verdict = u32(Verdict::Vanished);
+        return value;
+    }
+
+    DEVICE void update(u32 taken) {
+        Transition<T> transition = launch.transitions[taken];
+        T& q = table.row(transition.slot).q[transition.slot % ROW];
+        q = apply(q, fused(best(transition.next).q, run.gamma, transition.reward));
+        run.updates++;
     }
 
     DEVICE bool running() const { return run.verdict == u32(Verdict::Running); }
 
-    // Steps until a batch is due, and replays it. Every lane of a warp then replays at the same time. Returns the work
-    // done.
-    DEVICE u32 step_and_replay(u32* ring, u32* order) {
-        do {
-            if (run.steps < launch.buffer) order[run.cursor] = run.cursor;
-            ring[run.cursor] = step();
-            run.cursor = run.cursor + 1 == launch.buffer ? 0 : run.cursor + 1;
-        } while (run.state != END && run.episode_steps % PERIOD != 0);
-
-        u32 filled = u32(at_most<u64>(run.steps, launch.buffer));
-        u32 due = run.steps >= run.warmup ? at_most(run.batch, filled) : 0;
-        for (u32 drawn = 0; drawn < due && running(); drawn++) {
-            u32 pick = drawn + below(next_word(run.stream), filled - drawn), place = order[pick];
-            order[pick] = order[drawn];
-            order[drawn] = place;
-            update(ring[place]);
-        }
-        return PERIOD + due;
+    // The replay buffer is a ring of transitions, and after it a permutation of the ring's places.
+    DEVICE void step_into(u32* ring) {
+        if (run.steps < launch.buffer) ring[launch.buffer + run.cursor] = run.cursor;
+        ring[run.cursor] = step();
+        run.cursor = run.cursor + 1 == launch.buffer ? 0 : run.cursor + 1;
     }
 
-    DEVICE void end_episode() {
+    DEVICE u32 filled() const { return u32(at_most<u64>(run.steps, launch.buffer)); }
+    DEVICE bool at_batch() const { return run.state == END || run.episode_steps % PERIOD == 0; }
+
+    // The size of the batch that the last step made due, or 0.
+    DEVICE u32 due() const { return at_batch() && run.steps >= run.warmup ? at_most(run.batch, filled()) : 0; }
+
+    // The next transition of a batch of which some are already `drawn`.
+    DEVICE u32 draw(u32 drawn, u32* ring) {
+        u32* order = ring + launch.buffer;
+        u32 pick = drawn + below(next_word(run.stream), filled() - drawn), place = order[pick];
+        order[pick] = order[drawn];
+        order[drawn] = place;
+        return ring[place];
+    }
+
+    // Steps up to the next batch and replays it, so that a warp's lanes all replay together. Returns the work done.
+    DEVICE u32 step_and_replay(u32* ring) {
+        do step_into(ring);
+        while (!at_batch());
+        u32 size = due();
+        for (u32 drawn = 0; drawn < size && running(); drawn++) update(draw(drawn, ring));
+        return PERIOD + size;
+    }
+
+    DEVICE Sample<T> episode(T v_start) const { return {v_start, run.episode_utility, run.episode_return, run.episode_steps}; }
+
+    DEVICE void end_episode(u64 updates) {
         run.max_utility = at_least(run.max_utility, run.episode_utility);
         if (--run.episodes_left == 0) {
-            bool underflowed = run.underflows > 0 && 5 * run.underflows >= run.updates - run.earlier_updates;
+            bool underflowed = run.underflows > 0 && 5 * run.underflows >= updates;
             run.verdict = u32(underflowed ? Verdict::Underflowed : Verdict::Finished);
         }
         run.state = launch.start;
@@ -144,23 +162,22 @@ template <class T, class Table, bool REPLAY> DEVICE void learn(const LearnerLaun
     if (launch.runs[index].steps == 0)
         for (u32 row = 0; row < launch.slots / ROW; row++) home[row] = reinterpret_cast<const Row<T>*>(launch.blank)[row];
     u32* ring = launch.buffers + 2 * index * launch.buffer;
-    Learner<T, Table> learner{launch, launch.runs[index], Table(home, launch.slots), Rule(slice.rule)};
-    LearnerRun<T>& run = learner.run;
+    LearnerRun<T> run = launch.runs[index];
+    Learner<T, Table> learner{launch, run, Table(home, launch.slots), Rule(slice.rule)};
 
     for (u32 work = 0; work < slice.budget && learner.running();) {
         if (REPLAY) {
-            work += learner.step_and_replay(ring, ring + launch.buffer);
+            work += learner.step_and_replay(ring);
         } else {
             learner.update(learner.step());
             work++;
         }
         if (run.state != END || !learner.running()) continue;
         if (slice.sample_room > 0) {
-            Sample<T> sample{learner.best(launch.start).q, run.episode_utility, run.episode_return, run.episode_steps};
-            slice.samples[u64(place) * slice.sample_room + recorded++] = sample;
+            slice.samples[u64(place) * slice.sample_room + recorded++] = learner.episode(learner.best(launch.start).q);
             if (recorded == slice.sample_room) work = slice.budget;
         }
-        learner.end_episode();
+        learner.end_episode(run.updates - run.earlier_updates);
     }
     learner.table.save(home, launch.slots);
     launch.runs[index] = run;

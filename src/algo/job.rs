@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use super::Algo;
+use super::dqn::MOST_FITTED;
+use super::{Algo, Targets};
 use crate::criterion::{Criterion, Risk};
 use crate::env::{Footprint, Mdp};
+use crate::nn::Net;
 use crate::num::{Float, Precision};
 
 /// The settings that may differ between the lanes of a vector.
@@ -24,6 +26,9 @@ pub(crate) struct Run {
     pub episodes: u32,
     pub max_steps: u32,
     pub batch: u32,
+    pub sync: u32,
+    pub learning_rate: f64,
+    pub targets: Targets,
 }
 
 impl Run {
@@ -40,13 +45,27 @@ pub(crate) struct Kind {
     pub precision: Precision,
     /// The replay buffer's length, or 0.
     pub buffer: u32,
+    pub net: Option<Net>,
 }
 
 impl Kind {
     /// The memory that a run takes while it is in progress.
     pub fn working_bytes(&self, model: &Footprint) -> u64 {
         let width = if self.precision == Precision::F64 { 8 } else { 4 };
-        (model.pairs + 4 * model.states) * width + 8 * u64::from(self.buffer) + 512
+        let table = (model.pairs + 4 * model.states) * width;
+        let network =
+            self.net.map_or(0, |net| net.working_bytes(model, model.states.min(MOST_FITTED as u64)) + 3 * table);
+        table + network + 8 * u64::from(self.buffer) + 512
+    }
+
+    /// The memory that all runs share.
+    pub fn model_bytes(&self, model: &Footprint) -> u64 {
+        model.bytes() + self.net.map_or(0, |net| net.shared_bytes(model))
+    }
+
+    /// How many lanes' worth of a processor one run keeps busy.
+    pub fn lanes(&self) -> u64 {
+        if self.net.is_some() { 32 } else { 1 }
     }
 
     /// A rough number of sweeps in a planner's run.
@@ -61,6 +80,12 @@ impl Kind {
         match self.algo {
             Algo::Vi | Algo::ViDamped => self.iterations(run, model) * (model.outcomes as f64 / 4.0 + 8.0),
             Algo::Ql => steps,
+            Algo::Dqn => {
+                let states = model.states.min(MOST_FITTED as u64) as f64;
+                let products =
+                    self.net.map_or(0.0, |net| net.products(model) * states + 30.0 * net.weights(model) as f64);
+                steps / model.episode_steps.min(4.0) * (products / 100.0 + 10.0 * f64::from(run.batch))
+            }
             Algo::QlReplay => steps * (1.0 + f64::from(run.batch.min(self.buffer)) / model.episode_steps.min(4.0)),
         }
     }
@@ -71,6 +96,7 @@ impl Kind {
 pub(crate) struct Keep {
     pub values: bool,
     pub curves: bool,
+    pub weights: bool,
 }
 
 /// Runs that can share vectors or a kernel launch.
@@ -86,7 +112,7 @@ pub(crate) struct Job {
     pub work: f64,
     /// [`Kind::working_bytes`].
     pub run_bytes: u64,
-    /// [`Footprint::bytes`].
+    /// [`Kind::model_bytes`].
     pub model_bytes: u64,
 }
 

@@ -1,5 +1,6 @@
 //! The algorithms, each written once for scalars and for every vector width. `kernels/algo` holds them for CUDA.
 
+pub(crate) mod dqn;
 pub(crate) mod evaluate;
 mod job;
 pub(crate) mod learner;
@@ -8,6 +9,7 @@ mod solution;
 #[cfg(test)]
 mod tests;
 
+pub use dqn::Targets;
 pub use job::Progress;
 pub(crate) use job::{Job, Keep, Kind, Queue, Run};
 pub use solution::{CurvePoint, Greedy, Solution, Status};
@@ -38,11 +40,13 @@ pub enum Algo {
     Ql,
     /// Q-learning from a replay buffer.
     QlReplay,
+    /// Deep Q-learning, with a small network.
+    Dqn,
 }
 
 impl Algo {
     pub(crate) fn is_learner(self) -> bool {
-        matches!(self, Self::Ql | Self::QlReplay)
+        matches!(self, Self::Ql | Self::QlReplay | Self::Dqn)
     }
 
     pub(crate) fn takes(self, criterion: Criterion) -> bool {

@@ -1,6 +1,7 @@
 //! What an algorithm gives back for one run.
 
 use super::Job;
+use crate::nn::Tensor;
 use crate::num::{Float, Real, device_struct};
 
 /// How a run ended.
@@ -121,15 +122,33 @@ pub struct Solution {
     pub error_bound: Option<f64>,
     /// A learner's steps in the environment.
     pub steps: Option<u64>,
-    /// A learner's updates of its table.
+    /// A learner's updates of its table, or the optimiser steps of `dqn`.
     pub updates: Option<u64>,
     /// The largest |U| that a learner met, for criteria that compute U.
     pub max_utility: Option<f64>,
     /// Empty unless `curves` are saved.
     pub curve: Vec<CurvePoint>,
+    /// The final network of `dqn`. Empty unless `weights` are saved.
+    pub weights: Vec<Tensor>,
 }
 
 impl Solution {
+    /// Whether `other` took the same steps, and its values differ by no more than the rounding of a short `dqn` run on
+    /// another backend explains.
+    pub fn is_close_to(&self, other: &Self) -> bool {
+        let counts = |run: &Self| {
+            (run.status, run.steps, run.updates, run.curve.iter().map(|point| point.steps).collect::<Vec<_>>())
+        };
+        let numbers = |run: &Self| -> Vec<f64> {
+            let values = run.greedy.iter().flat_map(|greedy| greedy.values.iter().copied().chain([greedy.v_start]));
+            values.chain(run.curve.iter().map(|point| point.v_start)).collect()
+        };
+        let (own, others) = (numbers(self), numbers(other));
+        counts(self) == counts(other)
+            && own.len() == others.len()
+            && own.iter().zip(others).all(|(a, b)| (a - b).abs() < 1e-3)
+    }
+
     /// The parts that planners and learners fill in alike.
     pub(crate) fn new<T: Float>(
         job: &Job,
@@ -154,6 +173,7 @@ impl Solution {
             updates: None,
             max_utility: None,
             curve: curve.iter().map(point).collect(),
+            weights: Vec::new(),
         }
     }
 }

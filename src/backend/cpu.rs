@@ -6,10 +6,12 @@ use fearless_simd::{Level, Simd};
 use rayon::prelude::*;
 
 use super::Backend;
+use crate::algo::dqn::{self, DqnModel};
 use crate::algo::learner::{self, LearnerModel};
 use crate::algo::planner::{self, PlannerModel};
-use crate::algo::{Job, Progress, Queue, Solution};
+use crate::algo::{Algo, Job, Progress, Queue, Solution};
 use crate::error::{Error, Result, refuse};
+use crate::nn::{IsaOf, Vectors};
 use crate::num::{Pack, Precision, Real};
 use crate::spec::{BackendChoice, Isa, Options};
 
@@ -83,6 +85,7 @@ struct Shared<'a> {
     vectors: bool,
     singles: Models<f32>,
     doubles: Models<f64>,
+    dqn: OnceLock<DqnModel>,
 }
 
 impl Shared<'_> {
@@ -111,6 +114,9 @@ impl Shared<'_> {
     }
 
     fn work(&self, isa: Option<Isa>) -> Vec<(usize, Solution)> {
+        if self.queue.job.kind.algo == Algo::Dqn {
+            return with_vectors(isa, self);
+        }
         match isa.filter(|_| self.vectors) {
             #[cfg(target_arch = "x86_64")]
             Some(Isa::Avx512) => self.work_in::<_, 32, 16>(Level::new().as_avx512()),
@@ -121,6 +127,37 @@ impl Shared<'_> {
             _ if self.queue.job.kind.precision == Precision::F64 => self.work_as::<f64, 1, f64>((), &self.doubles),
             _ => self.work_as::<f32, 1, f32>((), &self.singles),
         }
+    }
+}
+
+/// Work that is compiled for the networks' vectors of each instruction set.
+pub(crate) trait WithVectors {
+    type Output;
+    fn with<V: Vectors>(self, isa: IsaOf<V>) -> Self::Output;
+}
+
+pub(crate) fn with_vectors<W: WithVectors>(isa: Option<Isa>, work: W) -> W::Output {
+    /// `WIDE` is 2 where there are 32 registers.
+    fn with<S: Simd, const WIDE: usize, W: WithVectors>(simd: Option<S>, work: W) -> W::Output {
+        work.with::<(Pack<S, S::f32s, 1>, Pack<S, S::f32s, WIDE>)>(
+            simd.expect("the instruction set was found on this processor"),
+        )
+    }
+    match isa {
+        #[cfg(target_arch = "x86_64")]
+        Some(Isa::Avx512) => with::<_, 2, W>(Level::new().as_avx512(), work),
+        #[cfg(target_arch = "x86_64")]
+        Some(Isa::Avx2) => with::<_, 1, W>(Level::new().as_avx2(), work),
+        #[cfg(target_arch = "aarch64")]
+        Some(Isa::Neon) => with::<_, 2, W>(Level::new().as_neon(), work),
+        _ => work.with::<(f32, f32)>(()),
+    }
+}
+
+impl WithVectors for &Shared<'_> {
+    type Output = Vec<(usize, Solution)>;
+    fn with<V: Vectors>(self, isa: IsaOf<V>) -> Self::Output {
+        dqn::train::<V>(isa, &self.queue, self.dqn.get_or_init(|| DqnModel::new(self.queue.job)), self.progress)
     }
 }
 
@@ -136,7 +173,7 @@ impl Cpu {
         // A vector's tables are reached by 32-bit offsets.
         let vectors = width >= FEWEST_FOR_VECTORS && fitting / self.threads >= lanes && job.run_bytes < 1 << 28;
         let (singles, doubles) = Default::default();
-        Shared { queue: Queue::new(job), progress, workers, width, vectors, singles, doubles }
+        Shared { queue: Queue::new(job), progress, workers, width, vectors, singles, doubles, dqn: OnceLock::new() }
     }
 }
 

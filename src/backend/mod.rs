@@ -5,7 +5,7 @@ mod cuda;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use cpu::Cpu;
+pub(crate) use cpu::{Cpu, WithVectors, with_vectors};
 pub use cuda::Gpu;
 
 use crate::algo::{Job, Progress, Solution};

@@ -51,8 +51,7 @@ fn spec(arguments: &ArgMatches) -> risksweep::Result<Spec> {
 
 pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
     let spec = spec(arguments)?;
-    let (out, saves) =
-        (spec.options.out.clone(), spec.options.save_values || spec.options.save_policy || spec.options.save_curves);
+    let (out, saves) = (spec.options.out.clone(), !spec.options.saved().is_empty());
     let dry_run = arguments.get_flag("dry-run");
     if saves && out.is_none() && !dry_run {
         return Err(risksweep::Error::Input("--save needs a folder to write to; add --out DIR".into()).into());

@@ -23,10 +23,15 @@ const ALGORITHMS: [(&str, &str, &str); 4] = [
 const MODELS: [&str; 3] = ["size=3x4 cost=1,60", "env=bandit r1=0.25 spread=5", "size=2x120"];
 const LAMBDAS: &str = "lambda=-1.5,-0.2,0,1e-20,0.7";
 
+/// `dqn` promises no equal bits across backends, so its runs are short enough for rounding to stay small.
+const DQN_CHECKED: &str = "algo=dqn size=3 net=cnn,mlp targets=table,direct lambda=-0.5 episodes=2 max-steps=8 warmup=4 \
+                           batch=6 save=values,curves";
+const DQN_TIMED: &str = "algo=dqn lambda=-0.5,0.5 episodes=2 max-steps=500 warmup=100 no-evaluate=true";
+
 pub fn command() -> Command {
     let flag = |name, help| Arg::new(name).long(name).help(help).action(ArgAction::SetTrue);
     Command::new("selftest")
-        .about("Check that every instruction set and GPU here gives the same bits, and print their rates")
+        .about("Check that every instruction set and GPU here agrees with the scalar code, and print their rates")
         .arg(flag("require-gpu", "Fail if there is no GPU to check"))
         .arg(flag("no-rates", "Only check, without the timed sweeps"))
 }
@@ -37,6 +42,12 @@ fn sweep(words: &[&str]) -> risksweep::Result<(Vec<Row>, f64)> {
     let sweep = Sweep::new(settings.try_fold(Spec::default(), |spec, (name, text)| spec.with(name, text))?)?;
     let began = Instant::now();
     Ok((sweep.collect()?.into_iter().flat_map(|rows| rows.rows).collect(), began.elapsed().as_secs_f64()))
+}
+
+/// Starts a backend's line, and returns the number of runs that differ.
+fn report(stdout: &mut impl Write, algo: &str, backend: &str, runs: usize, differing: usize) -> std::io::Result<usize> {
+    let verdict = if differing == 0 { "ok".into() } else { format!("FAILED: {differing} differ") };
+    write!(stdout, "{algo:<10} {backend:<8} {runs} runs {verdict}").map(|()| differing)
 }
 
 pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
@@ -69,9 +80,7 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
         for (name, backend) in &backends {
             let rows = check(backend)?;
             let differing = (0..expected.len()).filter(|&run| rows.get(run) != Some(&expected[run])).count();
-            failures += differing;
-            let verdict = if differing == 0 { "ok".into() } else { format!("FAILED: {differing} differ") };
-            write!(stdout, "{algo:<10} {name:<8} {} runs {verdict}", expected.len())?;
+            failures += report(&mut stdout, algo, name, expected.len(), differing)?;
             for precision in ["f64", "f32"].into_iter().filter(|_| !arguments.get_flag("no-rates")) {
                 let (rows, seconds) =
                     sweep(&[&chosen, timed, backend, &format!("precision={precision} no-evaluate=true")])?;
@@ -81,6 +90,21 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
             }
             writeln!(stdout)?;
         }
+    }
+    let check = |backend: &str| sweep(&[DQN_CHECKED, backend]).map(|(rows, _)| rows);
+    let expected = check("backend=scalar")?;
+    for (name, backend) in &backends {
+        let rows = check(backend)?;
+        let differing =
+            rows.iter().zip(&expected).filter(|(row, expected)| !row.solution.is_close_to(&expected.solution)).count();
+        failures += report(&mut stdout, "dqn", name, expected.len(), differing)?;
+        for targets in ["table", "direct"].into_iter().filter(|_| !arguments.get_flag("no-rates")) {
+            let seeds = if backend.contains("cuda") { "seeds=128" } else { "seeds=4" };
+            let (rows, seconds) = sweep(&[DQN_TIMED, seeds, backend, &format!("targets={targets}")])?;
+            let updates: u64 = rows.iter().filter_map(|row| row.solution.updates).sum();
+            write!(stdout, "  cnn, {targets} {:.0} updates/s", updates as f64 / seconds)?;
+        }
+        writeln!(stdout)?;
     }
     if failures > 0 {
         bail!("{failures} runs differ from the scalar backend");

@@ -32,6 +32,6 @@ impl Bandit {
 
     pub fn footprint(&self) -> Footprint {
         let (outcomes, smallest_probability) = (u64::from(self.spread) + 2, 0.5_f64.powi(self.spread as i32));
-        Footprint { states: 1, pairs: 2, outcomes, smallest_probability, episode_steps: 1.0 }
+        Footprint { states: 1, pairs: 2, outcomes, smallest_probability, grid: None, episode_steps: 1.0 }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::Grid;
+
 /// One thing that can follow an action.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Outcome {
@@ -25,6 +27,7 @@ pub(crate) struct Mdp {
     pub reward_bound: f64,
     /// The longest list of outcomes.
     pub most_outcomes: usize,
+    pub grid: Option<Grid>,
 }
 
 impl Mdp {
@@ -109,7 +112,15 @@ pub(crate) struct MdpBuilder(Mdp);
 impl MdpBuilder {
     pub fn new(start: usize) -> Self {
         let (first_pair, first_outcome) = (vec![0], vec![0]);
-        Self(Mdp { first_pair, first_outcome, outcomes: Vec::new(), start, reward_bound: 0.0, most_outcomes: 0 })
+        Self(Mdp {
+            first_pair,
+            first_outcome,
+            outcomes: Vec::new(),
+            start,
+            reward_bound: 0.0,
+            most_outcomes: 0,
+            grid: None,
+        })
     }
 
     /// Adds an action to the current state. Its probabilities must sum to 1.

@@ -35,6 +35,21 @@ impl fmt::Display for Size {
     }
 }
 
+/// What a cell of a grid looks like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Terrain {
+    Dry,
+    Water,
+    Fall,
+}
+
+/// The map of a model whose states are cells, row by row.
+#[derive(Debug)]
+pub(crate) struct Grid {
+    pub size: Size,
+    pub terrain: Vec<Terrain>,
+}
+
 /// What is known of a model before it is built. The counts are upper bounds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Footprint {
@@ -42,6 +57,7 @@ pub(crate) struct Footprint {
     pub pairs: u64,
     pub outcomes: u64,
     pub smallest_probability: f64,
+    pub grid: Option<Size>,
     /// A rough number of steps in an episode, for sharing out work.
     pub episode_steps: f64,
 }

@@ -1,6 +1,6 @@
 //! River Crossing (Freire and Delgado, 2017).
 
-use super::{Footprint, Mdp, MdpBuilder, Outcome, Size};
+use super::{Footprint, Grid, Mdp, MdpBuilder, Outcome, Size, Terrain};
 
 const NORTH: u32 = 0;
 /// Row and column steps of north, south, east and west.
@@ -29,19 +29,28 @@ impl River {
             for (down, right) in MOVES {
                 let moved = y.saturating_add_signed(down).min(rows - 1) * columns
                     + x.saturating_add_signed(right).min(columns - 1);
-                if y == 0 || x == 0 || x == columns - 1 {
-                    mdp.action([to(moved, 1.0)]);
-                } else if y == rows - 1 {
-                    mdp.action([to(start, 1.0)]);
-                } else {
-                    mdp.action([to(moved, 1.0 - self.slip), to(state + columns, self.slip)]);
+                match self.terrain(state) {
+                    Terrain::Dry => mdp.action([to(moved, 1.0)]),
+                    Terrain::Fall => mdp.action([to(start, 1.0)]),
+                    Terrain::Water => mdp.action([to(moved, 1.0 - self.slip), to(state + columns, self.slip)]),
                 }
             }
             mdp.end_state();
         }
         // The goal has no actions, so entering it ends the episode.
         mdp.end_state();
-        mdp.finish()
+        let mut mdp = mdp.finish();
+        mdp.grid = Some(Grid { size: self.size, terrain: (0..=goal).map(|state| self.terrain(state)).collect() });
+        mdp
+    }
+
+    fn terrain(&self, state: u32) -> Terrain {
+        let Size { rows, columns } = self.size;
+        match (state / columns, state % columns) {
+            (y, x) if y == 0 || x == 0 || x == columns - 1 => Terrain::Dry,
+            (y, _) if y == rows - 1 => Terrain::Fall,
+            _ => Terrain::Water,
+        }
     }
 
     pub fn footprint(&self) -> Footprint {
@@ -49,7 +58,14 @@ impl River {
         let smallest_probability =
             if self.slip > 0.0 && self.slip < 1.0 { self.slip.min(1.0 - self.slip) } else { 1.0 };
         let episode_steps = 3.0 * f64::from(self.size.rows + self.size.columns);
-        Footprint { states, pairs: 4 * states, outcomes: 8 * states, smallest_probability, episode_steps }
+        Footprint {
+            states,
+            pairs: 4 * states,
+            outcomes: 8 * states,
+            smallest_probability,
+            grid: Some(self.size),
+            episode_steps,
+        }
     }
 
     /// How often `policy` goes north from the start before it does anything else.

@@ -3,6 +3,7 @@
 //! Everything here is built from operations that IEEE 754 defines to the bit, in a fixed order. That is why a run has
 //! the same result in any lane of any instruction set, and in `kernels/num`.
 
+mod aligned;
 pub(crate) mod elementary;
 mod layout;
 mod precision;
@@ -10,6 +11,7 @@ pub(crate) mod random;
 mod real;
 mod simd;
 
+pub(crate) use aligned::Aligned;
 #[cfg(test)]
 pub(crate) use layout::DeviceType;
 pub(crate) use layout::{Pointer, device_struct};

@@ -14,7 +14,7 @@ pub(crate) trait Mask: Copy + BitAnd<Output = Self> + BitOr<Output = Self> + Not
     }
 }
 
-/// One number for each of `LANES` independent runs. No operation mixes lanes.
+/// One number for each of `LANES` independent runs.
 pub(crate) trait Real:
     Copy
     + Send
@@ -48,6 +48,9 @@ pub(crate) trait Real:
     /// `self * factor + term`, rounded once.
     fn fma(self, factor: Self, term: Self) -> Self;
     fn magnitude(self) -> Self;
+    fn root(self) -> Self;
+    /// The sum of the lanes: the one operation whose result depends on the width. Only the networks use it.
+    fn total(self) -> Self::Float;
     fn below(self, other: Self) -> Self::Mask;
     fn equals(self, other: Self) -> Self::Mask;
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
@@ -248,6 +251,14 @@ macro_rules! scalar_real {
             #[inline(always)]
             fn magnitude(self) -> Self {
                 self.abs()
+            }
+            #[inline(always)]
+            fn root(self) -> Self {
+                self.sqrt()
+            }
+            #[inline(always)]
+            fn total(self) -> Self {
+                self
             }
             #[inline(always)]
             fn below(self, other: Self) -> bool {

@@ -123,6 +123,18 @@ impl<S: Simd, V: SimdFloat<S, Element: Float>, const K: usize> Real for Pack<S, 
         Self(self.0, each!(k => self.1[k].abs()))
     }
     #[inline(always)]
+    fn root(self) -> Self {
+        Self(self.0, each!(k => self.1[k].sqrt()))
+    }
+    #[inline(always)]
+    fn total(self) -> V::Element {
+        let mut sum = self.1[0];
+        for k in 1..K {
+            sum += self.1[k];
+        }
+        sum.reduce_sum()
+    }
+    #[inline(always)]
     fn below(self, other: Self) -> Self::Mask {
         PackMask(self.0, each!(k => self.1[k].simd_lt(other.1[k])))
     }

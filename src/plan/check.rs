@@ -5,8 +5,12 @@ use bytesize::ByteSize;
 use super::window::{Bytes, WINDOW_BYTES};
 use super::{Plan, Walk};
 use crate::error::{Result, refuse};
+use crate::nn::Net;
+use crate::nn::cnn::Pictures;
 use crate::num::Precision;
 use crate::spec::{Axis, Value};
+
+const MAX_WEIGHTS: u64 = 1_000_000_000;
 
 /// Rough figures, for `--dry-run` and for choosing a backend.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,14 +30,15 @@ impl Plan {
     /// `wide` runs on, and up to `lanes` runs are in progress at once.
     pub fn check(&self, memory: u64, lanes: u64, wide: u64) -> Result<Demand> {
         let sizing = |axis: Axis| {
-            axis.takes_names() || matches!(axis, Axis::Size | Axis::Slip | Axis::Spread | Axis::Buffer | Axis::Episodes)
+            axis.takes_names()
+                || matches!(axis, Axis::Size | Axis::Slip | Axis::Spread | Axis::Buffer | Axis::Episodes | Axis::Hidden)
         };
         let mut demand = Demand::default();
         for group in Walk::new(self, sizing) {
             let (settings, kind, model) = (&group.settings, group.kind(), group.environment().footprint());
             let (criterion, precision) = (<&str>::from(kind.criterion), <&str>::from(kind.precision));
             if kind.criterion.traits().needs_discount
-                && self.values(Axis::Gamma, kind.algo).extremes().contains(&Value::Real(1.0))
+                && self.values(Axis::Gamma, settings).extremes().contains(&Value::Real(1.0))
             {
                 refuse!("--gamma 1: {criterion} needs a gamma below 1, to know where to truncate");
             }
@@ -46,6 +51,24 @@ impl Plan {
                      change one of the two",
                     model.smallest_probability
                 );
+            }
+
+            match model.grid.filter(|_| kind.net == Some(Net::Cnn)) {
+                None if kind.net == Some(Net::Cnn) => {
+                    refuse!(
+                        "--net cnn: {} is no grid, so it has no pictures; use --net mlp",
+                        <&str>::from(settings.env)
+                    );
+                }
+                Some(size) if !Pictures::can_tell_apart(size) => {
+                    refuse!(
+                        "--net cnn: a grid of {size} is too fine to draw, and states would look the same; use --net mlp"
+                    );
+                }
+                _ => {}
+            }
+            if let Some(weights) = kind.net.map(|net| net.weights(&model)).filter(|&weights| weights > MAX_WEIGHTS) {
+                refuse!("a network of {weights} weights is past the limit of {MAX_WEIGHTS}; use a smaller --hidden");
             }
 
             let (bytes, working) = (Bytes::of(&group, &self.options), kind.working_bytes(&model));
@@ -62,11 +85,13 @@ impl Plan {
             let work = runs as f64 * kind.work(&group.run(), &model);
             demand.largest_run = demand.largest_run.max(bytes.model + working);
             demand.work += work;
-            demand.wide_work += if job_runs >= wide { work } else { 0.0 };
+            demand.wide_work += if job_runs * kind.lanes() >= wide { work } else { 0.0 };
             demand.output = demand.output.saturating_add(runs.saturating_mul(bytes.written));
-            let window =
-                bytes.held.saturating_mul(self.runs).min(WINDOW_BYTES.max(bytes.held.saturating_mul(4 * lanes)));
-            let in_all = (alone + window).saturating_add(working.saturating_mul(job_runs.min(lanes)));
+            let window = bytes
+                .held
+                .saturating_mul(self.runs)
+                .min(WINDOW_BYTES.max(bytes.held.saturating_mul(4 * lanes / kind.lanes())));
+            let in_all = (alone + window).saturating_add(working.saturating_mul(job_runs.min(lanes / kind.lanes())));
             demand.memory = demand.memory.max(in_all.min(memory));
         }
         Ok(demand)

@@ -7,23 +7,22 @@ mod window;
 use std::collections::BTreeSet;
 
 pub(crate) use check::Demand;
-use strum::VariantArray;
 pub use walk::Group;
 use walk::Walk;
 pub(crate) use window::{Piece, Window};
 
 use crate::algo::Algo;
 use crate::error::{Result, refuse};
-use crate::spec::{Axis, Options, Spec, Values};
+use crate::spec::{Axis, Options, Settings, Spec, Value, Values};
 
 const MAX_RUNS: u128 = 100_000_000;
 
 pub(crate) struct Plan {
-    /// By axis and then by algorithm, since defaults differ.
+    /// By axis and then by case, since defaults differ.
     values: Vec<Vec<Values>>,
     pub options: Options,
-    /// The axes that some run uses, in order, each with the algorithms that use it.
-    pub columns: Vec<(Axis, Vec<Algo>)>,
+    /// The axes that some run uses, in order, each with one such run for each environment and algorithm.
+    pub columns: Vec<(Axis, Vec<Settings>)>,
     pub runs: u64,
     pub groups: u64,
     /// The combinations that were left out, and why.
@@ -32,11 +31,13 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub fn new(spec: Spec) -> Result<Self> {
-        let values = |axis: Axis, algo| {
-            let default = || Values::parse(axis.default_for(algo), axis.domain()).expect("defaults are valid");
-            spec.axes[axis as usize].clone().unwrap_or_else(default)
-        };
-        let values = Axis::ALL.iter().map(|&axis| Algo::VARIANTS.iter().map(|&algo| values(axis, algo)).collect());
+        let values = Axis::ALL.iter().map(|&axis| {
+            let values = |&(default, case, _): &(&str, &str, _)| {
+                let given = spec.axes[axis as usize].clone().filter(|_| (axis, case) != (Axis::Precision, "dqn"));
+                given.unwrap_or_else(|| Values::parse(default, axis.domain()).expect("defaults are valid"))
+            };
+            axis.defaults().iter().map(values).collect()
+        });
         let (columns, left_out) = Default::default();
         let mut plan = Self { values: values.collect(), options: spec.options, columns, runs: 0, groups: 0, left_out };
 
@@ -49,9 +50,11 @@ impl Plan {
             }
             runs = runs.saturating_add(plan.product(&shape, |axis| !axis.takes_names()));
             groups = groups.saturating_add(plan.product(&shape, |axis| !axis.takes_names() && axis != Axis::Seed));
+            let Settings { env, algo, .. } = shape.settings;
             for axis in shape.axes() {
-                if !users[axis as usize].contains(&shape.settings.algo) {
-                    users[axis as usize].push(shape.settings.algo);
+                let users: &mut Vec<Settings> = &mut users[axis as usize];
+                if !users.iter().any(|user| (user.env, user.algo) == (env, algo)) {
+                    users.push(shape.settings.clone());
                 }
             }
         }
@@ -68,6 +71,14 @@ impl Plan {
                 axis.meaning()
             );
         }
+        let (planned, precisions) = (&users[Axis::Algo as usize], &spec.axes[Axis::Precision as usize]);
+        let lacks_f32 = precisions.as_ref().is_some_and(|given| given.iter().all(|value| value != Value::Name("f32")));
+        if lacks_f32 && planned.iter().all(|run| run.algo == Algo::Dqn) {
+            refuse!("--precision applies to no run of this sweep, since dqn is always f32; leave it out");
+        }
+        if plan.options.save_weights && planned.iter().all(|run| run.algo != Algo::Dqn) {
+            refuse!("--save weights applies to no run of this sweep, since only dqn has them; leave it out");
+        }
         if runs > MAX_RUNS {
             refuse!("{runs} runs are past the limit of {MAX_RUNS} (100 million) in a sweep; use fewer values or seeds");
         }
@@ -76,14 +87,13 @@ impl Plan {
         Ok(plan)
     }
 
-    pub fn values(&self, axis: Axis, algo: Algo) -> &Values {
-        &self.values[axis as usize][algo as usize]
+    pub fn values(&self, axis: Axis, run: &Settings) -> &Values {
+        &self.values[axis as usize][axis.case(run)]
     }
 
     /// The number of combinations of those `counted` axes that apply to `group`.
     fn product(&self, group: &Group, counted: impl Fn(Axis) -> bool) -> u128 {
-        let lengths =
-            group.axes().filter(|&axis| counted(axis)).map(|axis| self.values(axis, group.settings.algo).len());
+        let lengths = group.axes().filter(|&axis| counted(axis)).map(|axis| self.values(axis, &group.settings).len());
         lengths.fold(1, |product, length| product.saturating_mul(length.into()))
     }
 }

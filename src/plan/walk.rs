@@ -3,6 +3,7 @@
 use super::Plan;
 use crate::algo::{Algo, Kind, Run};
 use crate::env::{Bandit, EnvKind, Environment, River};
+use crate::nn::{Net, NetKind};
 use crate::spec::{Axis, Settings, Value};
 
 /// Runs that differ only by their seed.
@@ -38,17 +39,30 @@ impl Group {
     }
 
     pub(crate) fn kind(&self) -> Kind {
-        let Settings { algo, criterion, precision, buffer, .. } = self.settings;
-        Kind { algo, criterion, precision, buffer: if Axis::Buffer.applies(&self.settings) { buffer } else { 0 } }
+        let Settings { algo, criterion, precision, buffer, net, hidden, .. } = self.settings;
+        let buffer = if Axis::Buffer.applies(&self.settings) { buffer } else { 0 };
+        let net = (algo == Algo::Dqn).then_some(if net == NetKind::Cnn { Net::Cnn } else { Net::Mlp(hidden) });
+        Kind { algo, criterion, precision, buffer, net }
     }
 
     pub(crate) fn run(&self) -> Run {
-        let Settings {
-            gamma, lambda, alpha, epsilon, max_iterations, warmup, seed, episodes, max_steps, batch, ..
-        } = self.settings;
-        let tolerance = if self.settings.algo == Algo::Vi { self.settings.tolerance } else { self.settings.threshold };
-        let lambda = if Axis::Lambda.applies(&self.settings) { lambda } else { 0.0 };
-        Run { gamma, lambda, alpha, epsilon, tolerance, max_iterations, warmup, seed, episodes, max_steps, batch }
+        let settings = &self.settings;
+        Run {
+            gamma: settings.gamma,
+            lambda: if Axis::Lambda.applies(settings) { settings.lambda } else { 0.0 },
+            alpha: settings.alpha,
+            epsilon: settings.epsilon,
+            tolerance: if settings.algo == Algo::Vi { settings.tolerance } else { settings.threshold },
+            max_iterations: settings.max_iterations,
+            warmup: settings.warmup,
+            seed: settings.seed,
+            episodes: settings.episodes,
+            max_steps: settings.max_steps,
+            batch: settings.batch,
+            sync: settings.sync,
+            learning_rate: settings.learning_rate,
+            targets: settings.targets,
+        }
     }
 }
 
@@ -64,7 +78,7 @@ pub(super) struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(plan: &'a Plan, rolled: fn(Axis) -> bool) -> Self {
-        let settings = Settings::from_fn(|axis| plan.values(axis, Algo::Vi).get(0));
+        let settings = Settings::from_fn(|axis| plan.values[axis as usize][0].get(0));
         let current = Some(Group { settings, cells: [None; Axis::COUNT] });
         let mut walk = Self { plan, rolled, with_meaningless: false, places: [0; Axis::COUNT], current };
         walk.turn_to(Axis::Env, 0);
@@ -80,7 +94,7 @@ impl<'a> Walk<'a> {
         let Some(group) = &mut self.current else { return };
         for &axis in &Axis::ALL[turned as usize..] {
             self.places[axis as usize] = if axis == turned { place } else { 0 };
-            let value = self.plan.values(axis, group.settings.algo).get(self.places[axis as usize]);
+            let value = self.plan.values(axis, &group.settings).get(self.places[axis as usize]);
             group.settings.set(axis, value);
             group.cells[axis as usize] = axis.applies(&group.settings).then_some(value);
         }
@@ -93,7 +107,7 @@ impl<'a> Walk<'a> {
         let can_turn = |&axis: &Axis| {
             group.cells[axis as usize].is_some()
                 && (self.rolled)(axis)
-                && next(axis) < self.plan.values(axis, group.settings.algo).len()
+                && next(axis) < self.plan.values(axis, &group.settings).len()
         };
         match Axis::ALL[..=last as usize].iter().copied().rfind(can_turn) {
             Some(axis) => self.turn_to(axis, next(axis)),

@@ -31,9 +31,10 @@ impl Bytes {
         let [values, policy, curves] =
             [(options.save_values, model.pairs), (options.save_policy, model.states), (options.save_curves, points)]
                 .map(|(saved, rows)| if saved { rows } else { 0 });
-        let written = 160 + 28 * values + 10 * policy + 36 * curves;
+        let weights = kind.net.filter(|_| options.save_weights).map_or(0, |net| 4 * net.weights(&model));
+        let written = 160 + weights + 28 * values + 10 * policy + 36 * curves;
         let held = 600 + 8 * model.states + 8 * values + 80 * curves + 2 * written;
-        Self { model: model.bytes(), held, written }
+        Self { model: kind.model_bytes(&model), held, written }
     }
 }
 
@@ -75,7 +76,7 @@ impl Model {
     fn job(&mut self, jobs: &mut Vec<Job>, kind: Kind, keep: Keep, is_yardstick: bool) -> usize {
         *self.jobs.entry((kind, is_yardstick)).or_insert_with(|| {
             let (mdp, run_bytes, model_bytes) =
-                (self.mdp.clone(), kind.working_bytes(&self.footprint), self.footprint.bytes());
+                (self.mdp.clone(), kind.working_bytes(&self.footprint), kind.model_bytes(&self.footprint));
             jobs.push(Job { mdp, kind, keep, is_yardstick, runs: Vec::new(), work: 0.0, run_bytes, model_bytes });
             jobs.len() - 1
         })
@@ -84,7 +85,7 @@ impl Model {
     /// Finds or adds the exact solve that `group` is judged by.
     fn optimum(&mut self, jobs: &mut Vec<Job>, group: &Group) -> (usize, usize) {
         let criterion = group.settings.criterion.yardstick();
-        let kind = Kind { algo: Algo::Vi, criterion, precision: Precision::F64, buffer: 0 };
+        let kind = Kind { algo: Algo::Vi, criterion, precision: Precision::F64, buffer: 0, net: None };
         let job = self.job(jobs, kind, Keep::default(), true);
         let Run { gamma, lambda, .. } = group.run();
         let run = *self.optima.entry((job, gamma.to_bits(), lambda.to_bits())).or_insert_with(|| {
@@ -104,15 +105,15 @@ pub(crate) struct Windows<'a> {
     unfinished: Option<(Arc<Group>, u64)>,
     model: Option<Model>,
     next_run: u64,
-    fewest_runs: u64,
+    fewest_lanes: u64,
     most_bytes: u64,
 }
 
 impl Plan {
-    /// Windows of at least `fewest_runs`, as far as `memory` allows.
-    pub fn windows(&self, fewest_runs: u64, memory: u64) -> Windows<'_> {
+    /// Windows that fill at least `fewest_lanes`, as far as `memory` allows.
+    pub fn windows(&self, fewest_lanes: u64, memory: u64) -> Windows<'_> {
         let (groups, most_bytes) = (Walk::new(self, |axis| axis != Axis::Seed), (memory / 4).min(2 << 30));
-        Windows { plan: self, groups, unfinished: None, model: None, next_run: 0, fewest_runs, most_bytes }
+        Windows { plan: self, groups, unfinished: None, model: None, next_run: 0, fewest_lanes, most_bytes }
     }
 }
 
@@ -120,10 +121,10 @@ impl Iterator for Windows<'_> {
     type Item = Window;
 
     fn next(&mut self) -> Option<Window> {
-        let (options, first_run) = (&self.plan.options, self.next_run);
-        let keep = Keep { values: options.save_values, curves: options.save_curves };
-        let (mut window, mut bytes) = (Window::default(), 0);
-        while bytes <= self.most_bytes && (bytes < WINDOW_BYTES || self.next_run - first_run < self.fewest_runs) {
+        let options = &self.plan.options;
+        let keep = Keep { values: options.save_values, curves: options.save_curves, weights: options.save_weights };
+        let (mut window, mut bytes, mut lanes) = (Window::default(), 0, 0);
+        while bytes <= self.most_bytes && (bytes < WINDOW_BYTES || lanes < self.fewest_lanes) {
             let fresh = || Some((Arc::new(self.groups.next()?), 0));
             let Some((group, first_seed)) = self.unfinished.take().or_else(fresh) else { break };
             let (environment, size) = (group.environment(), Bytes::of(&group, options));
@@ -132,7 +133,7 @@ impl Iterator for Windows<'_> {
             }
             let model = self.model.get_or_insert_with(|| Model::new(environment));
 
-            let seeds = group.cells[Axis::Seed as usize].map(|_| self.plan.values(Axis::Seed, group.settings.algo));
+            let seeds = group.cells[Axis::Seed as usize].map(|_| self.plan.values(Axis::Seed, &group.settings));
             let left = seeds.map_or(1, |seeds| seeds.len() - first_seed);
             let count = left.min((self.most_bytes.saturating_sub(bytes) / size.held).clamp(1, PIECE_RUNS));
             let (kind, run) = (group.kind(), group.run());
@@ -149,6 +150,7 @@ impl Iterator for Windows<'_> {
             self.unfinished = (count < left).then(|| (group.clone(), first_seed + count));
             window.pieces.push(Piece { group, first_run: self.next_run, is_last: count == left, job, runs, optimum });
             self.next_run += count;
+            lanes += count * kind.lanes();
             bytes += count * size.held + size_of::<Group>() as u64;
         }
         if let Some(model) = &mut self.model {

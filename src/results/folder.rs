@@ -7,13 +7,18 @@ use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+use safetensors::tensor::{Dtype, TensorView};
+
 use super::manifest::FORMAT;
 use super::summary::GroupSummary;
-use super::{Manifest, Rows, Table};
+use super::{Manifest, Row, Rows, Table};
 use crate::error::{Error, Result, refuse};
+use crate::nn::Tensor;
 use crate::plan::Plan;
 
 const MANIFEST: &str = "manifest.json";
+const WEIGHTS: &str = "weights";
 const LOCK: &str = ".risksweep.lock";
 
 fn partial(name: &str) -> String {
@@ -102,7 +107,22 @@ impl Folder {
                 table.lines(plan, window, summaries).iter().try_for_each(|part| file.write_all(part.as_bytes()));
             written.map_err(Error::writing(&self.path.join(table.file_name())))?;
         }
-        Ok(())
+        let rows = window.par_iter().flat_map(|rows| &rows.rows);
+        rows.filter(|row| !row.solution.weights.is_empty()).try_for_each(|row| self.write_weights(row))
+    }
+
+    fn write_weights(&self, row: &Row) -> Result<()> {
+        let view = |tensor: &'_ Tensor| {
+            (tensor.name.clone(), tensor.shape.clone(), tensor.values.iter().flat_map(|x| x.to_le_bytes()).collect())
+        };
+        let tensors: Vec<(_, _, Vec<u8>)> = row.solution.weights.iter().map(view).collect();
+        let views = tensors.iter().map(|(name, shape, bytes)| {
+            (name, TensorView::new(Dtype::F32, shape.clone(), bytes).expect("a tensor has as many values as its shape"))
+        });
+        let bytes = safetensors::serialize(views, None).expect("the tensors are valid");
+        let folder = self.path.join(WEIGHTS);
+        fs::create_dir_all(&folder).map_err(Error::writing(&folder))?;
+        self.write_whole(&format!("{WEIGHTS}/{}.safetensors", row.run), &bytes)
     }
 
     pub fn finish(mut self, seconds: f64) -> Result<()> {
@@ -117,10 +137,14 @@ impl Folder {
     }
 
     fn write_manifest(&self) -> Result<()> {
-        let path = self.path.join(partial(MANIFEST));
         let text = serde_json::to_string_pretty(&self.manifest).expect("a manifest is plain data") + "\n";
-        let write = |mut file: File| file.write_all(text.as_bytes()).map(|()| file);
-        self.publish(File::create(&path).and_then(write).map_err(Error::writing(&path))?, MANIFEST).map(drop)
+        self.write_whole(MANIFEST, text.as_bytes())
+    }
+
+    fn write_whole(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.path.join(partial(name));
+        let write = |mut file: File| file.write_all(bytes).map(|()| file);
+        self.publish(File::create(&path).and_then(write).map_err(Error::writing(&path))?, name).map(drop)
     }
 
     /// Gives the partial `file` its own `name` once it is on the disk, and returns its length.

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::backend::Backend;
 use crate::plan::Plan;
+use crate::spec::{Axis, Settings};
 
 pub(super) const FORMAT: u64 = 1;
 
@@ -31,13 +32,19 @@ impl Manifest {
     pub fn new(plan: &Plan, backend: &dyn Backend) -> Self {
         let mut spec = Map::new();
         for (axis, users) in &plan.columns {
-            let by_algo: Map<_, _> =
-                users.iter().map(|&algo| (<&str>::from(algo).to_owned(), plan.values(*axis, algo).to_json())).collect();
-            let first = plan.values(*axis, users[0]).to_json();
-            // An axis is given by algorithm only where their defaults differ.
+            let values = |run| plan.values(*axis, run).to_json();
+            // An axis is given case by case only where the runs' defaults differ.
+            let case = |run: &Settings| if *axis == Axis::Net { <&str>::from(run.env) } else { run.algo.into() };
+            let same = users.iter().all(|run| std::ptr::eq(plan.values(*axis, run), plan.values(*axis, &users[0])));
+            let by_case: Map<_, _> = users
+                .iter()
+                .take(if same { 1 } else { users.len() })
+                .map(|run| (case(run).into(), values(run)))
+                .collect();
+            let first = by_case.values().next().cloned().unwrap_or_default();
             spec.insert(
                 axis.flag().into(),
-                if by_algo.values().all(|values| *values == first) { first } else { by_algo.into() },
+                if by_case.values().all(|other| *other == first) { first } else { by_case.into() },
             );
         }
         spec.insert("save".into(), plan.options.saved().into());

@@ -115,7 +115,9 @@ pub struct Summary {
 impl Summary {
     pub(crate) fn new(plan: &Plan) -> Self {
         let varies = |&axis: &Axis| {
-            let several = |(other, users): &(Axis, Vec<_>)| *other == axis && plan.values(axis, users[0]).len() > 1;
+            let several = |(other, users): &(Axis, Vec<_>)| {
+                *other == axis && users.iter().any(|run| plan.values(axis, run).len() > 1)
+            };
             plan.columns.iter().any(several) || (plan.groups == 1 && matches!(axis, Axis::Algo | Axis::Criterion))
         };
         let (shown, open, statuses, t_by_count) = Default::default();

@@ -4,9 +4,10 @@ use strum::VariantNames;
 
 use super::Setting;
 use super::values::{Domain, FromValue, Value};
-use crate::algo::Algo;
+use crate::algo::{Algo, Targets};
 use crate::criterion::Criterion;
 use crate::env::{Bandit, EnvKind, Size};
+use crate::nn::{Hidden, NetKind};
 use crate::num::Precision;
 
 const ANY: Domain = Domain::Real(f64::is_finite, "a finite number");
@@ -29,13 +30,16 @@ fn learner(run: &Settings) -> bool {
     run.algo.is_learner()
 }
 fn replay(run: &Settings) -> bool {
-    run.algo == Algo::QlReplay
+    run.algo == Algo::QlReplay || dqn(run)
+}
+fn dqn(run: &Settings) -> bool {
+    run.algo == Algo::Dqn
 }
 
 macro_rules! axes {
     ($(
         #[doc = $help:literal]
-        $axis:ident $field:ident: $type:ty = $default:literal $(, $algo:ident = $own:literal)*; $domain:expr; $applies:expr;
+        $axis:ident $field:ident: $type:ty = $default:literal $(, $own:literal for $case:ident)*; $domain:expr; $applies:expr;
     )*) => {
         /// One run's value on every axis. Those that do not apply to the run mean nothing.
         #[derive(Clone, Debug, PartialEq)]
@@ -77,9 +81,9 @@ macro_rules! axes {
             fn help(self) -> &'static str {
                 match self { $(Self::$axis => $help,)* }
             }
-            /// The default, and the algorithms that have their own.
-            fn defaults(self) -> (&'static str, &'static [(Algo, &'static str)]) {
-                match self { $(Self::$axis => ($default, &[$((Algo::$algo, $own)),*]),)* }
+            /// Each default, with the name and the test of its case. The last whose test holds is a run's.
+            pub fn defaults(self) -> &'static [(&'static str, &'static str, fn(&Settings) -> bool)] {
+                match self { $(Self::$axis => &[($default, "", always) $(, ($own, stringify!($case), $case))*],)* }
             }
         }
     };
@@ -113,14 +117,14 @@ axes! {
     /// A learner's chance ε of a random action.
     Epsilon epsilon: f64 = "0.3"; UNIT; learner;
     /// A learner's number of episodes.
-    Episodes episodes: u32 = "3000", QlReplay = "300"; COUNT; learner;
+    Episodes episodes: u32 = "3000", "300" for replay; COUNT; learner;
     /// The steps after which a learner's episode is cut.
     MaxSteps max_steps: u32 = "1000"; COUNT; learner;
-    /// The transitions that ql-replay remembers.
-    Buffer buffer: u32 = "1000"; COUNT; replay;
-    /// The step from which ql-replay replays.
+    /// The transitions that ql-replay and dqn remember.
+    Buffer buffer: u32 = "1000", "50000" for dqn; COUNT; replay;
+    /// The step from which ql-replay and dqn replay.
     Warmup warmup: u64 = "1000"; NATURAL; replay;
-    /// The transitions that ql-replay draws at a time.
+    /// The transitions that ql-replay and dqn draw at a time.
     Batch batch: u32 = "100"; COUNT; replay;
     /// The error bound at which vi stops.
     Tolerance tolerance: f64 = "1e-6"; POSITIVE; |run| run.algo == Algo::Vi;
@@ -128,8 +132,18 @@ axes! {
     Threshold threshold: f64 = "1e-3"; POSITIVE; |run| run.algo == Algo::ViDamped;
     /// The sweeps after which a planner gives up.
     MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); |run| !learner(run);
-    /// The number type.
-    Precision precision: Precision = "f64"; Domain::Names(Precision::VARIANTS); always;
+    /// The network of dqn.
+    Net net: NetKind = "cnn", "mlp" for bandit; Domain::Names(NetKind::VARIANTS); dqn;
+    /// The widths of the hidden layers of dqn's mlp.
+    Hidden hidden: Hidden = "24x12"; Domain::Widths; |run| dqn(run) && run.net == NetKind::Mlp;
+    /// What dqn fits its network to.
+    Targets targets: Targets = "table"; Domain::Names(Targets::VARIANTS); dqn;
+    /// The rate of Adam in dqn.
+    LearningRate learning_rate: f64 = "1e-3"; POSITIVE; dqn;
+    /// The updates of dqn between refreshes of its frozen copy, or 0 for the end of each episode.
+    Sync sync: u32 = "0"; Domain::Whole(0, 1_000_000_000); dqn;
+    /// The number type. That of dqn is always f32.
+    Precision precision: Precision = "f64", "f32" for dqn; Domain::Names(Precision::VARIANTS); always;
     /// A learner's random seed.
     Seed seed: u64 = "0"; NATURAL; learner;
 }
@@ -139,9 +153,9 @@ impl Axis {
         self.into()
     }
 
-    pub fn default_for(self, algo: Algo) -> &'static str {
-        let (default, own) = self.defaults();
-        own.iter().find(|&&(other, _)| other == algo).map_or(default, |&(_, own)| own)
+    /// Which of its [`defaults`](Self::defaults) is that of `run`.
+    pub fn case(self, run: &Settings) -> usize {
+        self.defaults().iter().rposition(|(_, _, holds)| holds(run)).unwrap_or(0)
     }
 
     pub fn takes_names(self) -> bool {
@@ -159,8 +173,8 @@ impl Axis {
     }
 
     pub(super) fn setting(self) -> Setting {
-        let (default, own) = self.defaults();
-        let own: String = own.iter().map(|&(algo, own)| format!(", {own} for {}", <&str>::from(algo))).collect();
+        let default = self.defaults()[0].0;
+        let own: String = self.defaults()[1..].iter().map(|(own, case, _)| format!(", {own} for {case}")).collect();
         let (placeholder, names) = match self.domain() {
             Domain::Names(names) => ("NAMES", format!(": {}", names.join(", "))),
             _ => ("VALUES", String::new()),

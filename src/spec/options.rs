@@ -47,6 +47,8 @@ pub struct Options {
     pub save_policy: bool,
     /// Keep each run's course, by episode or iteration.
     pub save_curves: bool,
+    /// Keep the final network of each `dqn` run.
+    pub save_weights: bool,
     /// Leave out `v_optimal`, `v_policy` and `regret`.
     pub no_evaluate: bool,
     /// What to run on.
@@ -62,14 +64,14 @@ pub struct Options {
 }
 
 impl Options {
-    /// The names of the extra tables.
-    pub(crate) fn saved(&self) -> Vec<&'static str> {
-        let wanted = [self.save_values, self.save_policy, self.save_curves];
+    /// The names of the extras to keep.
+    pub fn saved(&self) -> Vec<&'static str> {
+        let wanted = [self.save_values, self.save_policy, self.save_curves, self.save_weights];
         SAVED.iter().zip(wanted).filter_map(|(&name, wanted)| wanted.then_some(name)).collect()
     }
 }
 
-const SAVED: &[&str] = &["values", "policy", "curves"];
+const SAVED: &[&str] = &["values", "policy", "curves", "weights"];
 
 pub(super) struct Declaration {
     pub name: &'static str,
@@ -112,13 +114,13 @@ pub(super) const ALL: &[Declaration] = &[
     Declaration {
         name: "save",
         placeholder: Some("TABLES"),
-        help: "Extra tables to write: values, policy, curves",
+        help: "Extras to write: values, policy, curves, weights",
         apply: |spec, text| {
             let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
             let names = items.map(|item| Ok(Domain::Names(SAVED).parse(item)?.to_string()));
             let names = names.collect::<Result<Vec<_>, String>>()?;
-            let Options { save_values, save_policy, save_curves, .. } = &mut spec.options;
-            for (save, name) in [save_values, save_policy, save_curves].into_iter().zip(SAVED) {
+            let Options { save_values, save_policy, save_curves, save_weights, .. } = &mut spec.options;
+            for (save, name) in [save_values, save_policy, save_curves, save_weights].into_iter().zip(SAVED) {
                 *save = names.iter().any(|wanted| wanted == name);
             }
             Ok(())

@@ -5,9 +5,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::range::{Decimal, Range};
-use crate::algo::Algo;
+use crate::algo::{Algo, Targets};
 use crate::criterion::Criterion;
 use crate::env::{EnvKind, Size};
+use crate::nn::{Hidden, NetKind};
 use crate::num::Precision;
 
 const MAX_STATES: u64 = 10_000_000;
@@ -19,6 +20,7 @@ pub(crate) enum Value {
     Real(f64),
     Whole(u64),
     Size(Size),
+    Widths(Hidden),
     Name(&'static str),
 }
 
@@ -38,6 +40,7 @@ impl Value {
             Self::Real(x) => push_number(text, x),
             Self::Whole(n) => text.push_str(itoa::Buffer::new().format(n)),
             Self::Size(size) => text.push_str(&size.to_string()),
+            Self::Widths(hidden) => text.push_str(&hidden.to_string()),
             Self::Name(name) => text.push_str(name),
         }
     }
@@ -72,7 +75,8 @@ from_value! {
     Whole(n) => Some(n), for u64;
     Whole(n) => n.try_into().ok(), for u32;
     Size(size) => Some(size), for Size;
-    Name(name) => name.parse().ok(), for EnvKind, Algo, Criterion, Precision;
+    Widths(hidden) => Some(hidden), for Hidden;
+    Name(name) => name.parse().ok(), for EnvKind, Algo, Criterion, NetKind, Targets, Precision;
 }
 
 /// What an axis takes.
@@ -83,6 +87,7 @@ pub(crate) enum Domain {
     /// Whole numbers between these, both included.
     Whole(u64, u64),
     Size,
+    Widths,
     Names(&'static [&'static str]),
 }
 
@@ -103,6 +108,18 @@ impl Domain {
             Self::Names(names) => {
                 let name = names.iter().find(|name| name.eq_ignore_ascii_case(text));
                 (name.copied().map(Value::Name), format!("one of {}", names.join(", ")))
+            }
+            Self::Widths => {
+                let widths: Option<Vec<_>> =
+                    text.split(['x', 'X', '×']).map(|width| whole(width).filter(|&n| n > 0)).collect();
+                let (deepest, widest) = (Hidden::MOST_LAYERS, Hidden::WIDEST);
+                if widths.as_ref().is_some_and(|widths| widths.len() > deepest || widths.iter().any(|&n| n > widest)) {
+                    return Err(format!("{text} is past the limit of {deepest} layers of {widest} units"));
+                }
+                (
+                    widths.map(|widths| Value::Widths(Hidden::new(&widths))),
+                    "widths of 1 or more, like 64 or 24x12".into(),
+                )
             }
             Self::Size => {
                 let (rows, columns) = text.split_once(['x', 'X', '×']).unwrap_or((text, text));

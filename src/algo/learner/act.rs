@@ -5,7 +5,7 @@ use crate::num::{Float, Real, random};
 
 /// The largest Q of a row, and the first action that has it.
 #[inline(always)]
-pub(super) fn best<T: Float>(row: &[T]) -> (T, u32) {
+pub(crate) fn best<T: Float>(row: &[T]) -> (T, u32) {
     let (mut best, mut action) = (row[0], 0);
     for (other, &q) in row.iter().enumerate().skip(1) {
         (best, action) = if q > best { (q, other as u32) } else { (best, action) };
@@ -16,11 +16,11 @@ pub(super) fn best<T: Float>(row: &[T]) -> (T, u32) {
 /// 2³²/φ. The words that explore are the small ones, and multiplying by this spreads them evenly over all words.
 pub(crate) const SPREAD: u32 = 0x9E37_79B9;
 /// What [`explore`] returns when the greedy action is to be taken.
-pub(super) const GREEDY: i32 = -1;
+pub(crate) const GREEDY: i32 = -1;
 
 /// With the chance `explore_below`/2³¹ any of the `actions`, else [`GREEDY`].
 #[inline(always)]
-pub(super) fn explore(word: u32, explore_below: u32, actions: u32) -> i32 {
+pub(crate) fn explore(word: u32, explore_below: u32, actions: u32) -> i32 {
     let spread = word.wrapping_mul(SPREAD);
     let any = if actions as usize <= ROW { ((spread >> 2) * actions) >> 30 } else { random::below(spread, actions) };
     if word >> 1 < explore_below { any as i32 } else { GREEDY }

@@ -168,7 +168,7 @@ impl<R: Real, const N: usize> Block<R, N> {
         self.update_counters(lane, worker);
         let run = &self.lanes[lane].run;
         if run.episodes_left == 0 {
-            self.end_run(lane, worker, run.final_verdict());
+            self.end_run(lane, worker, run.final_verdict(run.updates - run.earlier_updates));
         } else {
             self.begin_episode(lane, worker);
         }

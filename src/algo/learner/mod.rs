@@ -13,11 +13,13 @@ mod run;
 mod tables;
 mod update;
 
+pub(crate) use act::{GREEDY, best, explore};
 use block::{Block, Worker};
-pub(crate) use model::{LearnerModel, Transition};
+pub(crate) use model::{END, LearnerModel, ROW, Transition};
+pub(crate) use replay::Buffer;
 pub(crate) use run::LearnerRun;
 #[cfg(test)]
-pub(crate) use {act::SPREAD, model::END, model::ROW, replay::PERIOD};
+pub(crate) use {act::SPREAD, replay::PERIOD};
 
 use super::{Algo, Progress, Queue, Solution};
 use crate::num::Real;

@@ -1,6 +1,6 @@
 //! `ql-replay`: each tick replays one transition. A lane whose batch is used up first acts until the next is due.
 
-use super::block::{Block, Worker};
+use super::block::{Block, Lane, Worker};
 use super::model::{END, Transition};
 use super::update::Apply;
 use crate::num::{Real, random};
@@ -10,7 +10,7 @@ pub(crate) const PERIOD: u32 = 4;
 
 /// A ring of the latest transitions, each as its index in the model.
 #[derive(Default)]
-pub(super) struct Buffer {
+pub(crate) struct Buffer {
     ring: Vec<u32>,
     /// A permutation of the ring's places. Shuffling its front draws a batch without replacement.
     order: Vec<u32>,
@@ -26,7 +26,7 @@ impl Buffer {
     }
 
     #[inline(always)]
-    fn push(&mut self, transition: u32, capacity: usize) {
+    pub fn push(&mut self, transition: u32, capacity: usize) {
         if self.ring.len() < capacity {
             self.order.push(self.ring.len() as u32);
             self.ring.push(transition);
@@ -36,9 +36,16 @@ impl Buffer {
         self.cursor = if self.cursor + 1 == capacity { 0 } else { self.cursor + 1 };
     }
 
+    /// Starts a batch of `wanted` transitions, and returns how many it will have.
+    #[inline(always)]
+    pub fn begin_batch(&mut self, wanted: u32) -> u32 {
+        self.drawn = 0;
+        wanted.min(self.ring.len() as u32)
+    }
+
     /// The next transition of the batch. An idle lane has none, and gets the model's first, which changes nothing.
     #[inline(always)]
-    fn draw(&mut self, word: u32) -> u32 {
+    pub fn draw(&mut self, word: u32) -> u32 {
         let Some(undrawn @ [_, ..]) = self.order.get_mut(self.drawn..) else { return 0 };
         let pick = random::below(word, undrawn.len() as u32) as usize;
         let place = undrawn[pick];
@@ -106,19 +113,14 @@ impl<R: Real, const N: usize> Block<R, N> {
             } else {
                 self.act_alone(lane, model);
                 let taken = model.sample(self.slot[lane], self.luck[lane]);
-                let transition = model.transitions[taken as usize];
-                self.episode_return[lane] = self.episode_return[lane] + transition.reward;
-                self.episode_steps[lane] += 1;
-                let steps = self.episode_steps[lane];
-                self.state[lane] = if steps == self.max_steps[lane] { END } else { transition.next };
-
-                let own = &mut self.lanes[lane];
-                own.run.steps += 1;
-                own.buffer.push(taken, capacity as usize);
-                if own.run.steps >= own.run.warmup && (steps.is_multiple_of(PERIOD) || self.state[lane] == END) {
-                    own.buffer.drawn = 0;
-                    self.countdown[lane] = own.run.batch.min(own.buffer.ring.len() as u32);
+                let Lane { run, buffer, .. } = &mut self.lanes[lane];
+                buffer.push(taken, capacity as usize);
+                (run.episode_steps, run.episode_return) = (self.episode_steps[lane], self.episode_return[lane]);
+                if run.record_step(&model.transitions[taken as usize]) {
+                    self.countdown[lane] = buffer.begin_batch(run.batch);
                 }
+                (self.state[lane], self.episode_steps[lane]) = (run.state, run.episode_steps);
+                self.episode_return[lane] = run.episode_return;
             }
         }
     }

@@ -1,6 +1,7 @@
 //! A learner's run: its settings, its counters and what they come to.
 
-use super::model::{LearnerModel, ROW};
+use super::model::{END, LearnerModel, ROW, Transition};
+use super::replay::PERIOD;
 use crate::algo::{Greedy, Job, Run, Sample, Solution, Verdict};
 use crate::criterion::Risk;
 use crate::num::{Float, device_struct, random};
@@ -51,10 +52,27 @@ impl<T: Float> LearnerRun<T> {
         }
     }
 
-    /// The verdict on a run whose last episode has just ended.
-    pub(super) fn final_verdict(&self) -> Verdict {
-        let underflowed = self.underflows > 0 && 5 * self.underflows >= self.updates - self.earlier_updates;
-        if underflowed { Verdict::Underflowed } else { Verdict::Finished }
+    /// Moves along `transition`, to `END` if the episode is over or cut. Returns whether a replay batch is due.
+    #[inline(always)]
+    pub fn record_step(&mut self, transition: &Transition<T>) -> bool {
+        self.episode_return = self.episode_return + transition.reward;
+        (self.steps, self.episode_steps) = (self.steps + 1, self.episode_steps + 1);
+        self.state = if self.episode_steps == self.max_steps { END } else { transition.next };
+        self.steps >= self.warmup && (self.episode_steps.is_multiple_of(PERIOD) || self.state == END)
+    }
+
+    /// The verdict on a run whose last episode has just ended, after so many `updates`.
+    pub(super) fn final_verdict(&self, updates: u64) -> Verdict {
+        if self.underflows > 0 && 5 * self.underflows >= updates { Verdict::Underflowed } else { Verdict::Finished }
+    }
+
+    /// Ends an episode that made so many `updates`. Returns the run's verdict if that was its last.
+    pub fn end_episode(&mut self, start: u32, updates: u64) -> Option<Verdict> {
+        let verdict = self.final_verdict(updates);
+        self.max_utility = self.max_utility.at_least(std::mem::take(&mut self.episode_utility));
+        (self.state, self.episode_steps, self.episode_return, self.underflows) = (start, 0, T::default(), 0);
+        self.episodes_left -= 1;
+        (self.episodes_left == 0).then_some(verdict)
     }
 
     pub fn solution(&self, job: &Job, curve: &[Sample<T>], table: &[T]) -> Solution {

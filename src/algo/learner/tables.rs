@@ -1,13 +1,7 @@
 //! The Q tables of a block's lanes, and the loads and stores that reach into all of them at once.
 
-use std::marker::PhantomData;
-
 use super::model::{LearnerModel, ROW};
-use crate::num::{Float, Real};
-
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C, align(64))]
-struct CacheLine([u8; 64]);
+use crate::num::{Aligned, Float, Real};
 
 /// One table after the other, aligned so that no row straddles two cache lines.
 #[repr(C, align(64))]
@@ -16,9 +10,8 @@ pub(super) struct Tables<T, const N: usize> {
     firsts: [u32; N],
     /// The entries that are being read or written.
     places: [u32; N],
-    lines: Vec<CacheLine>,
+    entries: Aligned<T>,
     slots: usize,
-    entries: PhantomData<T>,
 }
 
 /// Element `lane` of `indices`, by a load of its own. Left to itself, the compiler would extract it from a register or
@@ -33,23 +26,17 @@ impl<T: Float, const N: usize> Tables<T, N> {
     pub fn new(model: &LearnerModel<T>) -> Self {
         let slots = model.blank.len();
         assert!(u32::try_from(N * slots).is_ok(), "a model this large is trained one run at a time");
-        let lines = vec![CacheLine([0; 64]); (N * slots * size_of::<T>()).div_ceil(64) + 1];
-        Self {
-            firsts: std::array::from_fn(|lane| (lane * slots) as u32),
-            places: [0; N],
-            lines,
-            slots,
-            entries: PhantomData,
-        }
+        let entries = Aligned::zeros(N * slots + ROW);
+        Self { firsts: std::array::from_fn(|lane| (lane * slots) as u32), places: [0; N], entries, slots }
     }
 
     #[inline(always)]
     pub fn of(&self, lane: usize) -> &[T] {
-        &bytemuck::cast_slice(&self.lines)[lane * self.slots..][..self.slots]
+        &self.entries[lane * self.slots..][..self.slots]
     }
 
     pub fn of_mut(&mut self, lane: usize) -> &mut [T] {
-        &mut bytemuck::cast_slice_mut(&mut self.lines)[lane * self.slots..][..self.slots]
+        &mut self.entries[lane * self.slots..][..self.slots]
     }
 
     /// Points at each lane's slot, for the next read or write. That should come a phase later, since a scalar load
@@ -66,18 +53,18 @@ impl<T: Float, const N: usize> Tables<T, N> {
     /// The rows aimed at, by action.
     #[inline(always)]
     pub fn columns<R: Real<Float = T>>(&self, isa: R::Isa) -> [R; ROW] {
-        let first = self.lines.as_ptr().cast::<T>();
+        let first = self.entries.as_ptr();
         R::columns(
             isa,
             #[inline(always)]
-            // SAFETY: `aim` keeps places inside the tables, which have a spare cache line after them.
+            // SAFETY: `aim` keeps places inside the tables, which have a spare row after them.
             |lane| unsafe { *first.add(index(&self.places, lane)).cast() },
         )
     }
 
     #[inline(always)]
     pub fn gather(&self, values: &mut [T; N]) {
-        let first = self.lines.as_ptr().cast::<T>();
+        let first = self.entries.as_ptr();
         for (lane, value) in values.iter_mut().enumerate() {
             // SAFETY: `aim` keeps places inside the tables.
             *value = unsafe { *first.add(index(&self.places, lane)) };
@@ -86,7 +73,7 @@ impl<T: Float, const N: usize> Tables<T, N> {
 
     #[inline(always)]
     pub fn scatter(&mut self, values: &[T; N]) {
-        let first = self.lines.as_mut_ptr().cast::<T>();
+        let first = self.entries.as_mut_ptr();
         for (lane, &value) in values.iter().enumerate() {
             // SAFETY: `aim` keeps places inside the tables.
             unsafe { *first.add(index(&self.places, lane)) = value };

@@ -4,9 +4,11 @@ use std::fmt::Debug;
 
 use strum::VariantArray;
 
+use super::dqn::{DQN_THREADS, DqnLaunch, NetLaunch};
 use super::learner::LearnerLaunch;
 use super::planner::{PLANNER_WARPS, PlannerLaunch};
 use super::slices::Slice;
+use crate::algo::dqn::{DqnRun, MOST_FITTED, NEVER_FROZEN};
 use crate::algo::learner::{END, LearnerRun, PERIOD, ROW, SPREAD, Transition};
 use crate::algo::planner::{PlannerRun, Term};
 use crate::algo::{Sample, Verdict};
@@ -42,6 +44,19 @@ fn codes<E: VariantArray + Debug>(name: &str) -> String {
     format!("enum class {name} : u32 {{ {} }};\n", variants.join(", "))
 }
 
+fn network_constants() -> String {
+    use crate::nn::cnn::*;
+    use crate::nn::{BETA_1, BETA_2, EPSILON, LINE, NEGLIGIBLE};
+    macro_rules! declare {
+        ($type:literal $suffix:literal: $($name:ident)*) => {
+            [$(format!("constexpr {} {} = {:?}{};\n", $type, stringify!($name), $name, $suffix)),*].concat()
+        };
+    }
+    declare!("u32" "": DQN_THREADS MOST_FITTED LINE POSITIONS UNITS WIDTH CONV1 CONV1_BIAS CONV2 CONV2_BIAS FC1 FC1_BIAS)
+        + &declare!("u64" "ull": NEVER_FROZEN)
+        + &declare!("double" "": BETA_1 BETA_2 EPSILON NEGLIGIBLE)
+}
+
 fn header() -> String {
     let rules = |name, offers: fn(Criterion) -> bool| {
         let rules = Criterion::VARIANTS.iter().filter(|&&criterion| offers(criterion));
@@ -55,6 +70,7 @@ fn header() -> String {
         constants::<f32>("float"),
         constants::<f64>("double"),
         format!("constexpr u32 END = {END}, ROW = {ROW}, PERIOD = {PERIOD}, SPREAD = {SPREAD}u, PLANNER_WARPS = {PLANNER_WARPS};\n"),
+        network_constants(),
         codes::<Precision>("Precision") + &codes::<Verdict>("Verdict") + &codes::<Criterion>("Criterion"),
         format!("DEVICE double smallest_normal(Precision p) {{ return {} : 0; }}\n", smallest_normals.join(" : ")),
         rules("EACH_BACKUP", Criterion::has_backup) + &rules("EACH_UPDATE", Criterion::has_update),
@@ -67,6 +83,9 @@ fn header() -> String {
         Transition::definition(),
         LearnerRun::definition(),
         LearnerLaunch::definition(),
+        DqnRun::definition(),
+        NetLaunch::definition(),
+        DqnLaunch::definition(),
     ]
     .join("\n")
 }

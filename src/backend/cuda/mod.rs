@@ -1,11 +1,14 @@
 //! NVIDIA GPUs, through cudarc. The kernels are in `kernels/`, embedded as PTX that the driver compiles on first use.
 
 mod device;
+mod dqn;
 #[cfg(test)]
 mod header;
 mod learner;
 mod planner;
 mod slices;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -16,7 +19,7 @@ pub use device::Gpu;
 use rayon::prelude::*;
 
 use super::Backend;
-use crate::algo::{Job, Progress, Solution};
+use crate::algo::{Algo, Job, Progress, Solution};
 use crate::error::{Error, Result};
 use crate::num::{Float, Precision};
 use crate::spec::Options;
@@ -67,6 +70,9 @@ impl Cuda {
 
 impl Batch<'_> {
     fn solve(&self, device: &Device) -> Result<Vec<Solution>> {
+        if self.job.kind.algo == Algo::Dqn {
+            return dqn::train(device, self);
+        }
         if self.job.kind.precision == Precision::F64 {
             self.solve_in::<f64>(device)
         } else {

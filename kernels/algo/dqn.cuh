@@ -1,0 +1,178 @@
+// dqn: a block for each run, with the whole training loop on the device. Thread 0 acts and replays, which is sequential,
+// and all threads work on the network.
+#pragma once
+#include "../nn/network.cuh"
+#include "learner.cuh"
+
+// Thread 0 does `work`, once all have finished reading what it may change. All then see what it did.
+template <class F> DEVICE void alone(F work) {
+    __syncthreads();
+    if (threadIdx.x == 0) work();
+    __syncthreads();
+}
+
+struct Agent {
+    const DqnLaunch<float>& launch;
+    // In shared memory, like the number of states listed for the next pass.
+    DqnRun<float>& run;
+    u32& listed;
+    // `learner` acts on the table, and `frozen` reads the frozen values.
+    Learner<float, GlobalTable<float>> learner, frozen;
+    Network network;
+    u32 *ring, *shuffled, *batch;
+    float* errors;
+
+    DEVICE float& entry(const Learner<float, GlobalTable<float>>& owner, u32 slot) const { return owner.table.row(slot).q[slot % ROW]; }
+    DEVICE u32 state_of(u32 slot) const { return launch.state_of[slot / ROW]; }
+    DEVICE void overflow() const { run.learner.verdict = u32(Verdict::Overflowed); }
+
+    // For thread 0: empties the list of states to pass through, and adds to it.
+    DEVICE void clear_list() const {
+        while (listed > 0) network.pass.places[network.pass.states[--listed]] = ABSENT;
+    }
+
+    DEVICE u32 list(u32 state) const {
+        u32& place = network.pass.places[state];
+        if (place == ABSENT) network.pass.states[place = listed++] = state;
+        return place;
+    }
+
+    // Copies the network's outputs for `count` states to their rows of `to`.
+    DEVICE void evaluate(const u32* states, u32 count, const Learner<float, GlobalTable<float>>& to) {
+        alone([&] {
+            clear_list();
+            for (u32 i = 0; i < count; i++) list(states[i]);
+        });
+        network.forward(count);
+        bool overflowed = false;
+        FOR_EACH(place, count) {
+            u32 row = launch.row_of[states[place]];
+            for (u32 action = 0; action < learner.actions(row); action++)
+                overflowed |= !is_finite(entry(to, row + action) = network.outputs(place)[action]);
+        }
+        if (__syncthreads_or(overflowed)) alone([&] { overflow(); });
+    }
+
+    DEVICE void freeze() {
+#pragma unroll 1
+        for (u32 first = 0; first < launch.acting; first += MOST_FITTED)
+            evaluate(launch.states + first, at_most(launch.acting - first, +MOST_FITTED), frozen);
+        alone([&] { run.frozen_at = run.learner.updates; });
+    }
+
+    // For thread 0: the criterion's update of q toward what a transition is worth by the frozen values.
+    DEVICE float updated(float q, const Transition<float>& transition) {
+        run.episode_updates++;
+        return learner.apply(q, frozen.best(transition.next).q * run.learner.gamma + transition.reward);
+    }
+
+    // For thread 0: draws the batch, and lists the states to fit. Table targets take their updates here.
+    DEVICE void replay(u32 size) {
+        clear_list();
+        for (u32 drawn = 0; drawn < size; drawn++) batch[drawn] = learner.draw(drawn, ring);
+        for (u32 i = 0; i < size && learner.running(); i++) {
+            const Transition<float>& transition = launch.learner.transitions[batch[i]];
+            if (run.direct) list(state_of(transition.slot));
+            else entry(learner, transition.slot) = updated(entry(learner, transition.slot), transition);
+        }
+        for (u32 place = 0; !run.direct && place < at_most(launch.acting, +MOST_FITTED); place++) {
+            u32 pick = place + (launch.acting > MOST_FITTED ? below(next_word(run.learner.stream), launch.acting - place) : 0);
+            u32 state = shuffled[pick];
+            shuffled[pick] = shuffled[place];
+            list(shuffled[place] = state);
+        }
+    }
+
+    // For thread 0: replaces each output by the derivative in it of the mean squared error.
+    DEVICE void set_errors(u32 size) {
+        u32 width = network.layer(launch.net.layer_count - 1).outputs, entries = 0;
+        auto output = [&](u32 slot) -> float& {
+            return network.outputs(network.pass.places[state_of(slot)])[slot - launch.row_of[state_of(slot)]];
+        };
+        for (u32 i = 0; run.direct && i < size && learner.running(); i++) {
+            const Transition<float>& transition = launch.learner.transitions[batch[i]];
+            errors[i] = (output(transition.slot) - updated(output(transition.slot), transition)) * (2.0f / size);
+        }
+        for (u32 place = 0; place < listed; place++) entries += learner.actions(launch.row_of[network.pass.states[place]]);
+        for (u32 place = 0; place < listed; place++) {
+            u32 row = launch.row_of[network.pass.states[place]], fitted = run.direct ? 0 : learner.actions(row);
+            for (u32 action = 0; action < width; action++) {
+                float& q = network.outputs(place)[action];
+                q = action < fitted ? (q - entry(learner, row + action)) * (2.0f / entries) : 0.0f;
+            }
+        }
+        for (u32 i = 0; run.direct && i < size && learner.running(); i++) output(launch.learner.transitions[batch[i]].slot) += errors[i];
+    }
+
+    DEVICE void learn(u32 size) {
+        alone([&] { replay(size); });
+        if (!learner.running()) return;
+        network.forward(listed);
+        alone([&] {
+            set_errors(size);
+            run.learner.updates += learner.running();
+            run.decayed_1 *= BETA_1;
+            run.decayed_2 *= BETA_2;
+        });
+        if (!learner.running()) return;
+        network.backward();
+        if (network.adam(run.rate, run.decayed_1, run.decayed_2)) alone([&] { overflow(); });
+    }
+};
+
+DEVICE void train_dqn(const DqnLaunch<float>& launch) {
+    __shared__ DqnRun<float> run;
+    __shared__ u32 listed, recorded;
+    const LearnerLaunch<float>& model = launch.learner;
+    const Slice<float>& slice = model.slice;
+    u64 index = slice.active[blockIdx.x];
+    auto table = [&](float* tables) {
+        return Learner<float, GlobalTable<float>>{model, run.learner, {reinterpret_cast<Row<float>*>(tables + index * model.slots), 0}, Rule(slice.rule)};
+    };
+    u32* shuffled = launch.draws + index * (launch.acting + launch.largest_batch);
+    Agent agent{launch, run, listed, table(model.tables), table(launch.frozen), Network(launch.net, index),
+                model.buffers + 2 * index * model.buffer, shuffled, shuffled + launch.acting, launch.errors + index * launch.largest_batch};
+    LearnerRun<float>& counters = run.learner;
+
+    FOR_EACH(state, launch.net.states) agent.network.pass.places[state] = ABSENT;
+    alone([&] { run = launch.runs[index], listed = recorded = 0; });
+    if (counters.steps == 0) {
+        FOR_EACH(slot, model.slots) agent.entry(agent.frozen, slot) = model.blank[slot];
+        FOR_EACH(place, launch.acting) shuffled[place] = launch.states[place];
+    }
+    // Each turn of the loop is one step, or the end of an episode, with whatever has to come before or after it.
+    for (u32 work = 0; work < slice.budget && agent.learner.running(); work++) {
+        bool first = run.frozen_at == NEVER_FROZEN, over = counters.state == END;
+        bool renews = over && (run.sync == 0 || counters.episodes_left == 1);
+        if (run.frozen_at != counters.updates && (first || renews || (run.sync > 0 && counters.updates % run.sync == 0))) agent.freeze();
+        if (first) FOR_EACH(slot, model.slots) agent.entry(agent.learner, slot) = agent.entry(agent.frozen, slot);
+
+        // Direct targets act on the network's own Q, and a curve records them at the start.
+        bool looks = over ? slice.sample_room > 0 : run.direct != 0;
+        u32 row = over ? model.start : counters.state;
+        auto looked_at = over ? table(launch.glances) : agent.learner;
+        if (looks) agent.evaluate(launch.state_of + row / ROW, 1, looked_at);
+        if (!agent.learner.running()) break;
+
+        if (over) {
+            alone([&] {
+                if (looks) {
+                    float v_start = agent.entry(looked_at, row);
+                    for (u32 action = 1; action < looked_at.actions(row); action++) v_start = at_least(v_start, agent.entry(looked_at, row + action));
+                    slice.samples[u64(blockIdx.x) * slice.sample_room + recorded++] = agent.learner.episode(v_start);
+                }
+                agent.learner.end_episode(run.episode_updates);
+                run.episode_updates = 0;
+            });
+            if (looks && recorded == slice.sample_room) break;
+        } else {
+            alone([&] { agent.learner.step_into(agent.ring); });
+            if (u32 size = agent.learner.due()) agent.learn(size);
+        }
+    }
+    alone([&] {
+        launch.runs[index] = run;
+        slice.reports[2 * blockIdx.x] = counters.verdict;
+        slice.reports[2 * blockIdx.x + 1] = recorded;
+    });
+}

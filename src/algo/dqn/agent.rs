@@ -1,0 +1,229 @@
+//! One run's training loop.
+
+use std::marker::PhantomData;
+
+use super::{DqnModel, DqnRun, MOST_FITTED};
+use crate::algo::learner::{Buffer, END, GREEDY, ROW, Transition, best, explore};
+use crate::algo::{Job, Progress, Run, Sample, Solution, Verdict};
+use crate::criterion::{Risk, Sure, Update, Watch, WithUpdate};
+use crate::nn::{IsaOf, Network, Vectors};
+use crate::num::{Precision, Real, random};
+
+/// What stopped a run early.
+type Step<T = ()> = Result<T, Verdict>;
+type Rule = fn(f32, f32, &Risk<f32>, &mut Watch<f32>) -> f32;
+
+pub(super) struct Agent<'a, V: Vectors> {
+    job: &'a Job,
+    model: &'a DqnModel,
+    run: DqnRun<f32>,
+    rule: Rule,
+    network: Network<'a, V>,
+    buffer: Buffer,
+    /// The Q that choose the actions. With direct targets, a row is the network's as of when it was last needed.
+    table: Vec<f32>,
+    /// The network's outputs as of the last renewal. Nothing else of the frozen copy is ever needed.
+    frozen: Vec<f32>,
+    /// The states to fit, and each state's place among them or `ABSENT`.
+    fitted: Vec<u32>,
+    places: Vec<u32>,
+    /// A permutation of the states that have actions, whose front is the sample of a large table.
+    shuffled: Vec<u32>,
+    curve: Vec<Sample<f32>>,
+}
+
+const ABSENT: u32 = u32::MAX;
+
+struct Compile(PhantomData<Rule>);
+
+impl WithUpdate for Compile {
+    type Output = Rule;
+    fn with<C: Update>(self) -> Rule {
+        |q, y, risk, watch| {
+            f32::accelerated(
+                (),
+                #[inline(always)]
+                || C::update(q, &Sure(y), risk, watch),
+            )
+        }
+    }
+}
+
+impl<'a, V: Vectors> Agent<'a, V> {
+    pub fn new(isa: IsaOf<V>, job: &'a Job, model: &'a DqnModel, run: &Run) -> Self {
+        let (run, weights) = model.start(job, run);
+        Self {
+            job,
+            model,
+            run,
+            rule: job.kind.criterion.with_update(Compile(PhantomData)).expect("dqn takes only updates"),
+            network: Network::new(isa, &model.shape, weights, run.rate),
+            buffer: Buffer::default(),
+            table: Vec::new(),
+            frozen: model.learner.blank.clone(),
+            fitted: Vec::new(),
+            places: vec![ABSENT; model.row_of.len()],
+            shuffled: model.states.clone(),
+            curve: Vec::new(),
+        }
+    }
+
+    /// Returns `None` if it was interrupted.
+    pub fn train(mut self, progress: &Progress) -> Option<Solution> {
+        let verdict = self.episodes(progress).unwrap_or_else(|stopped| stopped);
+        self.run.learner.verdict = verdict as u32;
+        let solution = || self.model.solution(self.job, &self.run, &self.curve, &self.frozen, &self.network.weights);
+        (verdict != Verdict::Running).then(solution)
+    }
+
+    fn episodes(&mut self, progress: &Progress) -> Step<Verdict> {
+        self.freeze()?;
+        self.table = self.frozen.clone();
+        let start = self.model.learner.start;
+        loop {
+            while self.run.learner.state != END {
+                if progress.is_stopped() {
+                    return Ok(Verdict::Running);
+                }
+                if self.act() {
+                    self.learn()?;
+                }
+            }
+            let is_last = self.run.learner.episodes_left == 1;
+            if (self.run.sync == 0 || is_last) && self.run.frozen_at != self.run.learner.updates {
+                self.freeze()?;
+            }
+            if self.job.keep.curves {
+                let (v_start, run) = (best(self.network_row(start)).0, &self.run.learner);
+                let (episode_return, steps) = (run.episode_return.into(), run.episode_steps.into());
+                self.curve.push(Sample { v_start, max_utility: run.episode_utility, episode_return, steps });
+            }
+            if let Some(verdict) = self.run.learner.end_episode(start, std::mem::take(&mut self.run.episode_updates)) {
+                return Ok(verdict);
+            }
+        }
+    }
+
+    /// The network's Q for the state of `row`.
+    fn network_row(&mut self, row: u32) -> &[f32] {
+        let model = self.model;
+        if self.run.frozen_at == self.run.learner.updates {
+            return model.learner.row(&self.frozen, row);
+        }
+        let outputs =
+            self.network.forward(&[model.state_of[row as usize / ROW]]).next().expect("one state has one row");
+        &outputs[..model.learner.actions[row as usize / ROW] as usize]
+    }
+
+    /// Renews the frozen values.
+    fn freeze(&mut self) -> Step {
+        let model = self.model;
+        for states in model.states.chunks(MOST_FITTED) {
+            for (&state, outputs) in states.iter().zip(self.network.forward(states)) {
+                let row = model.row_of[state as usize] as usize;
+                let outputs = &outputs[..model.learner.actions[row / ROW] as usize];
+                if !outputs.iter().all(|q| q.is_finite()) {
+                    return Err(Verdict::Overflowed);
+                }
+                self.frozen[row..][..outputs.len()].copy_from_slice(outputs);
+            }
+        }
+        self.run.frozen_at = self.run.learner.updates;
+        Ok(())
+    }
+
+    /// Takes a step in the environment, and returns whether a batch is due.
+    fn act(&mut self) -> bool {
+        let (model, state) = (&self.model.learner, self.run.learner.state);
+        let word = random::next_word(&mut self.run.learner.stream);
+        let action = match explore(word, self.run.learner.explore_below, model.actions[state as usize / ROW]) {
+            GREEDY if self.run.direct == 1 => best(self.network_row(state)).1,
+            GREEDY => best(model.row(&self.table, state)).1,
+            explored => explored as u32,
+        };
+        let run = &mut self.run.learner;
+        let taken = model.sample(state + action, random::next_word(&mut run.stream));
+        self.buffer.push(taken, self.job.kind.buffer as usize);
+        run.record_step(&model.transitions[taken as usize])
+    }
+
+    /// Replays a batch, and takes one optimiser step.
+    fn learn(&mut self) -> Step {
+        let (model, run) = (self.model, &mut self.run.learner);
+        let size = self.buffer.begin_batch(run.batch);
+        let draw = |_| model.learner.transitions[self.buffer.draw(random::next_word(&mut run.stream)) as usize];
+        let batch: Vec<_> = (0..size).map(draw).collect();
+        if self.run.direct == 1 {
+            self.fit_directly(&batch)?;
+        } else {
+            self.fit_table(&batch)?;
+        }
+        self.run.learner.updates += 1;
+        if !self.network.step() {
+            return Err(Verdict::Overflowed);
+        }
+        if self.run.learner.updates.is_multiple_of(self.run.sync.into()) { self.freeze() } else { Ok(()) }
+    }
+
+    /// The criterion's update of `q` toward what `transition` is worth by the frozen values.
+    fn updated(&mut self, q: f32, transition: &Transition<f32>) -> Step<f32> {
+        let run = &mut self.run.learner;
+        let y = best(self.model.learner.row(&self.frozen, transition.next)).0 * run.gamma + transition.reward;
+        let mut watch = Watch::new((), Precision::F32);
+        let value = (self.rule)(q, y, &run.risk, &mut watch);
+        self.run.episode_updates += 1;
+        run.underflows += u64::from(self.job.kind.criterion.traits().inverts_utility && watch.underflowed());
+        if !(value.is_finite() && watch.largest.is_finite()) {
+            return Err(Verdict::Overflowed);
+        }
+        run.episode_utility = run.episode_utility.at_least(watch.largest);
+        if watch.vanished { Err(Verdict::Vanished) } else { Ok(value) }
+    }
+
+    /// Sets the network's errors for the mean squared distance from the table, after the batch has updated that.
+    fn fit_table(&mut self, batch: &[Transition<f32>]) -> Step {
+        for transition in batch {
+            self.table[transition.slot as usize] = self.updated(self.table[transition.slot as usize], transition)?;
+        }
+        let (model, count) = (self.model, self.shuffled.len());
+        for place in (0..MOST_FITTED).filter(|_| count > MOST_FITTED) {
+            let pick = random::below(random::next_word(&mut self.run.learner.stream), (count - place) as u32);
+            self.shuffled.swap(place, place + pick as usize);
+        }
+        let states = &self.shuffled[..count.min(MOST_FITTED)];
+        let row = |state: u32| model.learner.row(&self.table, model.row_of[state as usize]);
+        let scale = 2.0 / states.iter().map(|&state| row(state).len()).sum::<usize>() as f32;
+        for (&state, outputs) in states.iter().zip(self.network.forward(states)) {
+            let (fitted, unused) = outputs.split_at_mut(row(state).len());
+            fitted.iter_mut().zip(row(state)).for_each(|(q, target)| *q = (*q - target) * scale);
+            unused.fill(0.0);
+        }
+        Ok(())
+    }
+
+    /// The same for the distance of each replayed Q from its own update. A state that recurs is passed through once.
+    fn fit_directly(&mut self, batch: &[Transition<f32>]) -> Step {
+        let model = self.model;
+        let state = |transition: &Transition<f32>| model.state_of[transition.slot as usize / ROW] as usize;
+        self.fitted.drain(..).for_each(|state| self.places[state as usize] = ABSENT);
+        for state in batch.iter().map(state) {
+            if self.places[state] == ABSENT {
+                self.places[state] = self.fitted.len() as u32;
+                self.fitted.push(state as u32);
+            }
+        }
+        let width = model.shape.last().width();
+        let outputs: Vec<f32> = self.network.forward(&self.fitted).flatten().map(std::mem::take).collect();
+        let mut errors = vec![0.0; outputs.len()];
+        for transition in batch {
+            let entry = self.places[state(transition)] as usize * width
+                + (transition.slot - model.row_of[state(transition)]) as usize;
+            errors[entry] += (outputs[entry] - self.updated(outputs[entry], transition)?) * (2.0 / batch.len() as f32);
+        }
+        self.network
+            .forward(&self.fitted)
+            .zip(errors.chunks(width))
+            .for_each(|(row, errors)| row.copy_from_slice(errors));
+        Ok(())
+    }
+}

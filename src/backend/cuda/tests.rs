@@ -1,0 +1,93 @@
+//! The kernels' source under the real host code, on the stand-in driver.
+
+use proptest::prelude::*;
+
+use super::dqn::Agents;
+use super::{Batch, Cuda};
+use crate::algo::dqn::tests::{Fit, check_against_pytorch, river_job, short_runs};
+use crate::algo::learner::ROW;
+use crate::algo::{Algo, Job, Progress, Run};
+use crate::backend::Backend;
+use crate::backend::tests::any_job;
+use crate::criterion::Criterion;
+use crate::nn::{Hidden, Net};
+use crate::num::Precision;
+use crate::spec::Options;
+use crate::testing::{RUN, any_mdp, job, seeded, solve};
+
+#[path = "../../../tests/standin/mod.rs"]
+mod standin;
+
+/// A process loads its driver once, so this starts the calling test again in processes that find the stand-in: with
+/// threads in order and much shared memory, and backwards with little.
+fn on_standin(test: impl Fn(&Cuda)) {
+    if std::env::var_os("STANDIN_REVERSE").is_some() {
+        return test(&Cuda::open(&Options::default(), 0).unwrap());
+    }
+    for (reverse, shared) in [("0", "200000"), ("1", "1000")] {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.args(["--exact", std::thread::current().name().unwrap()]);
+        let output =
+            standin::use_in(again.env("STANDIN_REVERSE", reverse).env("STANDIN_SHARED", shared)).output().unwrap();
+        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(output.status.success() && said.contains("1 passed"), "{said}");
+    }
+}
+
+fn solve_on(cuda: &Cuda, job: &Job) -> Vec<crate::algo::Solution> {
+    cuda.solve(std::slice::from_ref(job), &Progress::default()).unwrap().remove(0)
+}
+
+#[test]
+fn the_tabular_kernels_give_the_same_bits() {
+    on_standin(|cuda| proptest!(seeded(100), |(job in any_job())| prop_assert_eq!(solve_on(cuda, &job), solve(&job))));
+}
+
+#[test]
+fn the_networks_agree_with_pytorch() {
+    on_standin(|cuda| {
+        check_against_pytorch(|job, model, weights, targets| {
+            let (device, batch) = (&cuda.0[0], Batch { job, runs: 0..1, progress: &Progress::default() });
+            // With α = 0 the table stays at the targets, and each episode of one step makes one update.
+            let train = |steps: u32| {
+                let warmup = if steps == 0 { 9 } else { 0 };
+                let mut run = model
+                    .start(job, &Run { alpha: 0.0, episodes: steps.max(1), max_steps: 1, warmup, sync: 9, ..RUN })
+                    .0;
+                if steps > 0 {
+                    run.frozen_at = 0;
+                }
+                let mut agents = Agents::new(device, &batch, model, &[run], weights).unwrap();
+                device.write(&[&[0.0; ROW], targets].concat(), &mut agents.learners.tables).unwrap();
+                agents.train().unwrap();
+                agents
+            };
+            Fit {
+                outputs: device.download(&train(0).frozen, ROW + targets.len()).unwrap().split_off(ROW),
+                gradient: device.download(&train(1).moments, weights.len()).unwrap(),
+                weights: device.download(&train(5).weights, weights.len()).unwrap(),
+            }
+        });
+    });
+}
+
+fn follows_the_cpu(cuda: &Cuda, job: &Job) {
+    for (got, expected) in solve_on(cuda, job).iter().zip(solve(job)) {
+        assert!(got.is_close_to(&expected), "{:?}\n{:?}\n{:?}", job.kind, got.curve, expected.curve);
+    }
+}
+
+#[test]
+fn dqn_follows_the_cpu() {
+    on_standin(|cuda| {
+        follows_the_cpu(cuda, &river_job(3, Net::Cnn, short_runs(1)));
+        // Too many states to fit them all.
+        follows_the_cpu(cuda, &river_job(18, Net::Mlp(Hidden::new(&[5])), short_runs(2)));
+        let criteria = prop::sample::select(<Criterion as strum::VariantArray>::VARIANTS);
+        proptest!(seeded(12), |(mdp in any_mdp(), criterion in criteria, seed in any::<u64>())| {
+            let mut runs = short_runs(seed);
+            runs.push(Run { lambda: -300.0, ..runs[0] });
+            follows_the_cpu(cuda, &job(&mdp, Algo::Dqn, criterion, Precision::F32, runs));
+        });
+    });
+}
