@@ -3,6 +3,7 @@
 mod backends;
 #[cfg(target_os = "linux")]
 mod cuda;
+mod dqn;
 mod folder;
 mod input;
 mod numbers;
