@@ -11,8 +11,8 @@
 //! let groups = Sweep::new(spec)?.collect()?;
 //!
 //! // The averse agent walks up to the bridge. The bold one swims at once.
-//! assert_eq!((groups[0].group.settings.lambda, groups[0].rows[0].safe_steps), (-1.0, Some(9)));
-//! assert_eq!((groups[1].group.settings.lambda, groups[1].rows[0].safe_steps), (1.0, Some(1)));
+//! assert_eq!((groups[0].settings.lambda, groups[0].rows[0].safe_steps), (-1.0, Some(9)));
+//! assert_eq!((groups[1].settings.lambda, groups[1].rows[0].safe_steps), (1.0, Some(1)));
 //! # Ok::<(), risksweep::Error>(())
 //! ```
 
@@ -50,7 +50,6 @@ pub use env::{EnvKind, Size};
 pub use error::{Error, Result};
 pub use nn::{Hidden, NetKind, Tensor};
 pub use num::Precision;
-pub use plan::Group;
 pub use results::{Row, Rows, Summary};
 pub use spec::{BackendChoice, Isa, Options, Setting, Settings, Spec};
 pub use sweep::Sweep;

@@ -35,7 +35,7 @@ impl Plan {
         };
         let mut demand = Demand::default();
         for group in Walk::new(self, sizing) {
-            let (settings, kind, model) = (&group.settings, group.kind(), group.environment().footprint());
+            let (settings, kind, model) = (&group, group.kind(), group.environment().footprint());
             let (criterion, precision) = (<&str>::from(kind.criterion), <&str>::from(kind.precision));
             if kind.criterion.traits().needs_discount
                 && self.values(Axis::Gamma, settings).extremes().contains(&Value::Real(1.0))

@@ -7,7 +7,6 @@ mod window;
 use std::collections::BTreeSet;
 
 pub(crate) use check::Demand;
-pub use walk::Group;
 use walk::Walk;
 pub(crate) use window::{Piece, Window};
 
@@ -50,11 +49,11 @@ impl Plan {
             }
             runs = runs.saturating_add(plan.product(&shape, |axis| !axis.takes_names()));
             groups = groups.saturating_add(plan.product(&shape, |axis| !axis.takes_names() && axis != Axis::Seed));
-            let Settings { env, algo, .. } = shape.settings;
+            let Settings { env, algo, .. } = shape;
             for axis in shape.axes() {
                 let users: &mut Vec<Settings> = &mut users[axis as usize];
                 if !users.iter().any(|user| (user.env, user.algo) == (env, algo)) {
-                    users.push(shape.settings.clone());
+                    users.push(shape.clone());
                 }
             }
         }
@@ -92,8 +91,8 @@ impl Plan {
     }
 
     /// The number of combinations of those `counted` axes that apply to `group`.
-    fn product(&self, group: &Group, counted: impl Fn(Axis) -> bool) -> u128 {
-        let lengths = group.axes().filter(|&axis| counted(axis)).map(|axis| self.values(axis, &group.settings).len());
+    fn product(&self, group: &Settings, counted: impl Fn(Axis) -> bool) -> u128 {
+        let lengths = group.axes().filter(|&axis| counted(axis)).map(|axis| self.values(axis, group).len());
         lengths.fold(1, |product, length| product.saturating_mul(length.into()))
     }
 }

@@ -4,26 +4,17 @@ use super::Plan;
 use crate::algo::{Algo, Kind, Run};
 use crate::env::{Bandit, EnvKind, Environment, River};
 use crate::nn::{Net, NetKind};
-use crate::spec::{Axis, Settings, Value};
+use crate::spec::{Axis, Settings};
 
-/// Runs that differ only by their seed.
-#[derive(Clone, Debug)]
-pub struct Group {
-    /// What they have in common.
-    pub settings: Settings,
-    /// By axis, and `None` where it does not apply.
-    pub(crate) cells: [Option<Value>; Axis::COUNT],
-}
-
-impl Group {
+impl Settings {
     /// The axes that apply.
     pub(crate) fn axes(&self) -> impl Iterator<Item = Axis> {
-        Axis::ALL.iter().copied().filter(|&axis| self.cells[axis as usize].is_some())
+        Axis::ALL.iter().copied().filter(|&axis| axis.applies(self))
     }
 
     /// Why this algorithm and criterion make no run, if they do not.
     pub(super) fn meaningless(&self) -> Option<String> {
-        let Settings { algo, criterion, .. } = self.settings;
+        let Settings { algo, criterion, .. } = *self;
         (!algo.takes(criterion)).then(|| {
             let lacks = if criterion.has_update() { "backup" } else { "update" };
             format!("{} cannot run {}, which has no {lacks}", <&str>::from(algo), <&str>::from(criterion))
@@ -31,22 +22,22 @@ impl Group {
     }
 
     pub(crate) fn environment(&self) -> Environment {
-        let Settings { size, cost, slip, r0, r1, spread, .. } = self.settings;
-        match self.settings.env {
+        let Settings { size, cost, slip, r0, r1, spread, .. } = *self;
+        match self.env {
             EnvKind::River => Environment::River(River { size, cost, slip }),
             EnvKind::Bandit => Environment::Bandit(Bandit { r0, r1, spread }),
         }
     }
 
     pub(crate) fn kind(&self) -> Kind {
-        let Settings { algo, criterion, precision, buffer, net, hidden, .. } = self.settings;
-        let buffer = if Axis::Buffer.applies(&self.settings) { buffer } else { 0 };
+        let Settings { algo, criterion, precision, buffer, net, hidden, .. } = *self;
+        let buffer = if Axis::Buffer.applies(self) { buffer } else { 0 };
         let net = (algo == Algo::Dqn).then_some(if net == NetKind::Cnn { Net::Cnn } else { Net::Mlp(hidden) });
         Kind { algo, criterion, precision, buffer, net }
     }
 
     pub(crate) fn run(&self) -> Run {
-        let settings = &self.settings;
+        let settings = self;
         Run {
             gamma: settings.gamma,
             lambda: if Axis::Lambda.applies(settings) { settings.lambda } else { 0.0 },
@@ -73,13 +64,13 @@ pub(super) struct Walk<'a> {
     with_meaningless: bool,
     places: [u64; Axis::COUNT],
     /// `None` once the walk is over.
-    current: Option<Group>,
+    current: Option<Settings>,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(plan: &'a Plan, rolled: fn(Axis) -> bool) -> Self {
         let settings = Settings::from_fn(|axis| plan.values[axis as usize][0].get(0));
-        let current = Some(Group { settings, cells: [None; Axis::COUNT] });
+        let current = Some(settings);
         let mut walk = Self { plan, rolled, with_meaningless: false, places: [0; Axis::COUNT], current };
         walk.turn_to(Axis::Env, 0);
         walk
@@ -94,9 +85,8 @@ impl<'a> Walk<'a> {
         let Some(group) = &mut self.current else { return };
         for &axis in &Axis::ALL[turned as usize..] {
             self.places[axis as usize] = if axis == turned { place } else { 0 };
-            let value = self.plan.values(axis, &group.settings).get(self.places[axis as usize]);
-            group.settings.set(axis, value);
-            group.cells[axis as usize] = axis.applies(&group.settings).then_some(value);
+            let value = self.plan.values(axis, group).get(self.places[axis as usize]);
+            group.set(axis, value);
         }
     }
 
@@ -105,9 +95,7 @@ impl<'a> Walk<'a> {
         let Some(group) = &self.current else { return };
         let next = |axis: Axis| self.places[axis as usize] + 1;
         let can_turn = |&axis: &Axis| {
-            group.cells[axis as usize].is_some()
-                && (self.rolled)(axis)
-                && next(axis) < self.plan.values(axis, &group.settings).len()
+            axis.applies(group) && (self.rolled)(axis) && next(axis) < self.plan.values(axis, group).len()
         };
         match Axis::ALL[..=last as usize].iter().copied().rfind(can_turn) {
             Some(axis) => self.turn_to(axis, next(axis)),
@@ -117,9 +105,9 @@ impl<'a> Walk<'a> {
 }
 
 impl Iterator for Walk<'_> {
-    type Item = Group;
+    type Item = Settings;
 
-    fn next(&mut self) -> Option<Group> {
+    fn next(&mut self) -> Option<Settings> {
         while !self.with_meaningless && self.current.as_ref()?.meaningless().is_some() {
             self.advance(Axis::Criterion);
         }

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Group, Plan, Walk};
+use super::{Plan, Walk};
 use crate::algo::{Algo, Job, Keep, Kind, Run};
 use crate::env::{Environment, Footprint, Mdp};
 use crate::num::Precision;
-use crate::spec::{Axis, Options, Value};
+use crate::spec::{Axis, Options, Settings, Value};
 
 /// A window of this size is long enough that its last stragglers cost little.
 pub(super) const WINDOW_BYTES: u64 = 32 << 20;
@@ -25,7 +25,7 @@ pub(super) struct Bytes {
 }
 
 impl Bytes {
-    pub fn of(group: &Group, options: &Options) -> Self {
+    pub fn of(group: &Settings, options: &Options) -> Self {
         let (model, kind, run) = (group.environment().footprint(), group.kind(), group.run());
         let points = if kind.algo.is_learner() { run.episodes.into() } else { kind.iterations(&run, &model) as u64 };
         let [values, policy, curves] =
@@ -40,7 +40,7 @@ impl Bytes {
 
 /// Consecutive runs of one group.
 pub(crate) struct Piece {
-    pub group: Arc<Group>,
+    pub group: Arc<Settings>,
     pub first_run: u64,
     /// Whether the group ends with it.
     pub is_last: bool,
@@ -83,8 +83,8 @@ impl Model {
     }
 
     /// Finds or adds the exact solve that `group` is judged by.
-    fn optimum(&mut self, jobs: &mut Vec<Job>, group: &Group) -> (usize, usize) {
-        let criterion = group.settings.criterion.yardstick();
+    fn optimum(&mut self, jobs: &mut Vec<Job>, group: &Settings) -> (usize, usize) {
+        let criterion = group.criterion.yardstick();
         let kind = Kind { algo: Algo::Vi, criterion, precision: Precision::F64, buffer: 0, net: None };
         let job = self.job(jobs, kind, Keep::default(), true);
         let Run { gamma, lambda, .. } = group.run();
@@ -102,7 +102,7 @@ pub(crate) struct Windows<'a> {
     plan: &'a Plan,
     groups: Walk<'a>,
     /// A group that is partly handed out, and the place of its next seed.
-    unfinished: Option<(Arc<Group>, u64)>,
+    unfinished: Option<(Arc<Settings>, u64)>,
     model: Option<Model>,
     next_run: u64,
     fewest_lanes: u64,
@@ -133,7 +133,7 @@ impl Iterator for Windows<'_> {
             }
             let model = self.model.get_or_insert_with(|| Model::new(environment));
 
-            let seeds = group.cells[Axis::Seed as usize].map(|_| self.plan.values(Axis::Seed, &group.settings));
+            let seeds = group.cell(Axis::Seed).map(|_| self.plan.values(Axis::Seed, &group));
             let left = seeds.map_or(1, |seeds| seeds.len() - first_seed);
             let count = left.min((self.most_bytes.saturating_sub(bytes) / size.held).clamp(1, PIECE_RUNS));
             let (kind, run) = (group.kind(), group.run());
@@ -151,7 +151,7 @@ impl Iterator for Windows<'_> {
             window.pieces.push(Piece { group, first_run: self.next_run, is_last: count == left, job, runs, optimum });
             self.next_run += count;
             lanes += count * kind.lanes();
-            bytes += count * size.held + size_of::<Group>() as u64;
+            bytes += count * size.held + size_of::<Settings>() as u64;
         }
         if let Some(model) = &mut self.model {
             model.jobs.clear();

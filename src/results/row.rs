@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use crate::algo::evaluate::Chain;
 use crate::algo::{Job, Progress, Solution, Status};
 use crate::env::Mdp;
-use crate::plan::{Group, Piece, Window};
+use crate::plan::{Piece, Window};
+use crate::spec::Settings;
 
 /// One run. `None` means "does not apply" or "not known".
 #[derive(Clone, Debug, PartialEq)]
@@ -36,11 +37,11 @@ impl Row {
     }
 }
 
-/// Consecutive runs of one group.
+/// Consecutive runs of one *group*: the runs that differ only by their seed.
 #[derive(Clone, Debug)]
 pub struct Rows {
-    /// Their settings.
-    pub group: Arc<Group>,
+    /// What they have in common, which is all but the seed.
+    pub settings: Arc<Settings>,
     /// The runs, in order.
     pub rows: Vec<Row>,
     pub(crate) mdp: Arc<Mdp>,
@@ -61,7 +62,7 @@ pub(crate) fn judge(window: &Window, solutions: Vec<Vec<Solution>>, progress: &P
         let optimum = piece.optimum.map(|(job, run)| &unclaimed[job].as_slice()[run]);
         let judge = Judge { piece, job, optimum, can_end: can_end[piece.job], progress };
         let rows = solutions.into_iter().enumerate().map(|(offset, solution)| judge.row(chain, offset, solution));
-        Rows { group: piece.group.clone(), rows: rows.collect(), mdp: job.mdp.clone(), is_last: piece.is_last }
+        Rows { settings: piece.group.clone(), rows: rows.collect(), mdp: job.mdp.clone(), is_last: piece.is_last }
     };
     pieces.par_iter().zip(claimed).map_init(Chain::default, judge_piece).collect()
 }

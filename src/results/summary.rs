@@ -10,8 +10,8 @@ use strum::VariantArray;
 use super::tables::group_axes;
 use super::{Row, Rows};
 use crate::algo::Status;
-use crate::plan::{Group, Plan};
-use crate::spec::Axis;
+use crate::plan::Plan;
+use crate::spec::{Axis, Settings};
 
 type Measure = (&'static str, fn(&Row) -> Option<f64>);
 
@@ -66,7 +66,7 @@ pub(super) struct Estimate {
 
 #[derive(Clone, Debug)]
 pub(crate) struct GroupSummary {
-    pub(super) group: Arc<Group>,
+    pub(super) group: Arc<Settings>,
     pub(super) statuses: [u64; Status::VARIANTS.len()],
     pub(super) proper: u64,
     /// Over the runs that are `ok`.
@@ -137,7 +137,7 @@ impl Summary {
         for rows in window {
             let (statuses, moments) = Default::default();
             let open = self.open.get_or_insert_with(|| GroupSummary {
-                group: rows.group.clone(),
+                group: rows.settings.clone(),
                 statuses,
                 proper: 0,
                 moments,
@@ -172,7 +172,7 @@ impl Summary {
             }
         };
         for &axis in &self.varying {
-            column(axis.column(), &|summary| summary.group.cells[axis as usize].map(|value| value.to_string()));
+            column(axis.column(), &|summary| summary.group.cell(axis).map(|value| value.to_string()));
         }
         column("runs", &|summary| Some(summary.runs().to_string()));
         for &status in Status::VARIANTS.iter().filter(|&&status| self.count(status) > 0) {

@@ -6,8 +6,8 @@ use strum::VariantArray;
 use super::summary::{GroupSummary, MEASURES};
 use super::{Row, Rows};
 use crate::algo::{Greedy, Status};
-use crate::plan::{Group, Plan};
-use crate::spec::{Axis, Value, push_number};
+use crate::plan::Plan;
+use crate::spec::{Axis, Settings, Value, push_number};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -61,8 +61,8 @@ impl Text {
     }
 
     /// The cells of every axis but the seed.
-    fn group(&mut self, plan: &Plan, group: &Group) -> &mut Self {
-        group_axes(plan).for_each(|axis| _ = self.cell(group.cells[axis as usize]));
+    fn group(&mut self, plan: &Plan, group: &Settings) -> &mut Self {
+        group_axes(plan).for_each(|axis| _ = self.cell(group.cell(axis)));
         self
     }
 
@@ -136,7 +136,7 @@ fn in_parts<T: Sync>(items: &[T], write: impl Fn(&mut Text, &T) + Sync) -> Vec<T
 
 fn runs(text: &mut Text, plan: &Plan, rows: &Rows) {
     let mut shared = Text::default();
-    shared.group(plan, &rows.group);
+    shared.group(plan, &rows.settings);
     let has_seed = plan.columns.last().is_some_and(|&(axis, _)| axis == Axis::Seed);
     for row in &rows.rows {
         text.whole(row.run).0.push_str(&shared.0);

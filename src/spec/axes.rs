@@ -3,7 +3,7 @@
 use strum::VariantNames;
 
 use super::Setting;
-use super::values::{Domain, FromValue, Value};
+use super::values::{Domain, Field, Value};
 use crate::algo::{Algo, Targets};
 use crate::criterion::Criterion;
 use crate::env::{Bandit, EnvKind, Size};
@@ -50,11 +50,16 @@ macro_rules! axes {
 
         impl Settings {
             pub(crate) fn from_fn(value: impl Fn(Axis) -> Value) -> Self {
-                Self { $($field: FromValue::from_value(value(Axis::$axis)),)* }
+                Self { $($field: Field::from_value(value(Axis::$axis)),)* }
+            }
+
+            /// The value on `axis`, if that applies.
+            pub(crate) fn cell(&self, axis: Axis) -> Option<Value> {
+                axis.applies(self).then(|| match axis { $(Axis::$axis => self.$field.to_value(),)* })
             }
 
             pub(crate) fn set(&mut self, axis: Axis, value: Value) {
-                match axis { $(Axis::$axis => self.$field = FromValue::from_value(value),)* }
+                match axis { $(Axis::$axis => self.$field = Field::from_value(value),)* }
             }
         }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use strum::VariantNames;
 
-use super::values::{Domain, FromValue};
+use super::values::{Domain, Field};
 use super::{Setting, Spec};
 
 /// What to run on.

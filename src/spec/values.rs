@@ -55,22 +55,26 @@ impl fmt::Display for Value {
 }
 
 /// The type of a field of `Settings`. Its axis's [`Domain`] admits only values that convert.
-pub(super) trait FromValue {
+pub(super) trait Field {
     fn from_value(value: Value) -> Self;
+    fn to_value(self) -> Value;
 }
 
-macro_rules! from_value {
+macro_rules! fields {
     ($($variant:ident($x:ident) => $converted:expr, for $($type:ty),+;)*) => {
-        $($(impl FromValue for $type {
+        $($(impl Field for $type {
             fn from_value(value: Value) -> Self {
                 let converted = if let Value::$variant($x) = value { $converted } else { None };
                 converted.expect("an axis's domain matches its type")
+            }
+            fn to_value(self) -> Value {
+                Value::$variant(self.into())
             }
         })+)*
     };
 }
 
-from_value! {
+fields! {
     Real(x) => Some(x), for f64;
     Whole(n) => Some(n), for u64;
     Whole(n) => n.try_into().ok(), for u32;

@@ -9,7 +9,8 @@ fn it_learns_the_river_at_both_signs_of_lambda() {
     for (flags, seeds) in [("--net mlp --lambda -1,1.5", 5), ("--net cnn --lambda -1", 1)] {
         for group in runs(&format!("--algo dqn {flags} --seeds {seeds}")).chunks(seeds) {
             let exact = if group[0].number("lambda") < 0.0 { 9.0 } else { 1.0 };
-            let good = group.iter().filter(|row| &row["proper"] == "true" && (row.number("safe_steps") - exact).abs() <= 1.0);
+            let good =
+                group.iter().filter(|row| &row["proper"] == "true" && (row.number("safe_steps") - exact).abs() <= 1.0);
             assert!(5 * good.count() >= 4 * seeds, "{group:?}");
         }
     }
@@ -22,8 +23,13 @@ fn a_row_depends_on_nothing_else_and_an_overflow_harms_no_other() {
     let rows = results.table("runs");
     assert_eq!(column(&rows, "status"), [["overflow"; 8], ["ok"; 8]].concat());
     assert_eq!(column(&rows, "hidden")[..5], ["", "", "", "", "24x12"]);
-    assert_eq!(run(&format!("{flags} --lambda -1000,0.5 --seeds 2 --threads 1 --memory 4MiB")).bytes(), results.bytes());
-    for (alone, row) in runs(&format!("{flags} --lambda 0.5 --seed 1 --save curves")).iter().zip(rows[9..].iter().step_by(2)) {
+    assert_eq!(
+        run(&format!("{flags} --lambda -1000,0.5 --seeds 2 --threads 1 --memory 4MiB")).bytes(),
+        results.bytes()
+    );
+    for (alone, row) in
+        runs(&format!("{flags} --lambda 0.5 --seed 1 --save curves")).iter().zip(rows[9..].iter().step_by(2))
+    {
         assert!(alone.0.iter().all(|(name, cell)| name == "run" || row[name] == *cell), "{alone:?} {row:?}");
     }
 }
@@ -40,8 +46,13 @@ fn the_saved_weights_give_the_saved_values() {
     for value in results.table("values").iter().filter(|value| &value["run"] == "1") {
         let mut layer: Vec<f64> = (0..9).map(|state| (f64::from(state) == value.number("state")).into()).collect();
         for name in ["fc1", "fc2", "fc3"] {
-            let output = |(row, bias): (&[f64], f64)| bias + row.iter().zip(&layer).map(|(w, x)| w * x.max(0.0)).sum::<f64>();
-            layer = tensor(format!("{name}.weight")).chunks(layer.len()).zip(tensor(format!("{name}.bias"))).map(output).collect();
+            let output =
+                |(row, bias): (&[f64], f64)| bias + row.iter().zip(&layer).map(|(w, x)| w * x.max(0.0)).sum::<f64>();
+            layer = tensor(format!("{name}.weight"))
+                .chunks(layer.len())
+                .zip(tensor(format!("{name}.bias")))
+                .map(output)
+                .collect();
         }
         value.is_near("q", layer[value.number("action") as usize], 1e-5);
     }
