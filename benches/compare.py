@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 PEERS = Path(__file__).parent / "peers"
@@ -40,12 +41,16 @@ class Timing:
         return self.work / self.seconds
 
 
+Trial = Callable[[], Timing]
+
+
 @dataclass
 class Bench:
     binary: str
     repeats: int
+    torch_python: str
 
-    def ours(self, flags: str, work: str = "updates") -> Timing:
+    def ours(self, flags: str, work: str = "updates") -> Trial:
         def once() -> Timing:
             with tempfile.TemporaryDirectory() as out:
                 began = time.perf_counter()
@@ -54,20 +59,23 @@ class Bench:
                 with open(Path(out) / "runs.csv", newline="") as table:
                     return Timing(seconds, sum(int(row[work] or 0) for row in csv.DictReader(table)))
 
-        return self.best(once)
+        return once
 
-    def peer(self, command: str) -> Timing:
+    def peer(self, command: str) -> Trial:
         program, *flags = command.split()
-        words = [sys.executable, str(PEERS / program)] if program.endswith(".py") else [program]
+        python = self.torch_python if "torch" in program else sys.executable
+        words = [python, str(PEERS / program)] if program.endswith(".py") else [program]
 
         def once() -> Timing:
             report = json.loads(subprocess.run([*words, *flags], check=True, stdout=subprocess.PIPE).stdout)
             return Timing(report["seconds"], report["work"])
 
-        return self.best(once)
+        return once
 
-    def best(self, once: Callable[[], Timing]) -> Timing:
-        return max((once() for _ in range(self.repeats)), key=lambda timing: timing.rate)
+    def best(self, *trials: Trial) -> list[Timing]:
+        """Each one's best. They take turns, so that a busy spell on the machine is less likely to hit just one."""
+        rounds = [[trial() for trial in trials] for _ in range(self.repeats)]
+        return [max(timings, key=lambda timing: timing.rate) for timings in zip(*rounds, strict=True)]
 
     def instruction_sets(self) -> list[str]:
         listed = subprocess.run([self.binary, "devices"], check=True, capture_output=True, text=True).stdout
@@ -79,58 +87,97 @@ def show(job: str, ours: str, other: str, ratio: float) -> None:
 
 
 def show_rates(job: str, ours: Timing, peer: Timing, name: str) -> None:
-    show(job, f"{ours.rate / 1e6:.0f} M steps/s", f"{name} {peer.rate / 1e6:.0f} M steps/s", ours.rate / peer.rate)
+    scale, unit = (1e6, "M steps/s") if ours.rate > 1e7 else (1, "steps/s")
+    show(job, f"{ours.rate / scale:,.0f} {unit}", f"{name} {peer.rate / scale:,.0f} {unit}", ours.rate / peer.rate)
 
 
 def q_learning(bench: Bench) -> None:
     for precision in ["f64", "f32"]:
-        peer = bench.peer(f"tabular_numba.py ql --precision {precision}")
-        for isa in bench.instruction_sets():
-            ours = bench.ours(f"{ql(1024)} --precision {precision} --backend cpu --isa {isa}")
+        sets = bench.instruction_sets()
+        trials = [bench.ours(f"{ql(1024)} --precision {precision} --backend cpu --isa {isa}") for isa in sets]
+        peer, *timings = bench.best(bench.peer(f"tabular_numba.py ql --precision {precision}"), *trials)
+        for isa, ours in zip(sets, timings, strict=True):
             show_rates(f"`ql`, {precision}, {isa}", ours, peer, "Numba")
 
 
 def value_iteration(bench: Bench) -> None:
     # In f32 the peer never meets its stopping rule, so there is only f64.
-    peer = bench.peer("tabular_numba.py vi --lambdas 10000").seconds
-    for name, flags in [("", "--no-evaluate"), (", with the exact evaluation", "")]:
-        ours = bench.ours(f"--lambda {evenly(10_000)} --backend cpu {flags}", "iterations").seconds
-        show(f"`vi`, 10,000 λ{name}", f"{ours:.3f} s", f"Numba {peer:.3f} s", peer / ours)
+    cases = {"": "--no-evaluate", ", and the exact evaluation": ""}
+    trials = [bench.ours(f"--lambda {evenly(10_000)} --backend cpu {flags}", "iterations") for flags in cases.values()]
+    peer, *timings = bench.best(bench.peer("tabular_numba.py vi --lambdas 10000"), *trials)
+    for name, ours in zip(cases, timings, strict=True):
+        show(
+            f"`vi`, 10,000 λ{name}", f"{ours.seconds:.3f} s", f"Numba {peer.seconds:.3f} s", peer.seconds / ours.seconds
+        )
 
 
 def overheads(bench: Bench) -> None:
-    one, two = (bench.ours(f"{ql(1024)} --backend cpu --threads {threads}").seconds for threads in [1, 2])
-    show("`ql` on two threads", f"{two:.2f} s", f"one thread {one:.2f} s", one / two)
-    judged, bare = (bench.ours(f"{MAIN_JOB} {flags}").seconds for flags in ["", "--no-evaluate"])
-    show("the README's sweep", f"{judged:.2f} s", f"`--no-evaluate` {bare:.2f} s", bare / judged)
+    for job, other, flags, change in [
+        ("`ql` on two threads", "one thread", f"{ql(1024)} --backend cpu", ("--threads 2", "--threads 1")),
+        ("the README's sweep", "`--no-evaluate`", MAIN_JOB, ("", "--no-evaluate")),
+    ]:
+        this, that = (timing.seconds for timing in bench.best(*(bench.ours(f"{flags} {part}") for part in change)))
+        show(job, f"{this:.2f} s", f"{other} {that:.2f} s", that / this)
+
+
+def best_dqn_peer(bench: Bench, targets: str, flags: str, torch_flags: str = "") -> tuple[str, Timing]:
+    modes = ["loop", "vmap", "loop --compile", "vmap --compile"]
+    peers = {f"PyTorch {mode}": f"dqn_torch.py --targets {targets} --mode {mode} {torch_flags}" for mode in modes}
+    peers |= {"JAX": "dqn_jax.py"} if targets == "direct" else {}
+    timings = {name: bench.peer(f"{command} {flags}")() for name, command in peers.items()}
+    name = max(timings, key=lambda name: timings[name].rate)
+    again = bench.best(bench.peer(f"{peers[name]} {flags}"))
+    return name, max([timings[name], *again], key=lambda timing: timing.rate)
+
+
+def dqn(bench: Bench) -> None:
+    for targets in ["table", "direct"]:
+        name, peer = best_dqn_peer(bench, targets, "--steps 40")
+        for isa in bench.instruction_sets():
+            flags = f"--algo dqn --targets {targets} --lambda -0.5,0.5 --seeds 3 --backend cpu --isa {isa}"
+            show_rates(f"`dqn`, {targets}, whole runs, {isa}", bench.ours(flags)(), peer, name)
+        if targets == "table":
+            command = ["cargo", "bench", "--quiet", "--bench", "plain_step"]
+            for line in subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=PEERS).stdout.splitlines():
+                report = json.loads(line)
+                job = f"plain CNN step, {report['isa']}: {report['share_of_peak']:.0%} of {report['peak_flops'] / 1e9:.0f} GFLOP/s"
+                show_rates(job, Timing(1, report["per_second"]), peer, name)
 
 
 def on_gpu(bench: Bench) -> None:
+    def beside(job: str, ours: Timing, peer: Callable[[], tuple[str, Timing]]) -> None:
+        try:
+            name, timing = peer()
+            show_rates(job, ours, timing, name)
+        except (OSError, subprocess.CalledProcessError) as error:
+            print(f"| {job} | {ours.rate:,.0f} steps/s | the peer did not run: {error} | |", flush=True)
+
+    def named(name: str, command: str) -> tuple[str, Timing]:
+        return name, bench.peer(command)()
+
     seeds = 65_536
     for precision in ["f64", "f32"]:
-        ours = bench.ours(f"{ql(seeds)} --precision {precision} --backend cuda")
-        for name, command in [
-            ("plain kernel", f"tabular_plain {precision} {30 * seeds}"),
-            ("JAX", f"tabular_jax.py --precision {precision} --runs 245760"),
-        ]:
-            try:
-                show_rates(f"`ql`, {precision}, cuda", ours, bench.peer(command), name)
-            except (OSError, subprocess.CalledProcessError) as error:
-                print(f"| `ql`, {precision}, cuda | {ours.rate / 1e6:.0f} M steps/s | {name} did not run: {error} | |")
+        job, ours = f"`ql`, {precision}, cuda", bench.ours(f"{ql(seeds)} --precision {precision} --backend cuda")()
+        beside(job, ours, partial(named, "plain kernel", f"tabular_plain {precision} {30 * seeds}"))
+        beside(job, ours, partial(named, "JAX", f"tabular_jax.py --precision {precision} --runs 245760"))
+    for targets in ["table", "direct"]:
+        ours = bench.ours(f"--algo dqn --targets {targets} --lambda -1.5:1.5:0.1 --seeds 15 --backend cuda")()
+        beside(f"`dqn`, {targets}, cuda", ours, partial(best_dqn_peer, bench, targets, "--runs 465", "--device cuda"))
 
 
-JOBS = {"ql": q_learning, "vi": value_iteration, "overheads": overheads, "gpu": on_gpu}
+JOBS = {"ql": q_learning, "vi": value_iteration, "overheads": overheads, "dqn": dqn, "gpu": on_gpu}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=["ql", "vi", "overheads"], help=", ".join(JOBS))
+    parser.add_argument("jobs", nargs="*", default=["ql", "vi", "overheads", "dqn"], help=", ".join(JOBS))
     parser.add_argument("--binary", default="target/release/risksweep")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--torch-python", default=sys.executable, help="where PyTorch has an environment of its own")
     arguments = parser.parse_args()
     print("| job | risksweep | against | speed ratio |\n|---|---|---|---|")
     for job in arguments.jobs:
-        JOBS[job](Bench(arguments.binary, arguments.repeats))
+        JOBS[job](Bench(arguments.binary, arguments.repeats, arguments.torch_python))
 
 
 if __name__ == "__main__":
