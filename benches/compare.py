@@ -140,7 +140,8 @@ def dqn(bench: Bench) -> None:
             command = ["cargo", "bench", "--quiet", "--bench", "plain_step"]
             for line in subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=PEERS).stdout.splitlines():
                 report = json.loads(line)
-                job = f"plain CNN step, {report['isa']}: {report['share_of_peak']:.0%} of {report['peak_flops'] / 1e9:.0f} GFLOP/s"
+                share = f"{report['share_of_peak']:.0%} of {report['peak_flops'] / 1e9:.0f} GFLOP/s"
+                job = f"plain CNN step, {report['isa']} ({share})"
                 show_rates(job, Timing(1, report["per_second"]), peer, name)
 
 

@@ -138,7 +138,7 @@ pub(super) const ALL: &[Declaration] = &[
     Declaration {
         name: "backend",
         placeholder: Some("NAME"),
-        help: "What to run on: auto, cuda, cpu, scalar. The results are the same on each [default: auto]",
+        help: "What to run on: auto, cuda, cpu, scalar [default: auto]",
         apply: |spec, text| named(text).map(|backend| spec.options.backend = backend),
     },
     Declaration {

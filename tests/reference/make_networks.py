@@ -37,7 +37,7 @@ def mlp(states: int) -> Any:
 
 
 def digest(tensor: Any) -> list[float]:
-    """The root mean square, a random projection of the same scale that every entry enters, and evenly spaced entries."""
+    """The root mean square, a random projection that every entry enters, and evenly spaced entries."""
     flat = tensor.detach().flatten()
     spaced = flat[[index * len(flat) // SAMPLES for index in range(SAMPLES)]]
     numbers = [flat.square().mean().sqrt(), flat @ noise(99, len(flat)) / math.sqrt(len(flat)), *spaced]

@@ -129,7 +129,7 @@ impl Device {
     fn failed(&self, error: DriverError) -> Error {
         Error::Backend(match error.0 {
             CUresult::CUDA_ERROR_OUT_OF_MEMORY => format!("{} ran out of memory; set a smaller --memory", self.gpu),
-            _ => format!("{} failed: {}; --backend cpu gives the same results", self.gpu, explain(error)),
+            _ => format!("{} failed: {}; use --backend cpu to run without it", self.gpu, explain(error)),
         })
     }
 
