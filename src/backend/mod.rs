@@ -38,6 +38,10 @@ pub(crate) fn choose(options: &Options, cpu: Cpu, demand: &Demand) -> Result<(Bo
                 |cause| Error::Input(format!("--backend cuda: {cause}; use --backend cpu to run without a GPU"));
             return Ok((Box::new(gpus().map_err(refused)?), None));
         }
+        BackendChoice::Auto if options.devices.is_some() => {
+            let refused = |cause| Error::Input(format!("--devices: {cause}; leave it out to run without a GPU"));
+            return Ok((Box::new(gpus().map_err(refused)?), Some("--devices asks for it".into())));
+        }
         BackendChoice::Auto if demand.work < START_UP_WORK * cpu.threads as f64 => {
             Some("the sweep is too short to repay starting a GPU".into())
         }

@@ -79,6 +79,7 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
     if let Some(summary) = &summary {
         writeln!(stdout, "{summary}")?;
         stdout.flush()?;
+        summary.cautions().for_each(|caution| notice(format_args!("Note: {caution}.")));
     }
     let seconds = began.elapsed().as_secs_f64();
     match (out, summary) {

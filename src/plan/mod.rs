@@ -65,9 +65,9 @@ impl Plan {
             Axis::ALL.iter().find(|&&axis| spec.axes[axis as usize].is_some() && users[axis as usize].is_empty())
         {
             let flag = if *axis == Axis::Seed { "seed or --seeds" } else { axis.flag() };
+            let meaning = axis.meaning();
             refuse!(
-                "--{flag} applies to no run of this sweep; leave it out, or add runs that use it. {}.",
-                axis.meaning()
+                "--{flag} applies to no run of this sweep; leave it out, or add runs that use it\n  --{flag}: {meaning}"
             );
         }
         let (planned, precisions) = (&users[Axis::Algo as usize], &spec.axes[Axis::Precision as usize]);

@@ -20,6 +20,25 @@ pub(super) const MEASURES: [Measure; 3] = [
     ("regret", Row::regret),
     ("safe_steps", |row| row.safe_steps.map(f64::from)),
 ];
+type Caution = (fn(&Row) -> bool, &'static str);
+
+const CAUTIONS: [Caution; 3] = [
+    (|row| row.solution.updates == Some(0), "ended before --warmup and learned nothing; lower it, or raise --episodes"),
+    (
+        |row| {
+            row.solution
+                .error_bound
+                .and(row.regret())
+                .zip(row.v_optimal)
+                .is_some_and(|(regret, best)| regret > 1e-3 * best.abs().max(1e-3))
+        },
+        "of vi have regret because their error_bound ties actions that differ; see --tolerance and --precision",
+    ),
+    (
+        |row| row.v_policy.is_some() && row.v_optimal.is_none(),
+        "have no regret, because the exact optimum did not settle in a million sweeps; --no-evaluate saves that time",
+    ),
+];
 /// The most groups that are printed.
 const SHOWN: usize = 200;
 
@@ -29,6 +48,7 @@ struct Moments {
     count: u64,
     infinite: u64,
     mean: f64,
+    sum: f64,
     squares: f64,
     /// Student's t for a 95% interval, once the group is complete.
     t: f64,
@@ -41,6 +61,7 @@ impl Moments {
             return;
         }
         self.count += 1;
+        self.sum += x;
         let deviation = x - self.mean;
         self.mean += deviation / self.count as f64;
         self.squares += deviation * (x - self.mean);
@@ -93,7 +114,9 @@ impl GroupSummary {
     }
 
     pub(super) fn estimates(&self) -> [Option<Estimate>; MEASURES.len()] {
-        self.moments.map(|Moments { count, infinite, mean, squares, t }| {
+        self.moments.map(|Moments { count, infinite, mean, sum, squares, t }| {
+            // Whole numbers add exactly, so that five eighths is 0.625 and not its neighbour.
+            let mean = if sum.fract() == 0.0 && sum.abs() < 1e15 { sum / count as f64 } else { mean };
             let margin = (count > 1).then(|| t * (squares / (count - 1) as f64 / count as f64).sqrt());
             (count > 0 && infinite == 0).then_some(Estimate { mean, margin })
         })
@@ -110,6 +133,8 @@ pub struct Summary {
     groups: u64,
     statuses: [u64; Status::VARIANTS.len()],
     t_by_count: HashMap<u64, f64>,
+    /// The runs that each of `CAUTIONS` is about.
+    cautioned: [u64; CAUTIONS.len()],
 }
 
 impl Summary {
@@ -120,7 +145,7 @@ impl Summary {
             };
             plan.columns.iter().any(several) || (plan.groups == 1 && matches!(axis, Axis::Algo | Axis::Criterion))
         };
-        let (shown, open, statuses, t_by_count) = Default::default();
+        let (shown, open, statuses, t_by_count, cautioned) = Default::default();
         Self {
             varying: group_axes(plan).filter(varies).collect(),
             shown,
@@ -128,6 +153,7 @@ impl Summary {
             groups: plan.groups,
             statuses,
             t_by_count,
+            cautioned,
         }
     }
 
@@ -143,6 +169,10 @@ impl Summary {
                 moments,
             });
             rows.rows.iter().for_each(|row| open.add(row));
+            for (count, (applies, _)) in self.cautioned.iter_mut().zip(CAUTIONS) {
+                *count +=
+                    rows.rows.iter().filter(|row| row.solution.status == Status::Ok && applies(row)).count() as u64;
+            }
             complete.extend(self.open.take_if(|_| rows.is_last));
         }
         for group in &mut complete {
@@ -158,6 +188,12 @@ impl Summary {
     /// The number of runs that ended with `status`.
     pub fn count(&self, status: Status) -> u64 {
         self.statuses[status as usize]
+    }
+
+    /// What a reader should know of runs that are `ok` but easy to misread.
+    pub fn cautions(&self) -> impl Iterator<Item = String> {
+        let met = self.cautioned.into_iter().zip(CAUTIONS).filter(|&(count, _)| count > 0);
+        met.map(|(count, (_, text))| format!("{count} of the runs {text}"))
     }
 
     /// Each printed column, heading first. Those with nothing to say are left out.
@@ -185,14 +221,16 @@ impl Summary {
                 Some(estimate) => Some(rounded(estimate.mean, decimals)),
                 None => (summary.moments[index].infinite > 0).then(|| "infinite".into()),
             });
-            column("±95%", &|summary| Some(rounded(summary.estimates()[index]?.margin?, decimals)));
+            column("±95%", &|summary| {
+                Some(format!("{:.decimals$}", summary.estimates()[index]?.margin.filter(|&margin| margin < 1e7)?))
+            });
         }
         columns
     }
 }
 
 fn rounded(x: f64, decimals: usize) -> String {
-    if x.abs() < 1e7 { format!("{x:.decimals$}") } else { format!("{x:.3e}") }
+    if x == 0.0 || (1e-4..1e7).contains(&x.abs()) { format!("{x:.decimals$}") } else { format!("{x:.3e}") }
 }
 
 impl fmt::Display for Summary {

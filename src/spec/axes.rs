@@ -139,7 +139,7 @@ axes! {
     MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); |run| !learner(run);
     /// The network of dqn.
     Net net: NetKind = "cnn", "mlp" for bandit; Domain::Names(NetKind::VARIANTS); dqn;
-    /// The widths of the hidden layers of dqn's mlp.
+    /// The widths of the hidden layers of dqn with --net mlp.
     Hidden hidden: Hidden = "24x12"; Domain::Widths; |run| dqn(run) && run.net == NetKind::Mlp;
     /// What dqn fits its network to.
     Targets targets: Targets = "table"; Domain::Names(Targets::VARIANTS); dqn;
@@ -149,7 +149,7 @@ axes! {
     Sync sync: u32 = "0"; Domain::Whole(0, 1_000_000_000); dqn;
     /// The number type. That of dqn is always f32.
     Precision precision: Precision = "f64", "f32" for dqn; Domain::Names(Precision::VARIANTS); always;
-    /// A learner's random seed.
+    /// The random seed of a learner: ql, ql-replay or dqn.
     Seed seed: u64 = "0"; NATURAL; learner;
 }
 

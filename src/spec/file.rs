@@ -23,8 +23,7 @@ impl Spec {
         let mut spec = Self::default();
         for (key, value) in table {
             let (name, line) = (key.get_ref(), text[..key.span().start].matches('\n').count() + 1);
-            let flag_text = as_flag_text(value.get_ref()).ok_or("use a number, a string or an array of them".into());
-            if let Err(cause) = flag_text.and_then(|text| spec.try_set(name, &text)) {
+            if let Err(cause) = as_flag_text(value.get_ref()).and_then(|text| spec.try_set(name, &text)) {
                 refuse!("{file}, line {line}: {name}: {cause}");
             }
         }
@@ -32,15 +31,23 @@ impl Spec {
     }
 }
 
-fn as_flag_text(value: &DeValue) -> Option<String> {
-    Some(match value {
-        DeValue::String(text) => text.to_string(),
-        DeValue::Integer(n) => i128::from_str_radix(n.as_str(), n.radix()).ok()?.to_string(),
-        DeValue::Float(x) => x.as_str().to_owned(),
-        DeValue::Boolean(flag) => flag.to_string(),
-        DeValue::Array(items) => {
-            items.iter().map(|item| as_flag_text(item.get_ref())).collect::<Option<Vec<_>>>()?.join(",")
+fn as_flag_text(value: &DeValue) -> std::result::Result<String, String> {
+    match value {
+        DeValue::String(text) => Ok(text.to_string()),
+        DeValue::Integer(n) => {
+            i128::from_str_radix(n.as_str(), n.radix()).map(|n| n.to_string()).map_err(|e| e.to_string())
         }
-        DeValue::Datetime(_) | DeValue::Table(_) => return None,
-    })
+        DeValue::Float(x) => Ok(x.as_str().to_owned()),
+        DeValue::Boolean(flag) => Ok(flag.to_string()),
+        DeValue::Array(items) if items.iter().any(|item| item.get_ref().is_array()) => {
+            Err("arrays do not nest; write a size as a string, like \"6x14\"".into())
+        }
+        DeValue::Array(items) => Ok(items
+            .iter()
+            .map(|item| as_flag_text(item.get_ref()))
+            .collect::<std::result::Result<Vec<_>, _>>()?
+            .join(",")),
+        DeValue::Table(_) => Err("a sweep file has no sections; put every key at the top level".into()),
+        DeValue::Datetime(_) => Err("this reads as a time; put a range in quotes".into()),
+    }
 }

@@ -128,8 +128,19 @@ impl Range {
     }
 }
 
-fn scientific(digits: i128, exponent: i32) -> String {
-    if exponent == 0 { digits.to_string() } else { format!("{digits}e{exponent}") }
+fn scientific(mut digits: i128, mut exponent: i32) -> String {
+    while exponent < 0 && digits % 10 == 0 {
+        (digits, exponent) = (digits / 10, exponent + 1);
+    }
+    match exponent {
+        0 => digits.to_string(),
+        -9..0 => {
+            let (unit, places) = (10u128.pow(exponent.unsigned_abs()), exponent.unsigned_abs() as usize);
+            let (sign, size) = (if digits < 0 { "-" } else { "" }, digits.unsigned_abs());
+            format!("{sign}{}.{:0places$}", size / unit, size % unit)
+        }
+        _ => format!("{digits}e{exponent}"),
+    }
 }
 
 impl fmt::Display for Range {

@@ -100,9 +100,11 @@ impl Domain {
         let whole = |text: &str| Decimal::parse(text.trim()).and_then(Decimal::whole);
         let (value, wanted) = match self {
             Self::Real(holds, wanted) => {
-                // A number too small to hold must not pass for 0.
-                let held = |&x: &f64| x != 0.0 || Decimal::parse(text).is_some_and(Decimal::is_zero);
-                (text.parse().ok().filter(|&x| holds(x)).filter(held).map(|x: f64| Value::Real(x + 0.0)), wanted.into())
+                let number = text.parse::<f64>().ok();
+                if number == Some(0.0) && Decimal::parse(text).is_some_and(|exact| !exact.is_zero()) {
+                    return Err(format!("{text} is too close to 0 for an f64 to hold"));
+                }
+                (number.filter(|&x| holds(x)).map(|x| Value::Real(x + 0.0)), wanted.into())
             }
             Self::Whole(low, high) => match whole(text).filter(|n| (low..=high).contains(n)) {
                 Some(n) => return Ok(Value::Whole(n)),
@@ -148,6 +150,9 @@ pub(crate) enum Values {
 
 impl Values {
     pub fn parse(text: &str, domain: Domain) -> Result<Self, String> {
+        if text.trim().is_empty() {
+            return Err("the list is empty; give at least one value".into());
+        }
         let item = |text: &str| -> Result<Self, String> {
             if !text.contains(':') || matches!(domain, Domain::Names(_)) {
                 return Ok(Self::Listed([domain.parse(text)?].into()));

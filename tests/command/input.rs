@@ -8,6 +8,8 @@ fn bad_input_gets_one_clear_message_and_writes_nothing() {
     for (flags, clues) in [
         ("--algo ql --alpha 0", &["--alpha", "'0'", "above 0"][..]),
         ("--algo ql --alpha 0:1:0.5", &["--alpha", "above 0"]),
+        ("--gamma 0:2:0.5", &["--gamma", "'2'"]),
+        ("--lambda 1e-400", &["--lambda", "too close to 0"]),
         ("--gamma 1.1", &["--gamma", "'1.1'", "0 to 1"]),
         ("--lambda nan", &["--lambda", "'nan'", "finite"]),
         ("--lambda 1e999", &["--lambda", "finite"]),
@@ -78,8 +80,9 @@ fn a_sweep_file_is_the_same_as_flags_which_override_it() {
         ("env = 'river'\nlamda = 1", &["sweep.toml, line 2", "lamda", "lambda"][..]),
         ("gamma = 1.1", &["line 1", "gamma", "'1.1'"]),
         ("lambda = nan", &["line 1", "'nan'"]),
-        ("lambda = []", &["line 1", "lambda"]),
-        ("[sweep]\nlambda = 1", &["line 1", "sweep"]),
+        ("lambda = []", &["line 1", "empty"]),
+        ("[sweep]\nlambda = 1", &["line 1", "top level"]),
+        ("size = [[3, 4]]", &["line 1", "6x14"]),
         ("lambda = -1:1:0.5", &["not valid TOML", "quotes"]),
     ] {
         std::fs::write(&file, text).unwrap();

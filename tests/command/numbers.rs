@@ -95,3 +95,20 @@ fn a_planner_out_of_iterations_says_so() {
     assert!((rows[0].number("v_start") - 100.0).abs() <= rows[0].number("error_bound"));
     assert_eq!((&rows[1]["iterations"], &rows[1]["v_start"], &rows[1]["error_bound"]), ("50", "", ""));
 }
+
+#[test]
+fn the_policy_does_not_depend_on_the_unit_of_the_rewards() {
+    assert_eq!(column(&runs("--cost 1e-200,1e-7,1,1e7"), "safe_steps"), ["4"; 4]);
+}
+
+#[test]
+fn runs_that_are_easy_to_misread_get_a_note() {
+    for (flags, note) in [
+        ("--env bandit --algo ql-replay --seeds 2", "2 of the runs ended before --warmup"),
+        ("--precision f16 --lambda -1", "ties actions"),
+        ("--size 2 --gamma 1 --cost -1 --algo ql --episodes 2", "did not settle"),
+    ] {
+        assert!(run(flags).said.stderr.contains(note), "{flags}");
+    }
+    assert!(!run("--algo vi,ql --lambda -1:1:0.1 --episodes 5").said.stderr.contains("Note"));
+}

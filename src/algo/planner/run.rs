@@ -73,7 +73,10 @@ impl<T: Float> PlannerRun<T> {
         let per_magnitude = 3.0 * T::ROUNDING + precision.rounding();
         let subnormal = precision.smallest_normal() * precision.rounding() + T::SMALLEST_NORMAL;
         let floor = (per_magnitude + 2.0 * per_span) * job.mdp.reward_bound + absolute + subnormal;
-        Self { per_magnitude, per_span, floor, ..start }
+        // Actions within the bound are tied, so with tiny rewards the tolerance as given would tie them all.
+        let scale = if job.mdp.reward_bound > 0.0 { job.mdp.reward_bound.min(1.0) } else { 1.0 };
+        let tolerance = if run.tolerance > 0.0 { (run.tolerance * scale).max(f64::MIN_POSITIVE) } else { 0.0 };
+        Self { tolerance, per_magnitude, per_span, floor, ..start }
     }
 
     /// Counts a sweep, and decides whether it was the last.
