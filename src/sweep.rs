@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use crate::algo::Progress;
 use crate::backend::{self, Backend, Cpu, WIDE_RUNS_PER_THREAD};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refuse};
 use crate::plan::{Demand, Plan};
 use crate::results::{self, Folder, Manifest, Rows, Summary};
 use crate::spec::Spec;
@@ -74,6 +74,19 @@ impl Sweep {
         })?;
         folder.map_or(Ok(()), |folder| folder.finish(began.elapsed().as_secs_f64()))?;
         Ok(Some(summary))
+    }
+
+    /// Writes the sweep's one built-in environment as an MDP file, and returns its start state, which a file lacks.
+    pub fn export(&self, out: impl std::io::Write) -> Result<usize> {
+        let first = self.plan.first();
+        if first.env.file().is_some()
+            || first.axes().any(|axis| axis.shapes_model() && self.plan.values(axis, &first).len() > 1)
+        {
+            refuse!("export takes one built-in environment, with one value for each of its flags");
+        }
+        let mdp = first.environment().describe();
+        results::export(mdp.draft(), out).map_err(Error::writing("the exported model".as_ref()))?;
+        Ok(mdp.draft().start)
     }
 
     /// Runs the sweep and returns every row. It writes nothing.

@@ -1,6 +1,8 @@
 //! The `risksweep` command.
 
 mod devices;
+mod export;
+mod flags;
 mod run;
 mod selftest;
 
@@ -20,17 +22,20 @@ fn main() -> ExitCode {
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .subcommands([run::command(), devices::command(), selftest::command()])
+        .subcommands([run::command(), export::command(), devices::command(), selftest::command()])
         .get_matches();
     let outcome = match matches.subcommand() {
         Some(("run", arguments)) => run::execute(arguments),
+        Some(("export", arguments)) => export::execute(arguments),
         Some(("devices", _)) => devices::execute(),
         Some(("selftest", arguments)) => selftest::execute(arguments),
         _ => unreachable!("clap requires one of the commands above"),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // A reader such as `head` that has seen enough is no failure.
-    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+    let cause =
+        if let Some(Error::Write { cause, .. }) = error.downcast_ref() { Some(cause) } else { error.downcast_ref() };
+    if cause.is_some_and(|cause: &std::io::Error| cause.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
     notice(format_args!("error: {error:#}"));

@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use bytesize::ByteSize;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
-use risksweep::{Progress, Setting, Spec, Sweep};
+use risksweep::{Progress, Spec, Sweep};
 
-use crate::notice;
+use crate::{flags, notice};
 
 const SYNTAX: &str = "\
 A sweep is the product of its axes. Each takes a list (0.1,0.2), a range with both ends (-1.5:1.5:0.1) or a \
@@ -21,32 +21,21 @@ Example:
   risksweep run --env river --algo vi,ql --lambda -1.5:1.5:0.1 --alpha 0.1,0.2 --seeds 100 --out results";
 
 pub fn command() -> Command {
-    let flag = |setting: Setting| {
-        let heading = if setting.is_axis { "Axes" } else { "Options" };
-        let flag = Arg::new(setting.name).long(setting.name).help(setting.help).help_heading(heading);
-        match setting.placeholder {
-            Some(placeholder) => flag.value_name(placeholder).allow_hyphen_values(setting.name != "out"),
-            None => flag.action(ArgAction::Set).num_args(0).default_missing_value("true"),
-        }
-    };
     let file = Arg::new("file").value_name("SWEEP.toml").value_parser(value_parser!(PathBuf));
     let dry_run = Arg::new("dry-run").long("dry-run").action(ArgAction::SetTrue);
     Command::new("run")
         .about("Run a sweep")
         .after_help(SYNTAX)
         .arg(file.help("A sweep file, whose keys are these flags' names. Flags override it"))
-        .args(Spec::settings().map(flag))
+        .args(Spec::settings().map(flags::declare))
         .arg(dry_run.help("Print the number of runs, the memory and the output size, and stop"))
 }
 
 fn spec(arguments: &ArgMatches) -> risksweep::Result<Spec> {
-    let given = |setting: Setting| Some((setting.name, arguments.get_one::<String>(setting.name)?));
-    let flags: Vec<_> = Spec::settings().filter_map(given).collect();
-    Spec::check_together(&flags.iter().map(|&(name, _)| name).collect::<Vec<_>>())?;
-    let with_flags = |spec| flags.iter().try_fold(spec, |spec: Spec, (name, text)| spec.with(name, text));
-    // Flags are checked first: one that lacks its value swallows the next flag, whose value then looks like a file.
-    let flags_alone = with_flags(Spec::default())?;
-    arguments.get_one::<PathBuf>("file").map_or(Ok(flags_alone), |file| with_flags(Spec::from_file(file)?))
+    let Some(file) = arguments.get_one::<PathBuf>("file") else { return flags::apply(arguments, Spec::default()) };
+    // A flag that lacks its value swallows the next flag, whose value then looks like a file. So flags are blamed first.
+    let from_file = Spec::from_file(file).or_else(|error| flags::apply(arguments, Spec::default()).and(Err(error)))?;
+    flags::apply(arguments, from_file)
 }
 
 pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {

@@ -1,8 +1,10 @@
 //! The sparse model that every algorithm works on.
 
+use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::Grid;
+use super::{Grid, Labels};
 
 /// One thing that can follow an action.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,6 +13,15 @@ pub(crate) struct Outcome {
     pub next: Option<u32>,
     pub probability: f64,
     pub reward: f64,
+}
+
+/// What a user's file calls the states and the actions.
+#[derive(Debug)]
+pub(crate) struct Names {
+    pub states: Arc<Labels>,
+    pub actions: Arc<Labels>,
+    /// Each pair's place in `actions`.
+    pub of_pair: Vec<u32>,
 }
 
 /// A finite MDP. States own consecutive (state, action) *pairs*, and pairs own consecutive outcomes.
@@ -28,6 +39,7 @@ pub(crate) struct Mdp {
     /// The longest list of outcomes.
     pub most_outcomes: usize,
     pub grid: Option<Grid>,
+    names: Option<Names>,
 }
 
 impl Mdp {
@@ -47,6 +59,15 @@ impl Mdp {
     #[inline(always)]
     pub fn outcomes(&self, pair: usize) -> &[Outcome] {
         &self.outcomes[self.first_outcome[pair] as usize..self.first_outcome[pair + 1] as usize]
+    }
+
+    pub fn state_name(&self, state: usize) -> Option<Cow<'_, str>> {
+        Some(self.names.as_ref()?.states.text(state as u32))
+    }
+
+    pub fn action_name(&self, state: usize, action: u32) -> Option<Cow<'_, str>> {
+        let names = self.names.as_ref()?;
+        Some(names.actions.text(names.of_pair[self.pairs(state).start + action as usize]))
     }
 
     /// The states that have actions.
@@ -120,7 +141,23 @@ impl MdpBuilder {
             reward_bound: 0.0,
             most_outcomes: 0,
             grid: None,
+            names: None,
         })
+    }
+
+    /// A model whose states are the cells of `grid`.
+    pub fn on(grid: Grid) -> Self {
+        let Self(mdp) = Self::new(grid.size.start() as usize);
+        Self(Mdp { grid: Some(grid), ..mdp })
+    }
+
+    pub fn named(self, names: Names) -> Self {
+        Self(Mdp { names: Some(names), ..self.0 })
+    }
+
+    /// The model so far, in which outcomes still lead to the states that have no actions.
+    pub fn draft(&self) -> &Mdp {
+        &self.0
     }
 
     /// Adds an action to the current state. Its probabilities must sum to 1.

@@ -1,59 +1,64 @@
 //! Environments. Each one only builds an [`Mdp`]; no algorithm knows which it was.
 
 mod bandit;
+mod cliff;
+mod file;
+mod grid;
 mod mdp;
 mod river;
 
-use std::fmt;
+use std::sync::Arc;
 
 pub(crate) use bandit::Bandit;
-pub(crate) use mdp::{Mdp, MdpBuilder, Outcome};
+pub(crate) use cliff::Cliff;
+pub(crate) use file::Labels;
+pub use file::MdpFile;
+pub use grid::Size;
+pub(crate) use grid::{Grid, Terrain};
+pub(crate) use mdp::{Mdp, MdpBuilder, Names, Outcome};
 pub(crate) use river::River;
 
-/// The built-in environments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
-#[strum(serialize_all = "lowercase")]
-pub enum EnvKind {
+pub(crate) const MAX_STATES: u64 = 10_000_000;
+pub(crate) const MAX_OUTCOMES: u64 = 100_000_000;
+
+/// A built-in environment, or a file.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Env {
     /// River Crossing: a short swim that can go wrong, or a long walk over the bridge.
     River,
     /// One choice between a sure reward and a gamble.
     Bandit,
+    /// A slippery walk along a cliff.
+    Cliff,
+    /// The user's own model.
+    File(Arc<MdpFile>),
 }
 
-/// The rows and columns of a grid.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Size {
-    /// The height.
-    pub rows: u32,
-    /// The width.
-    pub columns: u32,
-}
+impl Env {
+    pub(crate) const BUILT_IN: [Self; 3] = [Self::River, Self::Bandit, Self::Cliff];
 
-impl fmt::Display for Size {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}x{}", self.rows, self.columns)
+    /// Its name, or the file's path as it was given.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::River => "river",
+            Self::Bandit => "bandit",
+            Self::Cliff => "cliff",
+            Self::File(file) => &file.path,
+        }
     }
-}
 
-/// What a cell of a grid looks like.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Terrain {
-    Dry,
-    Water,
-    Fall,
-}
-
-/// The map of a model whose states are cells, row by row.
-#[derive(Debug)]
-pub(crate) struct Grid {
-    pub size: Size,
-    pub terrain: Vec<Terrain>,
+    pub(crate) fn file(&self) -> Option<&Arc<MdpFile>> {
+        if let Self::File(file) = self { Some(file) } else { None }
+    }
 }
 
 /// What is known of a model before it is built. The counts are upper bounds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Footprint {
     pub states: u64,
+    /// In any one state.
+    pub actions: u64,
     pub pairs: u64,
     pub outcomes: u64,
     pub smallest_probability: f64,
@@ -70,17 +75,21 @@ impl Footprint {
 }
 
 /// An environment with its parameters.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Environment {
     River(River),
     Bandit(Bandit),
+    Cliff(Cliff),
+    File { file: Arc<MdpFile>, model: u32, start: u32 },
 }
 
 impl Environment {
-    pub fn build(&self) -> Mdp {
+    pub fn describe(&self) -> MdpBuilder {
         match self {
-            Self::River(river) => river.build(),
-            Self::Bandit(bandit) => bandit.build(),
+            Self::River(river) => river.describe(),
+            Self::Bandit(bandit) => bandit.describe(),
+            Self::Cliff(cliff) => cliff.describe(),
+            Self::File { file, model, start } => file.describe(*model, *start),
         }
     }
 
@@ -88,13 +97,12 @@ impl Environment {
         match self {
             Self::River(river) => river.footprint(),
             Self::Bandit(bandit) => bandit.footprint(),
+            Self::Cliff(cliff) => cliff.footprint(),
+            Self::File { file, model, .. } => file.footprint(*model),
         }
     }
 
     pub fn safe_steps(&self, policy: &[u32]) -> Option<u32> {
-        match self {
-            Self::River(river) => Some(river.safe_steps(policy)),
-            Self::Bandit(_) => None,
-        }
+        if let Self::River(river) = self { Some(river.safe_steps(policy)) } else { None }
     }
 }

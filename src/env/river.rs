@@ -1,10 +1,8 @@
 //! River Crossing (Freire and Delgado, 2017).
 
-use super::{Footprint, Grid, Mdp, MdpBuilder, Outcome, Size, Terrain};
+use super::{Footprint, Grid, MdpBuilder, Outcome, Size, Terrain};
 
 const NORTH: u32 = 0;
-/// Row and column steps of north, south, east and west.
-const MOVES: [(i32, i32); 4] = [(-1, 0), (1, 0), (0, 1), (0, -1)];
 
 /// Banks on the left and right, a bridge along the top, a waterfall along the bottom, and river in between.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,32 +13,26 @@ pub(crate) struct River {
 }
 
 impl River {
-    pub fn build(&self) -> Mdp {
-        let Size { rows, columns } = self.size;
-        let (start, goal) = ((rows - 1) * columns, rows * columns - 1);
+    pub fn describe(&self) -> MdpBuilder {
+        let (size, goal) = (self.size, self.size.goal());
         let to = |next, probability| Outcome {
             next: Some(next),
             probability,
             reward: if next == goal { 0.0 } else { -self.cost },
         };
-        let mut mdp = MdpBuilder::new(start as usize);
+        let mut mdp = MdpBuilder::on(Grid { size, terrain: (0..=goal).map(|state| self.terrain(state)).collect() });
         for state in 0..goal {
-            let (y, x) = (state / columns, state % columns);
-            for (down, right) in MOVES {
-                let moved = y.saturating_add_signed(down).min(rows - 1) * columns
-                    + x.saturating_add_signed(right).min(columns - 1);
+            for moved in (0..4).map(|direction| size.moved(state, direction)) {
                 match self.terrain(state) {
                     Terrain::Dry => mdp.action([to(moved, 1.0)]),
-                    Terrain::Fall => mdp.action([to(start, 1.0)]),
-                    Terrain::Water => mdp.action([to(moved, 1.0 - self.slip), to(state + columns, self.slip)]),
+                    Terrain::Fall => mdp.action([to(size.start(), 1.0)]),
+                    Terrain::Water => mdp.action([to(moved, 1.0 - self.slip), to(state + size.columns, self.slip)]),
                 }
             }
             mdp.end_state();
         }
         // The goal has no actions, so entering it ends the episode.
         mdp.end_state();
-        let mut mdp = mdp.finish();
-        mdp.grid = Some(Grid { size: self.size, terrain: (0..=goal).map(|state| self.terrain(state)).collect() });
         mdp
     }
 
@@ -54,18 +46,7 @@ impl River {
     }
 
     pub fn footprint(&self) -> Footprint {
-        let states = u64::from(self.size.rows) * u64::from(self.size.columns);
-        let smallest_probability =
-            if self.slip > 0.0 && self.slip < 1.0 { self.slip.min(1.0 - self.slip) } else { 1.0 };
-        let episode_steps = 3.0 * f64::from(self.size.rows + self.size.columns);
-        Footprint {
-            states,
-            pairs: 4 * states,
-            outcomes: 8 * states,
-            smallest_probability,
-            grid: Some(self.size),
-            episode_steps,
-        }
+        self.size.footprint(2, if self.slip > 0.0 && self.slip < 1.0 { self.slip.min(1.0 - self.slip) } else { 1.0 })
     }
 
     /// How often `policy` goes north from the start before it does anything else.

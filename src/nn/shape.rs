@@ -56,7 +56,7 @@ impl Net {
             Self::Cnn => vec![cnn::UNITS],
             Self::Mlp(hidden) => hidden.widths().collect(),
         };
-        let widths = hidden.into_iter().map(|width| width as u64).chain([model.pairs.div_ceil(model.states)]);
+        let widths = hidden.into_iter().map(|width| width as u64).chain([model.actions]);
         widths.map(|width| width.next_multiple_of(LINE as u64)).collect()
     }
 

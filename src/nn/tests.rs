@@ -43,7 +43,7 @@ fn pass(shape: &Shape, weights: Aligned<f32>, states: &[u32]) -> (f64, Vec<f32>)
 }
 
 fn river_grid(rows: u32, columns: u32) -> crate::env::Grid {
-    River { size: Size { rows, columns }, cost: 1.0, slip: 0.25 }.build().grid.unwrap()
+    River { size: Size { rows, columns }, cost: 1.0, slip: 0.25 }.describe().finish().grid.unwrap()
 }
 
 #[test]

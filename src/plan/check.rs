@@ -4,6 +4,7 @@ use bytesize::ByteSize;
 
 use super::window::{Bytes, WINDOW_BYTES};
 use super::{Plan, Walk};
+use crate::env::MAX_OUTCOMES;
 use crate::error::{Result, refuse};
 use crate::nn::Net;
 use crate::nn::cnn::Pictures;
@@ -31,7 +32,17 @@ impl Plan {
     pub fn check(&self, memory: u64, lanes: u64, wide: u64) -> Result<Demand> {
         let sizing = |axis: Axis| {
             axis.takes_names()
-                || matches!(axis, Axis::Size | Axis::Slip | Axis::Spread | Axis::Buffer | Axis::Episodes | Axis::Hidden)
+                || matches!(
+                    axis,
+                    Axis::Model
+                        | Axis::Start
+                        | Axis::Size
+                        | Axis::Slip
+                        | Axis::Spread
+                        | Axis::Buffer
+                        | Axis::Episodes
+                        | Axis::Hidden
+                )
         };
         let mut demand = Demand::default();
         for group in Walk::new(self, sizing) {
@@ -42,10 +53,29 @@ impl Plan {
             {
                 refuse!("--gamma 1: {criterion} needs a gamma below 1, to know where to truncate");
             }
+            if let Some(file) =
+                settings.env.file().filter(|file| !file.has_actions(settings.model.index, settings.start.index))
+            {
+                refuse!(
+                    "--start: state {} of {} has no actions; start in one that has",
+                    settings.start.text,
+                    file.path
+                );
+            }
+            if model.outcomes > MAX_OUTCOMES {
+                refuse!(
+                    "{} outcomes are past the limit of {MAX_OUTCOMES} (100 million); use a smaller --size",
+                    model.outcomes
+                );
+            }
             let smallest =
                 if kind.precision == Precision::F64 { kind.precision } else { Precision::F32 }.smallest_normal();
             if model.smallest_probability < smallest {
-                let flag = if Axis::Slip.applies(settings) { Axis::Slip } else { Axis::Spread }.flag();
+                let flag = [Axis::Slip, Axis::Spread]
+                    .into_iter()
+                    .find(|axis| axis.applies(settings))
+                    .unwrap_or(Axis::Env)
+                    .flag();
                 refuse!(
                     "--{flag} makes a probability of {:e}, past the limit of {smallest:e} for --precision {precision}; \
                      change one of the two",
@@ -55,10 +85,7 @@ impl Plan {
 
             match model.grid.filter(|_| kind.net == Some(Net::Cnn)) {
                 None if kind.net == Some(Net::Cnn) => {
-                    refuse!(
-                        "--net cnn: {} is no grid, so it has no pictures; use --net mlp",
-                        <&str>::from(settings.env)
-                    );
+                    refuse!("--net cnn: {} is no grid, so it has no pictures; use --net mlp", settings.env.name());
                 }
                 Some(size) if !Pictures::can_tell_apart(size) => {
                     refuse!(

@@ -1,16 +1,19 @@
 //! From a spec to numbered runs, and from those to jobs of like runs. Nothing here grows with the number of runs.
 
 mod check;
+mod files;
 mod walk;
 mod window;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub(crate) use check::Demand;
 use walk::Walk;
 pub(crate) use window::{Piece, Window};
 
 use crate::algo::Algo;
+use crate::env::MdpFile;
 use crate::error::{Result, refuse};
 use crate::spec::{Axis, Options, Settings, Spec, Value, Values};
 
@@ -19,6 +22,8 @@ const MAX_RUNS: u128 = 100_000_000;
 pub(crate) struct Plan {
     /// By axis and then by case, since defaults differ.
     values: Vec<Vec<Values>>,
+    /// For each file, its models and its starts.
+    pub files: Vec<(Arc<MdpFile>, [Values; 2])>,
     pub options: Options,
     /// The axes that some run uses, in order, each with one such run for each environment and algorithm.
     pub columns: Vec<(Axis, Vec<Settings>)>,
@@ -38,7 +43,9 @@ impl Plan {
             axis.defaults().iter().map(values).collect()
         });
         let (columns, left_out) = Default::default();
-        let mut plan = Self { values: values.collect(), options: spec.options, columns, runs: 0, groups: 0, left_out };
+        let files = files::labels(&spec)?;
+        let mut plan =
+            Self { values: values.collect(), files, options: spec.options, columns, runs: 0, groups: 0, left_out };
 
         let (mut runs, mut groups) = (0u128, 0u128);
         let (mut users, mut left_out) = (vec![Vec::new(); Axis::COUNT], BTreeSet::new());
@@ -49,10 +56,9 @@ impl Plan {
             }
             runs = runs.saturating_add(plan.product(&shape, |axis| !axis.takes_names()));
             groups = groups.saturating_add(plan.product(&shape, |axis| !axis.takes_names() && axis != Axis::Seed));
-            let Settings { env, algo, .. } = shape;
             for axis in shape.axes() {
                 let users: &mut Vec<Settings> = &mut users[axis as usize];
-                if !users.iter().any(|user| (user.env, user.algo) == (env, algo)) {
+                if !users.iter().any(|user| user.env == shape.env && user.algo == shape.algo) {
                     users.push(shape.clone());
                 }
             }
@@ -87,7 +93,18 @@ impl Plan {
     }
 
     pub fn values(&self, axis: Axis, run: &Settings) -> &Values {
-        &self.values[axis as usize][axis.case(run)]
+        let own = |file| self.files.iter().find(|(other, _)| Arc::ptr_eq(file, other));
+        match (axis, run.env.file()) {
+            (Axis::Model | Axis::Start, Some(file)) => {
+                &own(file).expect("each file was looked up").1[usize::from(axis == Axis::Start)]
+            }
+            _ => &self.values[axis as usize][axis.case(run)],
+        }
+    }
+
+    /// The settings of its first run.
+    pub fn first(&self) -> Settings {
+        Walk::new(self, |_| false).with_meaningless().next().expect("a walk has a first step")
     }
 
     /// The number of combinations of those `counted` axes that apply to `group`.

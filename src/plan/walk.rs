@@ -2,7 +2,7 @@
 
 use super::Plan;
 use crate::algo::{Algo, Kind, Run};
-use crate::env::{Bandit, EnvKind, Environment, River};
+use crate::env::{Bandit, Cliff, Env, Environment, River};
 use crate::nn::{Net, NetKind};
 use crate::spec::{Axis, Settings};
 
@@ -23,9 +23,13 @@ impl Settings {
 
     pub(crate) fn environment(&self) -> Environment {
         let Settings { size, cost, slip, r0, r1, spread, .. } = *self;
-        match self.env {
-            EnvKind::River => Environment::River(River { size, cost, slip }),
-            EnvKind::Bandit => Environment::Bandit(Bandit { r0, r1, spread }),
+        match &self.env {
+            Env::River => Environment::River(River { size, cost, slip }),
+            Env::Bandit => Environment::Bandit(Bandit { r0, r1, spread }),
+            Env::Cliff => Environment::Cliff(Cliff { size, slip }),
+            Env::File(file) => {
+                Environment::File { file: file.clone(), model: self.model.index, start: self.start.index }
+            }
         }
     }
 
@@ -37,22 +41,21 @@ impl Settings {
     }
 
     pub(crate) fn run(&self) -> Run {
-        let settings = self;
         Run {
-            gamma: settings.gamma,
-            lambda: if Axis::Lambda.applies(settings) { settings.lambda } else { 0.0 },
-            alpha: settings.alpha,
-            epsilon: settings.epsilon,
-            tolerance: if settings.algo == Algo::Vi { settings.tolerance } else { settings.threshold },
-            max_iterations: settings.max_iterations,
-            warmup: settings.warmup,
-            seed: settings.seed,
-            episodes: settings.episodes,
-            max_steps: settings.max_steps,
-            batch: settings.batch,
-            sync: settings.sync,
-            learning_rate: settings.learning_rate,
-            targets: settings.targets,
+            gamma: self.gamma,
+            lambda: if Axis::Lambda.applies(self) { self.lambda } else { 0.0 },
+            alpha: self.alpha,
+            epsilon: self.epsilon,
+            tolerance: if self.algo == Algo::Vi { self.tolerance } else { self.threshold },
+            max_iterations: self.max_iterations,
+            warmup: self.warmup,
+            seed: self.seed,
+            episodes: self.episodes,
+            max_steps: self.max_steps,
+            batch: self.batch,
+            sync: self.sync,
+            learning_rate: self.learning_rate,
+            targets: self.targets,
         }
     }
 }

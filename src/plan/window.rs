@@ -69,7 +69,7 @@ struct Model {
 
 impl Model {
     fn new(environment: Environment) -> Self {
-        let (footprint, mdp) = (environment.footprint(), Arc::new(environment.build()));
+        let (footprint, mdp) = (environment.footprint(), Arc::new(environment.describe().finish()));
         Self { environment, footprint, mdp, jobs: HashMap::new(), optima: HashMap::new() }
     }
 

@@ -34,13 +34,16 @@ impl Manifest {
         for (axis, users) in &plan.columns {
             let values = |run| plan.values(*axis, run).to_json();
             // An axis is given case by case only where the runs' defaults differ.
-            let case = |run: &Settings| if *axis == Axis::Net { <&str>::from(run.env) } else { run.algo.into() };
+            let case = |run: &Settings| {
+                if *axis == Axis::Net || axis.shapes_model() {
+                    run.env.name().to_owned()
+                } else {
+                    <&str>::from(run.algo).into()
+                }
+            };
             let same = users.iter().all(|run| std::ptr::eq(plan.values(*axis, run), plan.values(*axis, &users[0])));
-            let by_case: Map<_, _> = users
-                .iter()
-                .take(if same { 1 } else { users.len() })
-                .map(|run| (case(run).into(), values(run)))
-                .collect();
+            let by_case: Map<_, _> =
+                users.iter().take(if same { 1 } else { users.len() }).map(|run| (case(run), values(run))).collect();
             let first = by_case.values().next().cloned().unwrap_or_default();
             spec.insert(
                 axis.flag().into(),
@@ -53,7 +56,7 @@ impl Manifest {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             spec,
-            inputs: BTreeMap::new(),
+            inputs: plan.files.iter().map(|(file, _)| (file.path.clone(), file.sha256.clone())).collect(),
             runs: plan.runs,
             backend: backend.name().into(),
             device: backend.device(),
@@ -65,6 +68,10 @@ impl Manifest {
 
     /// The first way in which `stored` is another sweep than this one.
     pub(super) fn difference(&self, stored: &Self) -> Option<String> {
+        let changed = |&(path, hash): &(&String, &String)| stored.inputs.get(path).is_some_and(|stored| stored != hash);
+        if let Some((path, _)) = self.inputs.iter().find(changed) {
+            return Some(format!("{path} has changed since"));
+        }
         let name =
             self.spec.keys().chain(stored.spec.keys()).find(|&name| self.spec.get(name) != stored.spec.get(name))?;
         let brief = |manifest: &Self| {

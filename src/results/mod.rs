@@ -11,4 +11,4 @@ pub(crate) use manifest::Manifest;
 pub(crate) use row::judge;
 pub use row::{Row, Rows};
 pub use summary::Summary;
-pub(crate) use tables::Table;
+pub(crate) use tables::{Table, export};

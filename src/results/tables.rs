@@ -1,13 +1,16 @@
-//! The CSV tables. Every cell is a number or one of the program's own words, so none needs quoting.
+//! The CSV tables.
+
+use std::borrow::Cow;
 
 use rayon::prelude::*;
 use strum::VariantArray;
 
 use super::summary::{GroupSummary, MEASURES};
 use super::{Row, Rows};
-use crate::algo::{Greedy, Status};
+use crate::algo::Status;
+use crate::env::Mdp;
 use crate::plan::Plan;
-use crate::spec::{Axis, Settings, Value, push_number};
+use crate::spec::{Axis, Label, Settings, Value, push_number};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -20,22 +23,22 @@ pub(crate) enum Table {
 }
 
 /// A column of `runs.csv` after the axes.
-type Column = (&'static str, fn(&Row) -> Option<Value>);
+type Column = (&'static str, fn(&Row, &Mdp) -> Option<Value>);
 
 const RESULTS: &[Column] = &[
-    ("status", |row| Some(Value::Name(row.solution.status.into()))),
-    ("proper", |row| Some(Value::Name(if row.proper? { "true" } else { "false" }))),
-    ("v_start", |row| Some(Value::Real(row.solution.greedy.as_ref()?.v_start))),
-    ("action_start", |row| Some(Value::Whole(row.solution.greedy.as_ref()?.action_start.into()))),
-    ("safe_steps", |row| Some(Value::Whole(row.safe_steps?.into()))),
-    ("v_optimal", |row| row.v_optimal.map(Value::Real)),
-    ("v_policy", |row| row.v_policy.map(Value::Real)),
-    ("regret", |row| row.regret().map(Value::Real)),
-    ("iterations", |row| row.solution.iterations.map(Value::Whole)),
-    ("error_bound", |row| row.solution.error_bound.map(Value::Real)),
-    ("steps", |row| row.solution.steps.map(Value::Whole)),
-    ("updates", |row| row.solution.updates.map(Value::Whole)),
-    ("max_utility", |row| row.solution.max_utility.map(Value::Real)),
+    ("status", |row, _| Some(Value::Name(row.solution.status.into()))),
+    ("proper", |row, _| Some(Value::Name(if row.proper? { "true" } else { "false" }))),
+    ("v_start", |row, _| Some(Value::Real(row.solution.greedy.as_ref()?.v_start))),
+    ("action_start", |row, mdp| Some(action(mdp, mdp.start, row.solution.greedy.as_ref()?.action_start))),
+    ("safe_steps", |row, _| Some(Value::Whole(row.safe_steps?.into()))),
+    ("v_optimal", |row, _| row.v_optimal.map(Value::Real)),
+    ("v_policy", |row, _| row.v_policy.map(Value::Real)),
+    ("regret", |row, _| row.regret().map(Value::Real)),
+    ("iterations", |row, _| row.solution.iterations.map(Value::Whole)),
+    ("error_bound", |row, _| row.solution.error_bound.map(Value::Real)),
+    ("steps", |row, _| row.solution.steps.map(Value::Whole)),
+    ("updates", |row, _| row.solution.updates.map(Value::Whole)),
+    ("max_utility", |row, _| row.solution.max_utility.map(Value::Real)),
 ];
 
 /// CSV text, in which each cell is followed by a comma until its line ends.
@@ -44,11 +47,23 @@ struct Text(String);
 
 impl Text {
     fn cell(&mut self, value: Option<Value>) -> &mut Self {
-        if let Some(value) = value {
-            value.push_to(&mut self.0);
+        match value {
+            Some(Value::Env(env)) => self.push_users_text(env.name()),
+            Some(Value::Label(label)) => self.push_users_text(&label.text),
+            Some(value) => value.push_to(&mut self.0),
+            None => {}
         }
         self.0.push(',');
         self
+    }
+
+    /// A leading `'` keeps a spreadsheet from taking a name for a formula.
+    fn push_users_text(&mut self, text: &str) {
+        let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
+        let guard = if text.starts_with(['=', '+', '-', '@', '\'']) && !is_number { "'" } else { "" };
+        // Some spreadsheets split at semicolons and tabs too, which would bare a formula in mid-name.
+        let quote = if text.contains([',', ';', '\t', '"', '\n', '\r']) { "\"" } else { "" };
+        self.0.extend([quote, guard, &text.replace('"', "\"\""), quote]);
     }
 
     fn whole(&mut self, n: u64) -> &mut Self {
@@ -118,8 +133,8 @@ impl Table {
         let parts = match self {
             Self::Runs => in_parts(window, |text, rows| runs(text, plan, rows)),
             Self::Summary => in_parts(summaries, |text, group| summary(text, plan, group)),
-            Self::Values => in_parts(window, |text, rows| by_state(text, rows, values)),
-            Self::Policy => in_parts(window, |text, rows| by_state(text, rows, policy)),
+            Self::Values => in_parts(window, |text, rows| by_state(text, rows, true)),
+            Self::Policy => in_parts(window, |text, rows| by_state(text, rows, false)),
             Self::Curves => in_parts(window, curves),
         };
         parts.into_iter().map(|text| text.0).collect()
@@ -143,7 +158,7 @@ fn runs(text: &mut Text, plan: &Plan, rows: &Rows) {
         if has_seed {
             text.cell(row.seed.map(Value::Whole));
         }
-        RESULTS.iter().for_each(|(_, cell)| _ = text.cell(cell(row)));
+        RESULTS.iter().for_each(|(_, cell)| _ = text.cell(cell(row, &rows.mdp)));
         text.end_line();
     }
 }
@@ -159,23 +174,32 @@ fn summary(text: &mut Text, plan: &Plan, summary: &GroupSummary) {
     text.whole(summary.regret_infinite()).end_line();
 }
 
-/// Calls `write(text, run, greedy, state, its pairs)` for each state with actions, in each run that was not stopped.
-fn by_state(text: &mut Text, rows: &Rows, write: fn(&mut Text, u64, &Greedy, usize, std::ops::Range<usize>)) {
-    for row in &rows.rows {
-        if let Some(greedy) = &row.solution.greedy {
-            rows.mdp.acting_states().for_each(|state| write(text, row.run, greedy, state, rows.mdp.pairs(state)));
+/// A file's own name, or else the number.
+fn named(name: Option<Cow<str>>, index: u32) -> Value {
+    name.map_or(Value::Whole(index.into()), |name| Value::Label(Label { text: name.into(), index }))
+}
+
+fn action(mdp: &Mdp, state: usize, action: u32) -> Value {
+    named(mdp.action_name(state, action), action)
+}
+
+/// For each run that was not stopped, a line for each action of each state with its Q, or for the greedy one alone.
+fn by_state(text: &mut Text, Rows { rows, mdp, .. }: &Rows, with_values: bool) {
+    for (run, greedy) in rows.iter().filter_map(|row| Some((row.run, row.solution.greedy.as_ref()?))) {
+        for state in mdp.acting_states() {
+            for (index, pair) in
+                (0..).zip(mdp.pairs(state)).filter(|&(index, _)| with_values || index == greedy.policy[state])
+            {
+                text.whole(run)
+                    .cell(Some(named(mdp.state_name(state), state as u32)))
+                    .cell(Some(action(mdp, state, index)));
+                if with_values {
+                    text.real(Some(greedy.values[pair]));
+                }
+                text.end_line();
+            }
         }
     }
-}
-
-fn values(text: &mut Text, run: u64, greedy: &Greedy, state: usize, pairs: std::ops::Range<usize>) {
-    for (action, &q) in (0..).zip(&greedy.values[pairs]) {
-        text.whole(run).whole(state as u64).whole(action).real(Some(q)).end_line();
-    }
-}
-
-fn policy(text: &mut Text, run: u64, greedy: &Greedy, state: usize, _: std::ops::Range<usize>) {
-    text.whole(run).whole(state as u64).whole(greedy.policy[state].into()).end_line();
 }
 
 fn curves(text: &mut Text, rows: &Rows) {
@@ -185,4 +209,21 @@ fn curves(text: &mut Text, rows: &Rows) {
             text.cell(point.steps.map(Value::Whole)).real(point.max_utility).end_line();
         }
     }
+}
+
+/// Writes `draft` as an MDP file.
+pub(crate) fn export(draft: &Mdp, mut out: impl std::io::Write) -> std::io::Result<()> {
+    writeln!(out, "idstatefrom,idaction,idstateto,probability,reward,terminal")?;
+    for state in 0..draft.states() {
+        let mut text = Text::default();
+        for (action, pair) in (0..).zip(draft.pairs(state)) {
+            for outcome in draft.outcomes(pair) {
+                let ends = outcome.next.is_none_or(|next| draft.pairs(next as usize).is_empty());
+                text.whole(state as u64).whole(action).whole(outcome.next.map_or(state as u64, u64::from));
+                text.real(Some(outcome.probability)).real(Some(outcome.reward)).whole(ends.into()).end_line();
+            }
+        }
+        out.write_all(text.0.as_bytes())?;
+    }
+    out.flush()
 }

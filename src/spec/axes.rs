@@ -3,10 +3,10 @@
 use strum::VariantNames;
 
 use super::Setting;
-use super::values::{Domain, Field, Value};
+use super::values::{Domain, Field, Label, Value};
 use crate::algo::{Algo, Targets};
 use crate::criterion::Criterion;
-use crate::env::{Bandit, EnvKind, Size};
+use crate::env::{Bandit, Env, Size};
 use crate::nn::{Hidden, NetKind};
 use crate::num::Precision;
 
@@ -21,10 +21,16 @@ fn always(_: &Settings) -> bool {
     true
 }
 fn river(run: &Settings) -> bool {
-    run.env == EnvKind::River
+    run.env == Env::River
 }
 fn bandit(run: &Settings) -> bool {
-    run.env == EnvKind::Bandit
+    run.env == Env::Bandit
+}
+fn cliff(run: &Settings) -> bool {
+    run.env == Env::Cliff
+}
+fn file(run: &Settings) -> bool {
+    run.env.file().is_some()
 }
 fn learner(run: &Settings) -> bool {
     run.algo.is_learner()
@@ -55,7 +61,7 @@ macro_rules! axes {
 
             /// The value on `axis`, if that applies.
             pub(crate) fn cell(&self, axis: Axis) -> Option<Value> {
-                axis.applies(self).then(|| match axis { $(Axis::$axis => self.$field.to_value(),)* })
+                axis.applies(self).then(|| match axis { $(Axis::$axis => self.$field.clone().to_value(),)* })
             }
 
             pub(crate) fn set(&mut self, axis: Axis, value: Value) {
@@ -95,14 +101,18 @@ macro_rules! axes {
 }
 
 axes! {
-    /// The environment.
-    Env env: EnvKind = "river"; Domain::Names(EnvKind::VARIANTS); always;
-    /// The river's grid, as 10 or as rows x columns.
-    Size size: Size = "10"; Domain::Size; river;
+    /// The environment: river, bandit, cliff or an MDP file.
+    Env env: Env = "river"; Domain::Env; always;
+    /// The models to take from an MDP file that has the column idoutcome.
+    Model model: Label = "all"; Domain::Label; |run| run.env.file().is_some_and(|file| file.models.is_some());
+    /// The start state of an MDP file.
+    Start start: Label = "the first"; Domain::Label; file;
+    /// The grid of the river or the cliff, as 10 or as rows x columns.
+    Size size: Size = "10", "10x20" for cliff; Domain::Size; |run| river(run) || cliff(run);
     /// What a step on the river costs.
     Cost cost: f64 = "1"; ANY; river;
-    /// The chance that the river carries the agent south.
-    Slip slip: f64 = "0.25"; UNIT; river;
+    /// The chance of drifting south in the river, or of a random move on the cliff.
+    Slip slip: f64 = "0.25", "0.1" for cliff; UNIT; |run| river(run) || cliff(run);
     /// The reward of the bandit's sure arm.
     R0 r0: f64 = "0"; ANY; bandit;
     /// The mean reward of the bandit's risky arm.
@@ -138,7 +148,7 @@ axes! {
     /// The sweeps after which a planner gives up.
     MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); |run| !learner(run);
     /// The network of dqn.
-    Net net: NetKind = "cnn", "mlp" for bandit; Domain::Names(NetKind::VARIANTS); dqn;
+    Net net: NetKind = "cnn", "mlp" for bandit, "mlp" for file; Domain::Names(NetKind::VARIANTS); dqn;
     /// The widths of the hidden layers of dqn with --net mlp.
     Hidden hidden: Hidden = "24x12"; Domain::Widths; |run| dqn(run) && run.net == NetKind::Mlp;
     /// What dqn fits its network to.
@@ -164,7 +174,7 @@ impl Axis {
     }
 
     pub fn takes_names(self) -> bool {
-        matches!(self.domain(), Domain::Names(_))
+        matches!(self.domain(), Domain::Names(_) | Domain::Env)
     }
 
     /// Whether it is a parameter of the environment.
@@ -182,9 +192,16 @@ impl Axis {
         let own: String = self.defaults()[1..].iter().map(|(own, case, _)| format!(", {own} for {case}")).collect();
         let (placeholder, names) = match self.domain() {
             Domain::Names(names) => ("NAMES", format!(": {}", names.join(", "))),
+            Domain::Env | Domain::Label => ("NAMES", String::new()),
             _ => ("VALUES", String::new()),
         };
         let help = format!("{}{names} [default: {default}{own}]", self.meaning());
-        Setting { name: self.flag(), help, placeholder: Some(placeholder), is_axis: true }
+        Setting {
+            name: self.flag(),
+            help,
+            placeholder: Some(placeholder),
+            is_axis: true,
+            shapes_model: self.shapes_model(),
+        }
     }
 }

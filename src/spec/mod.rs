@@ -9,6 +9,7 @@ mod values;
 pub(crate) use axes::Axis;
 pub use axes::Settings;
 pub use options::{BackendChoice, Isa, Options};
+pub use values::Label;
 pub(crate) use values::{Value, Values, push_number};
 
 use crate::error::{Error, Result, refuse};
@@ -38,6 +39,8 @@ pub struct Setting {
     pub placeholder: Option<&'static str>,
     /// Whether it multiplies the sweep.
     pub is_axis: bool,
+    /// Whether it is a parameter of the environment.
+    pub shapes_model: bool,
 }
 
 impl Spec {

@@ -82,7 +82,13 @@ pub(super) struct Declaration {
 
 impl Declaration {
     pub fn setting(&self) -> Setting {
-        Setting { name: self.name, help: self.help.into(), placeholder: self.placeholder, is_axis: false }
+        Setting {
+            name: self.name,
+            help: self.help.into(),
+            placeholder: self.placeholder,
+            is_axis: false,
+            shapes_model: false,
+        }
     }
 }
 

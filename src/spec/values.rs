@@ -7,16 +7,26 @@ use std::sync::Arc;
 use super::range::{Decimal, Range};
 use crate::algo::{Algo, Targets};
 use crate::criterion::Criterion;
-use crate::env::{EnvKind, Size};
+use crate::env::{Env, MAX_STATES, MdpFile, Size};
 use crate::nn::{Hidden, NetKind};
 use crate::num::Precision;
 
-const MAX_STATES: u64 = 10_000_000;
 /// A list is held in memory to drop its repeats. A single range can be any length, since it is not.
 const MAX_LISTED: u64 = 1_000_000;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// A state or a model of an MDP file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Label {
+    /// What the file calls it.
+    pub text: Arc<str>,
+    /// Its place in the file's order, once a plan has looked it up.
+    pub(crate) index: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {
+    Env(Env),
+    Label(Label),
     Real(f64),
     Whole(u64),
     Size(Size),
@@ -35,8 +45,10 @@ pub(crate) fn push_number(text: &mut String, x: f64) {
 }
 
 impl Value {
-    pub fn push_to(self, text: &mut String) {
-        match self {
+    pub fn push_to(&self, text: &mut String) {
+        match *self {
+            Self::Env(ref env) => text.push_str(env.name()),
+            Self::Label(ref label) => text.push_str(&label.text),
             Self::Real(x) => push_number(text, x),
             Self::Whole(n) => text.push_str(itoa::Buffer::new().format(n)),
             Self::Size(size) => text.push_str(&size.to_string()),
@@ -75,12 +87,14 @@ macro_rules! fields {
 }
 
 fields! {
+    Env(env) => Some(env), for Env;
+    Label(label) => Some(label), for Label;
     Real(x) => Some(x), for f64;
     Whole(n) => Some(n), for u64;
     Whole(n) => n.try_into().ok(), for u32;
     Size(size) => Some(size), for Size;
     Widths(hidden) => Some(hidden), for Hidden;
-    Name(name) => name.parse().ok(), for EnvKind, Algo, Criterion, NetKind, Targets, Precision;
+    Name(name) => name.parse().ok(), for Algo, Criterion, NetKind, Targets, Precision;
 }
 
 /// What an axis takes.
@@ -90,6 +104,9 @@ pub(crate) enum Domain {
     Real(fn(f64) -> bool, &'static str),
     /// Whole numbers between these, both included.
     Whole(u64, u64),
+    /// A built-in environment's name, or the path of a file.
+    Env,
+    Label,
     Size,
     Widths,
     Names(&'static [&'static str]),
@@ -115,6 +132,20 @@ impl Domain {
                 let name = names.iter().find(|name| name.eq_ignore_ascii_case(text));
                 (name.copied().map(Value::Name), format!("one of {}", names.join(", ")))
             }
+            Self::Env => {
+                let built_in = Env::BUILT_IN.into_iter().find(|env| env.name().eq_ignore_ascii_case(text));
+                if built_in.is_none() && (text.contains(['.', '/', '\\']) || std::path::Path::new(text).is_file()) {
+                    return Ok(Value::Env(Env::File(MdpFile::read(text)?.into())));
+                }
+                (
+                    built_in.map(Value::Env),
+                    format!("{} or a CSV file", Env::BUILT_IN.each_ref().map(Env::name).join(", ")),
+                )
+            }
+            Self::Label => (
+                (!text.is_empty()).then(|| Value::Label(Label { text: text.into(), index: 0 })),
+                "a number or a name".into(),
+            ),
             Self::Widths => {
                 let widths: Option<Vec<_>> =
                     text.split(['x', 'X', '×']).map(|width| whole(width).filter(|&n| n > 0)).collect();
@@ -154,7 +185,8 @@ impl Values {
             return Err("the list is empty; give at least one value".into());
         }
         let item = |text: &str| -> Result<Self, String> {
-            if !text.contains(':') || matches!(domain, Domain::Names(_)) {
+            let is_name = matches!(domain, Domain::Label) && Range::parse(text, true).is_err();
+            if !text.contains(':') || is_name || matches!(domain, Domain::Names(_) | Domain::Env) {
                 return Ok(Self::Listed([domain.parse(text)?].into()));
             }
             let explain = |cause| format!("in the range {text}, {cause}");
@@ -168,7 +200,9 @@ impl Values {
         let mut items = text.split(',').map(|text| item(text.trim())).collect::<Result<Vec<_>, _>>()?;
         let total = items.iter().fold(0u64, |total, item| total.saturating_add(item.len()));
         match &items[..] {
-            [Self::Range(range, _)] if total > 1000 && range.never_repeats() => Ok(items.remove(0)),
+            [Self::Range(range, _)] if total > 1000 && !matches!(domain, Domain::Label) && range.never_repeats() => {
+                Ok(items.remove(0))
+            }
             [_] if total == 1 => Ok(Self::Listed([items[0].get(0)].into())),
             _ if total > MAX_LISTED => Err(format!(
                 "{total} values are past the limit of {MAX_LISTED} for a list; only a single from:to:step can be longer"
@@ -191,7 +225,7 @@ impl Values {
 
     pub fn get(&self, index: u64) -> Value {
         match self {
-            Self::Listed(values) => values[index as usize],
+            Self::Listed(values) => values[index as usize].clone(),
             Self::Range(range, domain) => match (domain, range.whole(index)) {
                 (Domain::Whole(..), Some(n)) => Value::Whole(n),
                 _ => domain.parse(&range.text(index)).expect("the range's ends were checked"),
@@ -219,7 +253,7 @@ impl Values {
             other => serde_json::Value::String(other.to_string()),
         };
         match self {
-            Self::Listed(values) => values.iter().copied().map(json).collect(),
+            Self::Listed(values) => values.iter().cloned().map(json).collect(),
             Self::Range(range, _) => range.to_string().into(),
         }
     }

@@ -4,6 +4,7 @@ mod backends;
 #[cfg(target_os = "linux")]
 mod cuda;
 mod dqn;
+mod files;
 mod folder;
 mod input;
 mod numbers;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{Record, read, run, runs};
+use crate::support::{Record, Results, read, risksweep, run, runs};
 
 fn reference(name: &str) -> Vec<Record> {
     read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/reference").join(name))
@@ -21,6 +21,26 @@ fn vi_matches_numpy() {
             row.is_near(column, expected.number("v_start"), 1e-6);
         }
         assert_eq!((&row["status"], &row["proper"], &row["safe_steps"]), ("ok", "true", &expected["safe_steps"]));
+    }
+}
+
+#[test]
+fn vi_matches_scipy_on_grids_and_on_other_projects_files() {
+    let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared");
+    // Those files are not ours to ship, so they are checked only where they lie beside the project.
+    let others = Some(shared.join("reference/criteria.csv")).filter(|path| path.exists()).map(|path| read(&path));
+    let others = others.into_iter().flatten().filter(|expected| expected["size"].is_empty());
+    for expected in reference("criteria.csv").into_iter().chain(others) {
+        let lambda = match &expected["criterion"] {
+            "neutral" => String::new(),
+            "entropic" => format!("--lambda {}", &expected["parameter"]),
+            _ => continue,
+        };
+        let is_file = expected["size"].is_empty();
+        let place = flags(&expected, if is_file { "env start gamma criterion" } else { "env size gamma criterion" });
+        let mut command = risksweep(&format!("run {place} {lambda}"));
+        let results = Results::of(if is_file { command.current_dir(shared.join("mdps")) } else { &mut command });
+        results.table("runs")[0].is_near("v_start", expected.number("v_start"), 1e-6);
     }
 }
 

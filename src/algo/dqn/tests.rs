@@ -15,7 +15,7 @@ use crate::spec::Isa;
 use crate::testing::{RUN, any_mdp, job, seeded, solve};
 
 pub fn river_job(side: u32, net: Net, runs: Vec<Run>) -> Job {
-    let mdp = River { size: Size { rows: side, columns: side }, cost: 1.0, slip: 0.25 }.build().into();
+    let mdp = River { size: Size { rows: side, columns: side }, cost: 1.0, slip: 0.25 }.describe().finish().into();
     let mut job = job(&mdp, Algo::Dqn, Criterion::Entropic, Precision::F32, runs);
     job.kind.net = Some(net);
     job

@@ -1,0 +1,157 @@
+//! MDP files: CSV with a row for each outcome, in the layout of craam2 and MDPs.jl.
+
+mod labels;
+mod rows;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(crate) use labels::Labels;
+use rayon::prelude::*;
+use rows::Row;
+use sha2::{Digest, Sha256};
+
+use super::{Footprint, MdpBuilder, Names, Outcome};
+
+/// Probabilities that sum to within this of 1 are taken to have been rounded, and are rescaled.
+const SLACK: f64 = 1.000001e-3;
+
+/// A file of one or more models that has been read and checked.
+pub struct MdpFile {
+    pub(crate) path: String,
+    pub(crate) sha256: String,
+    pub(crate) states: Arc<Labels>,
+    actions: Arc<Labels>,
+    /// `None` if the file has no column for them.
+    pub(crate) models: Option<Labels>,
+    /// In order of model, state and action.
+    rows: Vec<Row>,
+    /// Each model's rows.
+    parts: Vec<(Range<usize>, Footprint)>,
+}
+
+impl fmt::Debug for MdpFile {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.path)
+    }
+}
+
+impl PartialEq for MdpFile {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.path, &self.sha256) == (&other.path, &other.sha256)
+    }
+}
+
+fn by_pair(rows: &[Row]) -> impl Iterator<Item = &[Row]> {
+    rows.chunk_by(|a, b| (a.from, a.action) == (b.from, b.action))
+}
+
+fn total(pair: &[Row]) -> f64 {
+    pair.iter().map(|row| row.probability).sum()
+}
+
+impl MdpFile {
+    pub(crate) fn read(path: &str) -> Result<Self, String> {
+        let bytes = std::fs::read(path).map_err(|cause| format!("cannot read {path}: {cause}"))?;
+        Self::parse(path, &bytes).map_err(|cause| format!("{path}{cause}"))
+    }
+
+    /// An error continues the file's name.
+    fn parse(path: &str, bytes: &[u8]) -> Result<Self, String> {
+        let rows::Table { mut rows, states, actions, models } = rows::read(bytes)?;
+        if !rows.is_sorted_by_key(Row::key) {
+            rows.par_sort_by_key(Row::key);
+        }
+        let sha256 = Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+        let (states, actions) = (Arc::new(states), Arc::new(actions));
+        let mut file = Self { path: path.into(), sha256, states, actions, models, rows, parts: Vec::new() };
+        for model in file.rows.chunk_by(|a, b| a.model == b.model) {
+            let first = file.parts.last().map_or(0, |(rows, _)| rows.end);
+            file.parts.push((first..first + model.len(), file.measure(model)?));
+        }
+        Ok(file)
+    }
+
+    /// Checks the sums of one model's probabilities.
+    fn measure(&self, rows: &[Row]) -> Result<Footprint, String> {
+        if let Some(pair) = by_pair(rows).find(|pair| (total(pair) - 1.0).abs() > SLACK) {
+            let Row { model, from, action, .. } = pair[0];
+            let model = self.models.as_ref().map_or(String::new(), |models| format!("model {}, ", models.text(model)));
+            let (state, action, sum) =
+                (self.states.text(from), self.actions.text(action), (total(pair) * 1e9).round() / 1e9);
+            return Err(format!(
+                ": the probabilities of {model}state {state}, action {action} sum to {sum}; make them sum to 1"
+            ));
+        }
+        let by_state = rows.chunk_by(|a, b| a.from == b.from).map(|state| by_pair(state).count() as u64);
+        let (pairs, actions) = by_state.fold((0, 0), |(pairs, most), actions| (pairs + actions, actions.max(most)));
+        let smallest_probability = rows.iter().map(|row| row.probability).filter(|&p| p > 0.0).fold(1.0, f64::min);
+        let (states, outcomes) = (self.states.len() as u64, rows.len() as u64);
+        Ok(Footprint { states, actions, pairs, outcomes, smallest_probability, grid: None, episode_steps: 100.0 })
+    }
+
+    fn rows_of(&self, model: u32) -> &[Row] {
+        &self.rows[self.parts[model as usize].0.clone()]
+    }
+
+    pub(crate) fn footprint(&self, model: u32) -> Footprint {
+        self.parts[model as usize].1
+    }
+
+    pub(crate) fn has_actions(&self, model: u32, state: u32) -> bool {
+        self.rows_of(model).binary_search_by_key(&state, |row| row.from).is_ok()
+    }
+
+    pub(crate) fn describe(&self, model: u32, start: u32) -> MdpBuilder {
+        let (mut mdp, mut of_pair) = (MdpBuilder::new(start as usize), Vec::new());
+        let mut pairs = by_pair(self.rows_of(model)).peekable();
+        for state in 0..self.states.len() as u32 {
+            while let Some(pair) = pairs.next_if(|pair| pair[0].from == state) {
+                let total = total(pair);
+                let outcome = |row: &Row| Outcome {
+                    next: (!row.ends).then_some(row.to),
+                    probability: row.probability / total,
+                    reward: row.reward,
+                };
+                mdp.action(pair.iter().map(outcome));
+                of_pair.push(pair[0].action);
+            }
+            mdp.end_state();
+        }
+        mdp.named(Names { states: self.states.clone(), actions: self.actions.clone(), of_pair })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    const SAMPLE: &str = "idstatefrom,idaction,idstateto,probability,reward,terminal,idoutcome\n\
+                          a,1,b,0.25,-1.5,false,0\na,1,a,0.75,2,0,0\n\"b\",go,c,1,1e3,TRUE,0\na,1,c,1,0,0,1\n";
+
+    proptest! {
+        #![proptest_config(seeded(5000))]
+
+        #[test]
+        fn a_damaged_file_is_refused_or_gives_sound_models(
+            edits in prop::collection::vec((0..SAMPLE.len(), 0..4usize, "[\",;\t\r\n.e0-9-]{0,3}|nan|inf|\u{feff}"), 1..4),
+        ) {
+            let mut bytes = SAMPLE.as_bytes().to_vec();
+            for (at, removed, added) in edits {
+                bytes.splice(at.min(bytes.len())..(at + removed).min(bytes.len()), added.bytes());
+            }
+            let Ok(file) = MdpFile::parse("sample", &bytes) else { return Ok(()) };
+            for model in 0..file.parts.len() as u32 {
+                let mdp = file.describe(model, 0).finish();
+                for outcomes in (0..mdp.pair_count()).map(|pair| mdp.outcomes(pair)) {
+                    prop_assert!((outcomes.iter().map(|outcome| outcome.probability).sum::<f64>() - 1.0).abs() < 1e-15);
+                    prop_assert!(outcomes.iter().all(|outcome| outcome.probability > 0.0 && outcome.reward.is_finite()));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Users' own MDP files.
+
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::support::{Results, column, fails, risksweep, run, runs, said};
+
+const HEADER: &str = "idstatefrom,idaction,idstateto,probability,reward,terminal\n";
+
+/// `risksweep run` on a file with these bytes, and the folder that keeps the file alive.
+fn on_file(bytes: impl AsRef<[u8]>, flags: &str) -> (Command, TempDir) {
+    let (mut command, folder) = (risksweep(&format!("run --env model.csv {flags}")), TempDir::new().unwrap());
+    std::fs::write(folder.path().join("model.csv"), bytes).unwrap();
+    command.current_dir(folder.path());
+    (command, folder)
+}
+
+#[test]
+fn planners_and_learners_avoid_the_classic_traps() {
+    for (file, flags, value, sampling) in [
+        ("coin", "--lambda -1", 0.379885493, 0.03),
+        ("coin", "--lambda -1e-12", 0.499999999999875, 0.03),
+        ("big_coin", "--lambda -10", -999.930685282, 1e-4),
+        ("late_coin", "--gamma 0.5 --lambda -1", 0.189942747, 0.03),
+        ("ends_early", "--gamma 0.9", 1.0, 1e-9),
+        ("ragged", "--gamma 1 --start 1", -5.0, 1e-9),
+        ("thirds", "--lambda -1e-6", 0.999999667, 0.05),
+        ("impossible", "--lambda -1", 1.0, 1e-9),
+        ("loop", "--gamma 0.99", 100.0, 1e-6),
+        ("chain", "--gamma 1", -2.0, 1e-9),
+        ("drift", "--gamma 0.99", 116.390728, 0.01),
+        ("retry", "--gamma 1 --lambda -0.1", (0.1 / ((-0.02_f64).exp() - 0.9)).ln() / -0.1, 0.1),
+    ] {
+        let results = run(&format!(
+            "--env tests/mdps/{file}.csv {flags} --algo vi,ql --alpha 0.01 --episodes 4000 --max-steps 200 --seeds 16"
+        ));
+        results.table("runs")[0].is_near("v_start", value, 1e-8);
+        results.table("summary")[1].is_near("v_start_mean", value, sampling);
+    }
+    let rows = runs("--env tests/mdps/loop.csv,tests/mdps/retry.csv --gamma 1 --lambda -0.6");
+    assert_eq!((column(&rows, "status"), column(&rows, "proper")), (vec!["not-converged"; 2], vec!["", "false"]));
+    fails(&mut risksweep("run --env tests/mdps/short_sum.csv"), 2, &["state 1, action 3", "sum to 0.9;"]);
+}
+
+#[test]
+fn an_exported_environment_gives_the_same_results() {
+    for (env, start) in [("river --size 4x5", 15), ("cliff --size 3x4", 8), ("bandit --spread 3", 0)] {
+        let (exported, flags) =
+            (said(&mut risksweep(&format!("export --env {env}"))), "--algo vi,ql --lambda -0.2 --save values,policy");
+        assert!(exported.stderr.contains(&format!("--start {start}")));
+        let (mut command, _file) = on_file(exported.stdout, &format!("{flags} --start {start}"));
+        let (from_file, built_in) = (Results::of(&mut command), run(&format!("--env {env} {flags}")));
+        for (value, expected) in from_file.table("values").iter().zip(built_in.table("values")) {
+            assert_eq!((&value["state"], &value["action"]), (&expected["state"], &expected["action"]));
+            value.is_near("q", expected.number("q"), 1e-12);
+        }
+        assert_eq!(from_file.table("policy"), built_in.table("policy"));
+    }
+    fails(&mut risksweep("export --size 4,5"), 2, &["one value"]);
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_the_same() {
+    let clean = format!("{HEADER}1,0,3,0.25,-1.5,0\n1,0,1,0.75,2,0\n3,2,7,1,0.5,1\n");
+    let tables = |text: &str| {
+        let (mut command, _file) = on_file(text, "--lambda -1 --save values");
+        Results::of(&mut command).bytes()
+    };
+    for variant in [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        clean.replace(',', ";").replace('.', ","),
+        clean.replace(',', "\t").replace('-', "−"),
+        format!("My model, \"v2\"\n\n,,,,,\n{}\n , ,,,,\n", clean.replace(",0\n", ",FALSE\n\n")),
+        "\"Reward\", Id Action ,note,IDSTATETO,probability,id_state_from,terminal\n\
+         0.5,2,\"a, b\",7,1,3.000e+00,true\n-1.5,0,,3,0.25,1,0\n 2 ,0,,1,\"0.75\",1,0,,"
+            .into(),
+    ] {
+        assert_eq!(tables(&variant), tables(&clean), "{variant}");
+    }
+}
+
+#[test]
+fn a_bad_file_is_refused_with_its_line() {
+    for (rows, clues) in [
+        ("0,0,1,1,0,0\r\n\r\n0,1,1,-0.5,0,0", &["model.csv, line 4", "'-0.5' is negative"][..]),
+        ("0,0,1,1,nan,0", &["line 2", "reward 'nan'"]),
+        ("0,0,1,inf,0,0", &["line 2", "probability 'inf'"]),
+        ("0,,1,1,0,0", &["line 2", "idaction is empty"]),
+        ("0,0,1,1", &["line 2", "reward is empty"]),
+        ("0,0,1,1,0,maybe", &["line 2", "terminal 'maybe'"]),
+        ("0,0,1,1,2,5,0", &["line 2", "more cells"]),
+        ("0,0,1,1,\"1,500\",0", &["line 2", "'1,500'"]),
+        ("", &["no rows"]),
+        ("1,0,0,1,0,0", &["--start", "state 0", "no actions"]),
+    ] {
+        fails(&mut on_file(format!("{HEADER}{rows}"), "").0, 2, clues);
+    }
+    fails(&mut on_file([HEADER.as_bytes(), b"caf\xe9,0,1,1,0,0"].concat(), "").0, 2, &["line 2", "not UTF-8"]);
+    fails(&mut on_file("idstatefrom,idaction,idstateto,prob,reward\n", "").0, 2, &["no column probability"]);
+    let mixed = format!("{}0;0;1;0,5;1.500;0\n", HEADER.replace(',', ";"));
+    let grouped = format!("{}0;0;1.000;1;0;0\n", HEADER.replace(',', ";"));
+    fails(&mut on_file(grouped, "").0, 2, &["line 2", "'1.000'", "thousands"]);
+    fails(&mut on_file(mixed, "").0, 2, &["line 2", "'1.500'", "decimal mark"]);
+    fails(&mut on_file(format!("{HEADER}a,0,b,1,0,0"), "--start c").0, 2, &["--start", "no 'c'"]);
+    fails(&mut risksweep("run --env missing.csv"), 2, &["cannot read missing.csv"]);
+}
+
+#[test]
+fn results_show_the_users_names_as_text() {
+    let rows = "=low,\"wait, \"\"then\"\"\",-5,1,1,0\n=low,@act,-5,1,0,0\n-5,'x,end,1,1,0\n";
+    let (mut command, _file) = on_file(format!("{HEADER}{rows}"), "--save policy");
+    let results = Results::of(&mut command);
+    let (policy, row) = (results.table("policy"), &results.table("runs")[0]);
+    assert_eq!(
+        (column(&policy, "state"), column(&policy, "action")),
+        (vec!["'=low", "-5"], vec!["wait, \"then\"", "''x"])
+    );
+    assert_eq!((&row["env"], &row["start"], &row["action_start"]), ("model.csv", "'=low", "wait, \"then\""));
+}
+
+#[test]
+fn each_model_of_a_file_is_a_run_and_a_changed_file_is_another_sweep() {
+    let text = "idoutcome,idstatefrom,idaction,idstateto,probability,reward\n10,5,0,9,1,3\n2,5,0,9,1,4\n";
+    let (mut command, file) = on_file(text, "--algo vi,dqn --episodes 2");
+    let results = Results::of(&mut command);
+    let rows = results.table("runs");
+    assert_eq!(
+        (column(&rows, "model"), column(&rows, "v_optimal")),
+        (vec!["2", "2", "10", "10"], vec!["4", "4", "3", "3"])
+    );
+    assert_eq!(column(&Results::of(&mut on_file(text, "--model 10").0).table("runs"), "v_start"), ["3"]);
+    std::fs::write(file.path().join("model.csv"), text.replace(",4", ",5")).unwrap();
+    fails(&mut command, 2, &["model.csv has changed"]);
+}
