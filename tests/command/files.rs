@@ -81,6 +81,12 @@ fn a_file_as_people_save_it_reads_the_same() {
 }
 
 #[test]
+fn a_name_is_the_same_however_its_accents_were_typed() {
+    let (mut command, _file) = on_file(format!("{HEADER}caf\u{e9},0,cafe\u{301},1,1,0"), "--gamma 0.5");
+    Results::of(&mut command).table("runs")[0].is_near("v_start", 2.0, 1e-6);
+}
+
+#[test]
 fn a_bad_file_is_refused_with_its_line() {
     for (rows, clues) in [
         ("0,0,1,1,0,0\r\n\r\n0,1,1,-0.5,0,0", &["model.csv, line 4", "'-0.5' is negative"][..]),

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
+use unicode_normalization::UnicodeNormalization;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Label {
@@ -14,6 +15,11 @@ enum Label {
 fn whole(text: &str) -> Option<i64> {
     let as_float = || text.parse::<f64>().ok().filter(|x| x.fract() == 0.0 && x.abs() < 9e15).map(|x| x as i64);
     text.parse().ok().or_else(as_float)
+}
+
+/// An accent may be typed as part of its letter or after it, and looks the same either way.
+fn composed(name: &str) -> Cow<'_, str> {
+    if name.is_ascii() { name.into() } else { name.nfc().collect::<String>().into() }
 }
 
 /// Each index's label.
@@ -33,7 +39,7 @@ impl Labels {
     }
 
     pub fn find(&self, text: &str) -> Option<u32> {
-        let wanted = whole(text).map_or_else(|| Label::Name(text.into()), Label::Number);
+        let wanted = whole(text).map_or_else(|| Label::Name(composed(text).into()), Label::Number);
         self.0.iter().position(|label| *label == wanted).map(|index| index as u32)
     }
 }
@@ -63,12 +69,13 @@ impl Interner {
             self.labels.push(label);
             self.labels.len() as u32 - 1
         };
-        Ok(match number {
-            Some(number) => *self.numbers.entry(number).or_insert_with(|| add(Label::Number(number))),
-            None => match self.names.get(text) {
-                Some(&index) => index,
-                None => *self.names.entry(text.into()).or_insert(add(Label::Name(text.into()))),
-            },
+        if let Some(number) = number {
+            return Ok(*self.numbers.entry(number).or_insert_with(|| add(Label::Number(number))));
+        }
+        let name = &*composed(text);
+        Ok(match self.names.get(name) {
+            Some(&index) => index,
+            None => *self.names.entry(name.into()).or_insert(add(Label::Name(name.into()))),
         })
     }
 

@@ -59,11 +59,12 @@ impl MdpFile {
 
     /// An error continues the file's name.
     fn parse(path: &str, bytes: &[u8]) -> Result<Self, String> {
-        let rows::Table { mut rows, states, actions, models } = rows::read(bytes)?;
+        let (table, hash) = rayon::join(|| rows::read(bytes), || Sha256::digest(bytes));
+        let rows::Table { mut rows, states, actions, models } = table?;
         if !rows.is_sorted_by_key(Row::key) {
             rows.par_sort_by_key(Row::key);
         }
-        let sha256 = Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+        let sha256 = hash.iter().map(|byte| format!("{byte:02x}")).collect();
         let (states, actions) = (Arc::new(states), Arc::new(actions));
         let mut file = Self { path: path.into(), sha256, states, actions, models, rows, parts: Vec::new() };
         for model in file.rows.chunk_by(|a, b| a.model == b.model) {

@@ -132,7 +132,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Table, String> {
         }
         let [from, action, to, probability, reward, terminal, model] = cells;
         let row = Row {
-            model: models.index(model, decimal_comma)?,
+            model: if places[6].is_some() || models.len() == 0 { models.index(model, decimal_comma)? } else { 0 },
             from: states.index(from, decimal_comma)?,
             action: actions.index(action, decimal_comma)?,
             to: states.index(to, decimal_comma)?,
