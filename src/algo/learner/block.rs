@@ -1,13 +1,13 @@
 //! A vector's worth of learners, and what happens to one of them at the ends of its episodes and of its run.
 
 use super::act::best;
-use super::model::LearnerModel;
+use super::model::{LearnerModel, ROW};
 use super::replay::Buffer;
 use super::run::LearnerRun;
 use super::tables::Tables;
 use crate::algo::{Progress, Queue, Sample, Solution, Verdict};
 use crate::criterion::Risk;
-use crate::num::{Precision, Real, random};
+use crate::num::{Float, Precision, Real, random};
 
 /// What the blocks of one thread share.
 pub(super) struct Worker<'a, T> {
@@ -37,7 +37,12 @@ pub(super) struct Block<R: Real, const N: usize> {
     pub risk: Risk<R>,
     pub gamma: R,
     pub episode_utility: R,
-    pub action: [R::Float; N],
+    /// `ql` on short rows: the current state's Q by action, as they were before the last update. Where that changed
+    /// one of them, `stale` is its action.
+    pub columns: [R; ROW],
+    pub stale: [R::Float; N],
+    /// Carries whole numbers between the loops over lanes and the vector code.
+    pub scratch: [R::Float; N],
     /// The update in progress: the entry of `slot` moves from `q` toward `reward` + γ·`best_next`.
     pub q: [R::Float; N],
     pub reward: [R::Float; N],
@@ -59,6 +64,9 @@ pub(super) struct Block<R: Real, const N: usize> {
     /// Lanes, as bits, whose last update stopped their run.
     pub overflowed: u64,
     pub vanished: u64,
+    /// `ql`: whether this step ran any countdown out, and whether it cut any episode.
+    pub any_due: bool,
+    pub any_cut: bool,
     pub precision: Precision,
     pub tables: Tables<R::Float, N>,
     pub lanes: [Lane<R::Float>; N],
@@ -82,7 +90,9 @@ impl<R: Real, const N: usize> Block<R, N> {
             risk: Risk::zeros(isa),
             gamma: zero,
             episode_utility: zero,
-            action: zeros,
+            columns: [zero; ROW],
+            stale: zeros,
+            scratch: zeros,
             q: zeros,
             reward: zeros,
             best_next: zeros,
@@ -99,6 +109,8 @@ impl<R: Real, const N: usize> Block<R, N> {
             countdown: [0; N],
             overflowed: 0,
             vanished: 0,
+            any_due: false,
+            any_cut: false,
             precision: worker.queue.job.kind.precision,
             tables: Tables::new(worker.model),
             lanes: std::array::from_fn(|_| Lane::default()),
@@ -141,6 +153,9 @@ impl<R: Real, const N: usize> Block<R, N> {
         let job = worker.queue.job;
         (self.state[lane], self.episode_steps[lane]) = (worker.model.start, 0);
         self.episode_return[lane] = Default::default();
+        let start = &self.tables.of(lane)[worker.model.start as usize..][..ROW];
+        self.columns.iter_mut().zip(start).for_each(|(column, &q)| column.set_lane(lane, q));
+        self.stale[lane] = R::Float::from_i32(-1);
         self.episode_utility.set_lane(lane, Default::default());
         let run = &mut self.lanes[lane].run;
         (run.earlier_updates, run.underflows) = (run.updates, 0);

@@ -14,35 +14,30 @@ pub(super) fn tick<R: Real, const N: usize>(
     apply: Apply<R, N>,
 ) {
     let model = worker.model;
-    if model.narrow > 0 {
-        for block in &mut *blocks {
-            block.tables.aim(&block.state);
-            for lane in 0..N {
-                block.action[lane] = R::Float::from_i32(block.draw(lane, model.narrow.min(ROW as u32)));
-            }
-        }
-        for block in &mut *blocks {
+    for block in &mut *blocks {
+        if model.narrow > 0 {
             block.act_together(model);
-        }
-    } else {
-        for block in &mut *blocks {
+        } else {
             (0..N).for_each(|lane| block.act_alone(lane, model));
         }
     }
     for block in &mut *blocks {
         block.land(model);
-        block.tables.aim(&block.next);
+        block.move_on(model.start);
     }
     for block in &mut *blocks {
-        block.look_ahead(model);
+        if model.narrow > 0 {
+            block.look_around(model);
+        } else {
+            block.look_ahead(model);
+        }
     }
     apply(blocks);
     worker.tick += 1;
     for block in blocks {
         block.tables.scatter(&block.q);
-        let any_due = block.move_on(model.start);
         let restarted = block.end_stopped_runs(worker);
-        if any_due {
+        if block.any_due {
             for lane in 0..N {
                 if block.countdown[lane] == 0 && restarted >> lane & 1 == 0 {
                     block.end_episode(lane, worker);
@@ -61,16 +56,23 @@ impl<R: Real, const N: usize> Block<R, N> {
         explored
     }
 
-    /// Sets `slot` and `q` in every lane, from the short rows that the tables are aimed at and the explored `action`.
+    /// Sets `slot` and `q` in every lane, from the short row in `columns`.
     #[inline(always)]
     fn act_together(&mut self, model: &LearnerModel<R::Float>) {
-        let isa = self.gamma.isa();
-        let (action, q) = take(self.tables.columns::<R>(isa), R::load(isa, &self.action));
+        for lane in 0..N {
+            self.scratch[lane] = R::Float::from_i32(self.draw(lane, model.narrow.min(ROW as u32)));
+        }
+        let (isa, mut columns) = (self.gamma.isa(), self.columns);
+        let (updated, stale) = (R::load(isa, &self.q), R::load(isa, &self.stale));
+        for (action, column) in columns.iter_mut().enumerate() {
+            *column = R::select(stale.equals(stale.constant(action as f64)), updated, *column);
+        }
+        let (action, q) = take(columns, R::load(isa, &self.scratch));
         q.store(&mut self.q);
-        (action + action.constant(R::Float::ONES)).store(&mut self.action);
+        (action + action.constant(R::Float::ONES)).store(&mut self.scratch);
         let last = model.packed.len().saturating_sub(1) as u32;
         for lane in 0..N {
-            self.slot[lane] = self.state[lane] + self.action[lane].low_bits() % ROW as u32;
+            self.slot[lane] = self.state[lane] + self.scratch[lane].low_bits() % ROW as u32;
             self.fork[lane] = 4 * self.slot[lane].min(last);
         }
     }
@@ -94,42 +96,63 @@ impl<R: Real, const N: usize> Block<R, N> {
             }
             return;
         }
-        let mut fork = [[R::Float::default(); N]; 4];
-        let first = model.packed.as_ptr().cast::<R::Float>();
-        let columns = R::columns(
-            self.gamma.isa(),
+        let (isa, first) = (self.gamma.isa(), model.packed.as_ptr().cast::<R::Float>());
+        let [chances, rows, first_reward, second_reward] = R::columns(
+            isa,
             #[inline(always)]
             // SAFETY: `act_together` clamped these to the packed forks.
             |lane| unsafe { *first.add(index(&self.fork, lane)).cast() },
         );
-        for (column, stored) in columns.into_iter().zip(&mut fork) {
-            column.store(stored);
-        }
+        let mut bits = [[R::Float::default(); N]; 2];
+        chances.store(&mut bits[0]);
+        rows.store(&mut bits[1]);
         for lane in 0..N {
-            let (second, next) = (self.luck[lane] < fork[0][lane].low_bits(), fork[1][lane].low_bits());
+            let (second, next) = (self.luck[lane] < bits[0][lane].low_bits(), bits[1][lane].low_bits());
             self.next[lane] = (if second { next >> 16 } else { next & 0xFFFF }) * ROW as u32;
-            self.action[lane] = R::Float::from_i32(second.into());
+            self.scratch[lane] = R::Float::from_i32(second.into());
         }
-        let first = R::load(self.gamma.isa(), &self.action).equals(self.gamma.constant(0.0));
-        R::select(first, columns[2], columns[3]).store(&mut self.reward);
+        let is_first = R::load(isa, &self.scratch).equals(self.gamma.constant(0.0));
+        R::select(is_first, first_reward, second_reward).store(&mut self.reward);
     }
 
-    /// Takes each lane to its next state, or back to the start. Returns whether any countdown has run out.
+    /// Takes each lane to its next state, or back to the start, and aims the tables there.
     #[inline(always)]
-    fn move_on(&mut self, start: u32) -> bool {
-        let mut any_due = false;
+    fn move_on(&mut self, start: u32) {
+        let (mut any_due, mut any_cut) = (false, false);
         for lane in 0..N {
             let steps = self.episode_steps[lane].wrapping_add(1);
-            let over = (self.next[lane] == END) | (steps == self.max_steps[lane]);
-            self.countdown[lane] = self.countdown[lane].wrapping_sub(over.into());
+            let (ended, cut) = (self.next[lane] == END, steps == self.max_steps[lane]);
+            self.countdown[lane] = self.countdown[lane].wrapping_sub((ended | cut).into());
             let due = self.countdown[lane] == 0;
-            self.state[lane] = if over { start } else { self.next[lane] };
+            self.state[lane] = if ended | cut { start } else { self.next[lane] };
             // An episode that is due keeps its length, for its curve.
-            self.episode_steps[lane] = if over & !due { 0 } else { steps };
-            any_due |= due;
+            self.episode_steps[lane] = if (ended | cut) & !due { 0 } else { steps };
+            (any_due, any_cut) = (any_due | due, any_cut | cut);
         }
+        (self.any_due, self.any_cut) = (any_due, any_cut);
         let isa = self.gamma.isa();
         (R::load(isa, &self.episode_return) + R::load(isa, &self.reward)).store(&mut self.episode_return);
-        any_due
+        self.tables.aim(&self.state);
+    }
+
+    /// Loads the new state's short row once, both for this update's `best_next` and for the next step's action.
+    #[inline(always)]
+    fn look_around(&mut self, model: &LearnerModel<R::Float>) {
+        let isa = self.gamma.isa();
+        for lane in 0..N {
+            self.stale[lane] = R::Float::from_i32(self.slot[lane].wrapping_sub(self.state[lane]) as i32);
+            self.scratch[lane] = R::Float::from_i32(self.next[lane] as i32);
+        }
+        self.columns = self.tables.columns::<R>(isa);
+        let ([a, b, c, d], zero) = (self.columns, self.gamma.constant(0.0));
+        let ended = R::load(isa, &self.scratch).equals(zero.constant(END.into()));
+        R::select(ended, zero, a.at_least(b).at_least(c.at_least(d))).store(&mut self.best_next);
+        // An episode that was cut is back at the start, but still looks ahead from where it was going.
+        if self.any_cut {
+            for lane in (0..N).filter(|&lane| self.next[lane] != self.state[lane]) {
+                self.best_next[lane] = best(model.row(self.tables.of(lane), self.next[lane])).0;
+            }
+        }
+        self.tables.aim(&self.slot);
     }
 }
