@@ -15,9 +15,9 @@ use crate::nn::{IsaOf, Vectors};
 use crate::num::{Pack, Precision, Real};
 use crate::spec::{BackendChoice, Isa, Options};
 
-/// The runs that a thread trains at once, or half as many in `f64`: enough to hide the latency of each phase, and few
-/// enough to stay in cache.
-const LANES_PER_THREAD: usize = 128;
+/// The runs that a thread trains at once: enough to hide the latency of each phase, and few enough to stay in cache.
+const LANES_PER_THREAD: usize = 144;
+const F64_LANES_PER_THREAD: usize = 64;
 /// With fewer runs than this for a thread, one at a time is faster than a mostly idle vector.
 const FEWEST_FOR_VECTORS: usize = 3;
 
@@ -104,12 +104,12 @@ impl Shared<'_> {
         }
     }
 
-    /// `SINGLES` and `DOUBLES` are the lanes of two registers of `f32` and of `f64`.
+    /// `SINGLES` and `DOUBLES` are the lanes of three registers of `f32`, and of two of `f64`.
     fn work_in<S: Simd, const SINGLES: usize, const DOUBLES: usize>(&self, simd: Option<S>) -> Vec<(usize, Solution)> {
         let simd = simd.expect("the instruction set was found on this processor");
         match self.queue.job.kind.precision {
             Precision::F64 => self.work_as::<Pack<S, S::f64s, 2>, DOUBLES, Pack<S, S::f64s, 4>>(simd, &self.doubles),
-            _ => self.work_as::<Pack<S, S::f32s, 2>, SINGLES, Pack<S, S::f32s, 4>>(simd, &self.singles),
+            _ => self.work_as::<Pack<S, S::f32s, 3>, SINGLES, Pack<S, S::f32s, 4>>(simd, &self.singles),
         }
     }
 
@@ -119,11 +119,11 @@ impl Shared<'_> {
         }
         match isa.filter(|_| self.vectors) {
             #[cfg(target_arch = "x86_64")]
-            Some(Isa::Avx512) => self.work_in::<_, 32, 16>(Level::new().as_avx512()),
+            Some(Isa::Avx512) => self.work_in::<_, 48, 16>(Level::new().as_avx512()),
             #[cfg(target_arch = "x86_64")]
-            Some(Isa::Avx2) => self.work_in::<_, 16, 8>(Level::new().as_avx2()),
+            Some(Isa::Avx2) => self.work_in::<_, 24, 8>(Level::new().as_avx2()),
             #[cfg(target_arch = "aarch64")]
-            Some(Isa::Neon) => self.work_in::<_, 8, 4>(Level::new().as_neon()),
+            Some(Isa::Neon) => self.work_in::<_, 12, 4>(Level::new().as_neon()),
             _ if self.queue.job.kind.precision == Precision::F64 => self.work_as::<f64, 1, f64>((), &self.doubles),
             _ => self.work_as::<f32, 1, f32>((), &self.singles),
         }
@@ -168,7 +168,7 @@ impl Cpu {
         // Twice its part, because estimates are rough, and a worker that finds the queue empty costs nothing.
         let wanted = (2.0 * self.threads as f64 * job.work / work).ceil() as usize;
         let workers = wanted.clamp(1, self.threads.min(job.runs.len()).min(fitting));
-        let lanes = if job.kind.precision == Precision::F64 { LANES_PER_THREAD / 2 } else { LANES_PER_THREAD };
+        let lanes = if job.kind.precision == Precision::F64 { F64_LANES_PER_THREAD } else { LANES_PER_THREAD };
         let width = job.runs.len().div_ceil(workers).min(lanes);
         // A vector's tables are reached by 32-bit offsets.
         let vectors = width >= FEWEST_FOR_VECTORS && fitting / self.threads >= lanes && job.run_bytes < 1 << 28;

@@ -14,6 +14,11 @@ pub(super) fn tick<R: Real, const N: usize>(
     apply: Apply<R, N>,
 ) {
     let model = worker.model;
+    for block in blocks.iter_mut().filter(|_| model.narrow > 0) {
+        for lane in 0..N {
+            block.scratch[lane] = R::Float::from_i32(block.draw(lane, model.narrow.min(ROW as u32)));
+        }
+    }
     for block in &mut *blocks {
         if model.narrow > 0 {
             block.act_together(model);
@@ -23,6 +28,8 @@ pub(super) fn tick<R: Real, const N: usize>(
     }
     for block in &mut *blocks {
         block.land(model);
+    }
+    for block in &mut *blocks {
         block.move_on(model.start);
     }
     for block in &mut *blocks {
@@ -56,12 +63,9 @@ impl<R: Real, const N: usize> Block<R, N> {
         explored
     }
 
-    /// Sets `slot` and `q` in every lane, from the short row in `columns`.
+    /// Sets `slot` and `q` in every lane, from the short row in `columns` and the explored action in `scratch`.
     #[inline(always)]
     fn act_together(&mut self, model: &LearnerModel<R::Float>) {
-        for lane in 0..N {
-            self.scratch[lane] = R::Float::from_i32(self.draw(lane, model.narrow.min(ROW as u32)));
-        }
         let (isa, mut columns) = (self.gamma.isa(), self.columns);
         let (updated, stale) = (R::load(isa, &self.q), R::load(isa, &self.stale));
         for (action, column) in columns.iter_mut().enumerate() {
