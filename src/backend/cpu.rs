@@ -104,11 +104,15 @@ impl Shared<'_> {
         }
     }
 
-    /// `SINGLES` and `DOUBLES` are the lanes of three registers of `f32`, and of two of `f64`.
-    fn work_in<S: Simd, const SINGLES: usize, const DOUBLES: usize>(&self, simd: Option<S>) -> Vec<(usize, Solution)> {
+    /// `SINGLES` and `DOUBLES` are the lanes of three registers of `f32`, and of `K` of `f64`. Loops over fewer
+    /// than four registers of AVX2 or NEON are too short for the compiler to vectorise.
+    fn work_in<S: Simd, const SINGLES: usize, const K: usize, const DOUBLES: usize>(
+        &self,
+        simd: Option<S>,
+    ) -> Vec<(usize, Solution)> {
         let simd = simd.expect("the instruction set was found on this processor");
         match self.queue.job.kind.precision {
-            Precision::F64 => self.work_as::<Pack<S, S::f64s, 2>, DOUBLES, Pack<S, S::f64s, 4>>(simd, &self.doubles),
+            Precision::F64 => self.work_as::<Pack<S, S::f64s, K>, DOUBLES, Pack<S, S::f64s, 4>>(simd, &self.doubles),
             _ => self.work_as::<Pack<S, S::f32s, 3>, SINGLES, Pack<S, S::f32s, 4>>(simd, &self.singles),
         }
     }
@@ -119,11 +123,11 @@ impl Shared<'_> {
         }
         match isa.filter(|_| self.vectors) {
             #[cfg(target_arch = "x86_64")]
-            Some(Isa::Avx512) => self.work_in::<_, 48, 16>(Level::new().as_avx512()),
+            Some(Isa::Avx512) => self.work_in::<_, 48, 2, 16>(Level::new().as_avx512()),
             #[cfg(target_arch = "x86_64")]
-            Some(Isa::Avx2) => self.work_in::<_, 24, 8>(Level::new().as_avx2()),
+            Some(Isa::Avx2) => self.work_in::<_, 24, 4, 16>(Level::new().as_avx2()),
             #[cfg(target_arch = "aarch64")]
-            Some(Isa::Neon) => self.work_in::<_, 12, 4>(Level::new().as_neon()),
+            Some(Isa::Neon) => self.work_in::<_, 12, 4, 8>(Level::new().as_neon()),
             _ if self.queue.job.kind.precision == Precision::F64 => self.work_as::<f64, 1, f64>((), &self.doubles),
             _ => self.work_as::<f32, 1, f32>((), &self.singles),
         }
