@@ -26,7 +26,7 @@ impl Sweep {
         let cpu = Cpu::new(&plan.options)?;
         let demand = plan.check(cpu.memory, cpu.lanes(), WIDE_RUNS_PER_THREAD * cpu.threads as u64)?;
         let (backend, reason) = backend::choose(&plan.options, cpu, &demand)?;
-        if let Some(out) = &plan.options.out {
+        if let Some(out) = plan.options.out.as_ref().filter(|out| out.exists()) {
             Folder::is_complete(out, &Manifest::new(&plan, &*backend))?;
         }
         Ok(Self { plan, demand, cpu, backend, reason })

@@ -102,11 +102,11 @@ impl Folder {
     }
 
     pub fn append(&mut self, plan: &Plan, window: &[Rows], summaries: &[GroupSummary]) -> Result<()> {
-        for (table, file) in &mut self.tables {
+        self.tables.par_iter_mut().try_for_each(|(table, file)| {
             let written =
                 table.lines(plan, window, summaries).iter().try_for_each(|part| file.write_all(part.as_bytes()));
-            written.map_err(Error::writing(&self.path.join(table.file_name())))?;
-        }
+            written.map_err(Error::writing(&self.path.join(table.file_name())))
+        })?;
         let rows = window.par_iter().flat_map(|rows| &rows.rows);
         rows.filter(|row| !row.solution.weights.is_empty()).try_for_each(|row| self.write_weights(row))
     }

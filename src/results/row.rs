@@ -50,14 +50,14 @@ pub struct Rows {
 }
 
 /// Evaluates a window's solutions, and puts them in the order of the sweep.
-pub(crate) fn judge(window: &Window, solutions: Vec<Vec<Solution>>, progress: &Progress) -> Vec<Rows> {
+pub(crate) fn judge<'a>(window: &'a Window, solutions: Vec<Vec<Solution>>, progress: &Progress) -> Vec<Rows> {
     let Window { pieces, jobs } = window;
     let mut unclaimed: Vec<_> = solutions.into_iter().map(Vec::into_iter).collect();
     let claimed: Vec<Vec<_>> =
         pieces.iter().map(|piece| unclaimed[piece.job].by_ref().take(piece.runs.len()).collect()).collect();
     let can_end: Vec<_> = jobs.par_iter().map(|job| !job.is_yardstick && job.mdp.has_proper_policy()).collect();
 
-    let judge_piece = |chain: &mut Chain, (piece, solutions): (&Piece, Vec<Solution>)| {
+    let judge_piece = |chain: &mut Chain<'a>, (piece, solutions): (&'a Piece, Vec<Solution>)| {
         let job = &jobs[piece.job];
         let optimum = piece.optimum.map(|(job, run)| &unclaimed[job].as_slice()[run]);
         let judge = Judge { piece, job, optimum, can_end: can_end[piece.job], progress };
@@ -67,16 +67,16 @@ pub(crate) fn judge(window: &Window, solutions: Vec<Vec<Solution>>, progress: &P
     pieces.par_iter().zip(claimed).map_init(Chain::default, judge_piece).collect()
 }
 
-struct Judge<'a> {
+struct Judge<'a, 'b> {
     piece: &'a Piece,
     job: &'a Job,
-    optimum: Option<&'a Solution>,
+    optimum: Option<&'b Solution>,
     can_end: bool,
-    progress: &'a Progress,
+    progress: &'b Progress,
 }
 
-impl Judge<'_> {
-    fn row(&self, chain: &mut Chain, offset: usize, solution: Solution) -> Row {
+impl<'a> Judge<'a, '_> {
+    fn row(&self, chain: &mut Chain<'a>, offset: usize, solution: Solution) -> Row {
         let (mdp, run) = (&*self.job.mdp, &self.job.runs[self.piece.runs.start + offset]);
         let best =
             self.optimum.filter(|optimum| optimum.status == Status::Ok).and_then(|optimum| optimum.greedy.as_ref());

@@ -1,8 +1,9 @@
 //! The values of an axis: lists of names, numbers, sizes and ranges.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
 
 use super::range::{Decimal, Range};
 use crate::algo::{Algo, Targets};
@@ -121,7 +122,10 @@ impl Domain {
                 if number == Some(0.0) && Decimal::parse(text).is_some_and(|exact| !exact.is_zero()) {
                     return Err(format!("{text} is too close to 0 for an f64 to hold"));
                 }
-                (number.filter(|&x| holds(x)).map(|x| Value::Real(x + 0.0)), wanted.into())
+                match number.filter(|&x| holds(x)) {
+                    Some(x) => return Ok(Value::Real(x + 0.0)),
+                    None => (None, wanted.into()),
+                }
             }
             Self::Whole(low, high) => match whole(text).filter(|n| (low..=high).contains(n)) {
                 Some(n) => return Ok(Value::Whole(n)),
@@ -208,10 +212,12 @@ impl Values {
                 "{total} values are past the limit of {MAX_LISTED} for a list; only a single from:to:step can be longer"
             )),
             _ => {
-                let mut seen = HashSet::new();
-                Ok(Self::Listed(
-                    items.iter().flat_map(Self::iter).filter(|value| seen.insert(value.to_string())).collect(),
-                ))
+                let (mut numbers, mut others) = (FxHashSet::default(), FxHashSet::default());
+                let is_new = |value: &Value| match value {
+                    Value::Real(x) => numbers.insert(x.to_bits()),
+                    other => others.insert(other.to_string()),
+                };
+                Ok(Self::Listed(items.iter().flat_map(Self::iter).filter(is_new).collect()))
             }
         }
     }

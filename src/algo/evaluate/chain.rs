@@ -7,7 +7,7 @@ const PLACED: u32 = u32::MAX;
 
 /// Reusable from one policy to the next, so that a policy costs only as much as the states that it reaches.
 #[derive(Default)]
-pub(crate) struct Chain {
+pub(crate) struct Chain<'a> {
     /// The states reached with the pair that each takes. A component comes after all those that it leads to.
     pub(super) steps: Vec<(u32, u32)>,
     /// Where each component ends in `steps`.
@@ -20,12 +20,18 @@ pub(crate) struct Chain {
     path: Vec<(u32, u32, usize)>,
     waiting: Vec<u32>,
     proper: bool,
+    /// The model last followed.
+    model: Option<&'a Mdp>,
 }
 
-impl Chain {
+impl<'a> Chain<'a> {
     /// Follows `policy` from the start, by Pearce's form of Tarjan's algorithm. A component's states are listed as the
     /// search leaves them, which puts most of them after their successors.
-    pub fn follow(&mut self, mdp: &Mdp, policy: &[u32]) {
+    pub fn follow(&mut self, mdp: &'a Mdp, policy: &[u32]) {
+        // Neighbouring runs often act alike wherever they go.
+        if self.model.replace(mdp).is_some_and(|last| std::ptr::eq(last, mdp)) && self.agrees_with(mdp, policy) {
+            return;
+        }
         self.steps.drain(..).for_each(|(state, _)| self.rank[state as usize] = UNSEEN);
         self.ends.clear();
         self.proper = true;

@@ -11,7 +11,7 @@ const ENDLESS: f64 = 1e290;
 /// The most backups to spend on a component before its value is given up as not known.
 const MOST_BACKUPS: usize = 200_000_000;
 
-impl Chain {
+impl Chain<'_> {
     /// The value at the start of the policy last followed. It can be infinite at γ = 1.
     pub fn value(
         &mut self,
