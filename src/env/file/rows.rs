@@ -114,7 +114,9 @@ pub(super) fn read(bytes: &[u8]) -> Result<Table, String> {
     let (places, width, decimal_comma) =
         (COLUMNS.map(|column| header.place(column)), header.names.len(), header.delimiter != b',');
     let (mut states, mut actions, mut models) = (Interner::default(), Interner::default(), Interner::default());
-    let (mut rows, mut record, mut numbers) = (Vec::new(), StringRecord::new(), Numbers { decimal_comma, mark: None });
+    // Growing by doubling would touch twice the memory. A row takes a line, and at least ten bytes.
+    let mut rows = Vec::with_capacity(line_at(bytes.len()).min(bytes.len() / 10).min(MAX_OUTCOMES as usize));
+    let (mut record, mut numbers) = (StringRecord::new(), Numbers { decimal_comma, mark: None });
 
     let mut read_row = |record: &StringRecord| -> Result<Row, String> {
         if record.len() > width && record.iter().skip(width).any(|cell| !cell.trim().is_empty()) {
