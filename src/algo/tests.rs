@@ -79,7 +79,7 @@ proptest! {
         let policy: Vec<u32> = (0..mdp.states()).map(|state| (choice >> (3 * state)) % mdp.pairs(state).len() as u32).collect();
         let mut chain = Chain::default();
         chain.follow(&mdp, &policy);
-        let value = chain.value(&mdp, Criterion::Entropic, lambda, gamma, &Progress::default()).unwrap();
+        let value = chain.value(Criterion::Entropic, lambda, gamma, &Progress::default()).unwrap();
         prop_assert!((value - textbook(&mdp, lambda, gamma, Some(&policy), 3500)[policy[0] as usize]).abs() < 1e-9);
 
         // Proper means that every state reached can itself reach the end.
@@ -97,7 +97,7 @@ proptest! {
 fn undiscounted(mdp: &Mdp, lambda: f64) -> f64 {
     let mut chain = Chain::default();
     chain.follow(mdp, &vec![0; mdp.states()]);
-    chain.value(mdp, Criterion::Entropic, lambda, 1.0, &Progress::default()).unwrap()
+    chain.value(Criterion::Entropic, lambda, 1.0, &Progress::default()).unwrap()
 }
 
 #[test]

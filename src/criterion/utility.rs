@@ -13,13 +13,21 @@ pub(crate) struct Watch<R: Real> {
     pub smallest: R,
     /// A utility was 0 where its inverse was needed.
     pub vanished: R::Mask,
+    /// Only a criterion that takes the inverse can underflow.
+    inverted: bool,
 }
 
 impl<R: Real> Watch<R> {
     #[inline(always)]
     pub fn new(isa: R::Isa, precision: Precision) -> Self {
         let zero = R::splat(isa, Default::default());
-        Self { precision, largest: zero, smallest: zero.constant(f64::INFINITY), vanished: zero.below(zero) }
+        Self {
+            precision,
+            largest: zero,
+            smallest: zero.constant(f64::INFINITY),
+            vanished: zero.below(zero),
+            inverted: false,
+        }
     }
 
     /// Rounds a utility as the run stores it, and takes note of it.
@@ -33,7 +41,7 @@ impl<R: Real> Watch<R> {
 
     #[inline(always)]
     pub fn underflowed(&self) -> R::Mask {
-        self.smallest.below(self.smallest.constant(self.precision.smallest_normal()))
+        self.smallest.below(self.smallest.constant(if self.inverted { self.precision.smallest_normal() } else { 0.0 }))
     }
 }
 
@@ -55,6 +63,7 @@ pub(crate) trait Utility: 'static {
     fn inverse<R: Real>(utility: R, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
         let utility = watch.observe(utility);
         let inside = if Self::TRUNCATED { utility.at_least(risk.low).at_most(risk.high) } else { utility };
+        watch.inverted = true;
         watch.vanished = watch.vanished | inside.equals(utility.constant(0.0));
         let x = log(inside) * risk.inverse;
         if Self::TRUNCATED { R::select(inside.equals(utility), x, x + (utility - inside) / risk.slope) } else { x }

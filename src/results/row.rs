@@ -86,11 +86,10 @@ impl<'a> Judge<'a, '_> {
             (proper, safe_steps) = (chain.is_proper(), self.piece.group.environment().safe_steps(&greedy.policy));
             v_policy = match best {
                 // At γ = 1, a policy that never ends can be greedy for the optimal values and still not earn them.
-                Some(best) if (proper || run.gamma < 1.0) && chain.agrees_with(mdp, &best.policy) => Some(best.v_start),
+                Some(best) if (proper || run.gamma < 1.0) && chain.agrees_with(&best.policy) => Some(best.v_start),
                 _ if self.optimum.is_none() => None,
                 _ => {
-                    let value =
-                        chain.value(mdp, self.job.kind.criterion.yardstick(), run.lambda, run.gamma, self.progress);
+                    let value = chain.value(self.job.kind.criterion.yardstick(), run.lambda, run.gamma, self.progress);
                     // Two routes to one value can differ in the last digits, which must not make a negative regret.
                     value.map(|value| best.map_or(value, |best| value.min(best.v_start)))
                 }

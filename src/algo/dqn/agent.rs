@@ -1,7 +1,5 @@
 //! One run's training loop.
 
-use std::marker::PhantomData;
-
 use super::{DqnModel, DqnRun, MOST_FITTED};
 use crate::algo::learner::{Buffer, END, GREEDY, ROW, Transition, best, explore};
 use crate::algo::{Job, Progress, Run, Sample, Solution, Verdict};
@@ -20,7 +18,7 @@ pub(super) struct Agent<'a, V: Vectors> {
     rule: Rule,
     network: Network<'a, V>,
     buffer: Buffer,
-    /// The Q that choose the actions. With direct targets, a row is the network's as of when it was last needed.
+    /// With table targets, the Q that choose the actions and that the network is fitted to.
     table: Vec<f32>,
     /// The network's outputs as of the last renewal. Nothing else of the frozen copy is ever needed.
     frozen: Vec<f32>,
@@ -34,7 +32,7 @@ pub(super) struct Agent<'a, V: Vectors> {
 
 const ABSENT: u32 = u32::MAX;
 
-struct Compile(PhantomData<Rule>);
+struct Compile;
 
 impl WithUpdate for Compile {
     type Output = Rule;
@@ -56,7 +54,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
             job,
             model,
             run,
-            rule: job.kind.criterion.with_update(Compile(PhantomData)).expect("dqn takes only updates"),
+            rule: job.kind.criterion.with_update(Compile).expect("dqn takes only updates"),
             network: Network::new(isa, &model.shape, weights, run.rate),
             buffer: Buffer::default(),
             table: Vec::new(),
@@ -172,7 +170,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
         let mut watch = Watch::new((), Precision::F32);
         let value = (self.rule)(q, y, &run.risk, &mut watch);
         self.run.episode_updates += 1;
-        run.underflows += u64::from(self.job.kind.criterion.traits().inverts_utility && watch.underflowed());
+        run.underflows += u64::from(watch.underflowed());
         if !(value.is_finite() && watch.largest.is_finite()) {
             return Err(Verdict::Overflowed);
         }

@@ -29,7 +29,7 @@ impl<'a> Chain<'a> {
     /// search leaves them, which puts most of them after their successors.
     pub fn follow(&mut self, mdp: &'a Mdp, policy: &[u32]) {
         // Neighbouring runs often act alike wherever they go.
-        if self.model.replace(mdp).is_some_and(|last| std::ptr::eq(last, mdp)) && self.agrees_with(mdp, policy) {
+        if self.model.replace(mdp).is_some_and(|last| std::ptr::eq(last, mdp)) && self.agrees_with(policy) {
             return;
         }
         self.steps.drain(..).for_each(|(state, _)| self.rank[state as usize] = UNSEEN);
@@ -73,13 +73,18 @@ impl<'a> Chain<'a> {
         }
     }
 
+    pub(super) fn mdp(&self) -> &'a Mdp {
+        self.model.expect("a policy has been followed")
+    }
+
     /// Whether the episode ends with probability 1: it does unless some component has no way out.
     pub fn is_proper(&self) -> bool {
         self.proper
     }
 
     /// Whether `other` takes the same action in every state reached.
-    pub fn agrees_with(&self, mdp: &Mdp, other: &[u32]) -> bool {
+    pub fn agrees_with(&self, other: &[u32]) -> bool {
+        let mdp = self.mdp();
         let taken = |state: u32| mdp.pairs(state as usize).start as u32 + other[state as usize];
         self.steps.iter().all(|&(state, pair)| pair == taken(state))
     }

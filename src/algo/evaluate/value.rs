@@ -13,14 +13,8 @@ const MOST_BACKUPS: usize = 200_000_000;
 
 impl Chain<'_> {
     /// The value at the start of the policy last followed. It can be infinite at γ = 1.
-    pub fn value(
-        &mut self,
-        mdp: &Mdp,
-        criterion: Criterion,
-        lambda: f64,
-        gamma: f64,
-        progress: &Progress,
-    ) -> Option<f64> {
+    pub fn value(&mut self, criterion: Criterion, lambda: f64, gamma: f64, progress: &Progress) -> Option<f64> {
+        let mdp = self.mdp();
         self.values.resize(mdp.states(), 0.0);
         let (risk, values) = (Risk::new(lambda, 1.0, 0.0), &mut self.values[..]);
         let mut solver = Solver { mdp, values, risk, gamma, progress, steps: &[], moves: Vec::new() };

@@ -45,8 +45,7 @@ pub(crate) fn solve<R: Real>(
     while lanes.iter().any(Option::is_some) && !progress.is_stopped() {
         let swept = sweep(&mut tables, model);
         let (overflowed, vanished) = (swept.overflowed.bits(), swept.watch.vanished.bits());
-        let underflowed =
-            if job.kind.criterion.traits().inverts_utility { swept.watch.underflowed().bits() } else { 0 };
+        let underflowed = swept.watch.underflowed().bits();
         let solved_before = solved.len();
         for (lane, slot) in lanes.iter_mut().enumerate() {
             let Some(Lane { index, run, curve }) = slot else { continue };
