@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 PEERS = Path(__file__).parent / "peers"
+INVENTORY = Path(__file__).parents[2] / "shared/mdps/dra-q-la/inventory1.csv"
 MAIN_JOB = "--algo vi,ql --lambda -1.5:1.5:0.1 --alpha 0.1,0.2 --seeds 100 --backend cpu"
 
 
@@ -49,6 +50,7 @@ class Bench:
     binary: str
     repeats: int
     torch_python: str
+    inventory: Path
 
     def ours(self, flags: str, work: str = "updates") -> Trial:
         def once() -> Timing:
@@ -91,6 +93,10 @@ def show_rates(job: str, ours: Timing, peer: Timing, name: str) -> None:
     show(job, f"{ours.rate / scale:,.0f} {unit}", f"{name} {peer.rate / scale:,.0f} {unit}", ours.rate / peer.rate)
 
 
+def show_times(job: str, ours: Timing, peer: Timing) -> None:
+    show(job, f"{ours.seconds:.3f} s", f"Numba {peer.seconds:.3f} s", peer.seconds / ours.seconds)
+
+
 def q_learning(bench: Bench) -> None:
     for precision in ["f64", "f32"]:
         sets = bench.instruction_sets()
@@ -106,9 +112,44 @@ def value_iteration(bench: Bench) -> None:
     trials = [bench.ours(f"--lambda {evenly(10_000)} --backend cpu {flags}", "iterations") for flags in cases.values()]
     peer, *timings = bench.best(bench.peer("tabular_numba.py vi --lambdas 10000"), *trials)
     for name, ours in zip(cases, timings, strict=True):
-        show(
-            f"`vi`, 10,000 λ{name}", f"{ours.seconds:.3f} s", f"Numba {peer.seconds:.3f} s", peer.seconds / ours.seconds
+        show_times(f"`vi`, 10,000 λ{name}", ours, peer)
+
+
+def backups(bench: Bench) -> None:
+    if not bench.inventory.exists():
+        print(f"| the other backups | not run, since there is no {bench.inventory} | | |")
+        return
+    for criterion, flag, low, high in [
+        ("piecewise", "kappa", -0.99, 0.99),
+        ("worst-case", "tolerance", 1e-6, 1.001e-6),
+        ("pessimistic", "beta", 0.0, 1.0),
+        ("cvar", "level", 0.001, 1.0),
+        ("robust-l1", "radius", 0.001, 1.0),
+        ("robust-l2", "radius", 0.001, 0.5),
+        ("robust-kl", "radius", 0.001, 1.0),
+        ("robust-interval", "radius", 0.001, 0.2),
+    ]:
+        values = ",".join(f"{low + (high - low) * i / 999:.9g}" for i in range(1000))
+        flags = f"--env {bench.inventory} --gamma 0.9 --criterion {criterion} --{flag} {values} --no-evaluate"
+        peer, ours = bench.best(
+            bench.peer(f"backups_numba.py {bench.inventory} {criterion} --values={values}"),
+            bench.ours(f"{flags} --backend cpu", "iterations"),
         )
+        show_times(f"`{criterion}`, 1,000 values", ours, peer)
+
+
+def learners(bench: Bench) -> None:
+    common = f"--lambda {evenly(30)} --seeds 256 --no-evaluate --backend cpu"
+    cases = {
+        "`sarsa`": "--algo sarsa --episodes 1000",
+        "`td0`": "--algo td0",
+        "`mc`": "--algo mc",
+        "`ql` with `--alpha-decay`": "--algo ql --episodes 300 --alpha-decay 0.1",
+    }
+    trials = [bench.ours(f"{common} {flags}", "steps") for flags in ["--algo ql --episodes 1000", *cases.values()]]
+    base, *timings = bench.best(*trials)
+    for name, ours in zip(cases, timings, strict=True):
+        show_rates(name, ours, base, "`ql`")
 
 
 def overheads(bench: Bench) -> None:
@@ -166,19 +207,20 @@ def on_gpu(bench: Bench) -> None:
         beside(f"`dqn`, {targets}, cuda", ours, partial(best_dqn_peer, bench, targets, "--runs 465", "--device cuda"))
 
 
-JOBS = {"ql": q_learning, "vi": value_iteration, "overheads": overheads, "dqn": dqn, "gpu": on_gpu}
+JOBS = {"ql": q_learning, "vi": value_iteration, "backups": backups, "learners": learners, "overheads": overheads, "dqn": dqn, "gpu": on_gpu}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=["ql", "vi", "overheads", "dqn"], help=", ".join(JOBS))
+    parser.add_argument("jobs", nargs="*", default=[job for job in JOBS if job != "gpu"], help=", ".join(JOBS))
     parser.add_argument("--binary", default="target/release/risksweep")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--torch-python", default=sys.executable, help="where PyTorch has an environment of its own")
+    parser.add_argument("--inventory", type=Path, default=INVENTORY, help="inventory1.csv of DRA-Q-LA")
     arguments = parser.parse_args()
     print("| job | risksweep | against | speed ratio |\n|---|---|---|---|")
     for job in arguments.jobs:
-        JOBS[job](Bench(arguments.binary, arguments.repeats, arguments.torch_python))
+        JOBS[job](Bench(arguments.binary, arguments.repeats, arguments.torch_python, arguments.inventory))
 
 
 if __name__ == "__main__":

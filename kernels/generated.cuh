@@ -37,7 +37,18 @@ template <> struct Float<double> {
     static DEVICE Array<double, 7> log_terms() { return {{0.666666666666667, 0.39999999999899505, 0.28571428625975487, 0.2222221113479508, 0.18182889125261723, 0.15331721600556042, 0.14616449685043406}}; }
 };
 
-constexpr u32 END = 0, ROW = 4, PERIOD = 4, SPREAD = 2654435769u, PLANNER_WARPS = 8;
+constexpr u32 END = 0u;
+constexpr u32 ROW = 4u;
+constexpr u32 PERIOD = 4u;
+constexpr u32 SPREAD = 2654435769u;
+constexpr u32 GREEDY = -1u;
+constexpr u32 FIRST_VISIT = 2147483648u;
+constexpr u32 MOST_KL_STEPS = 100u;
+
+constexpr u32 PLANNER_WARPS = 8;
+constexpr u32 SWEPT_LENGTH = 5;
+constexpr u32 REPORT_LENGTH = 3;
+constexpr u32 RECORD_HEAD = 3;
 
 constexpr u32 DQN_THREADS = 256;
 constexpr u32 MOST_FITTED = 256;
@@ -59,43 +70,43 @@ constexpr double NEGLIGIBLE = 1e-30;
 
 enum class Precision : u32 { F64, F32, F16, Bf16 };
 enum class Verdict : u32 { Running, Finished, Underflowed, Exhausted, Diverged, Overflowed, Vanished };
-enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd };
+enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd, Piecewise, WorstCase, Pessimistic, Cvar, RobustL1, RobustL2, RobustKl, RobustInterval, Shortfall };
+enum class Algo : u32 { Vi, ViDamped, Pi, Lspi, Ql, QlReplay, Sarsa, Td0, Mc, Dqn };
+
+DEVICE bool hedges(Criterion c) { return c == Criterion::Pessimistic || false; }
 
 DEVICE double smallest_normal(Precision p) { return p == Precision::F64 ? 2.2250738585072014e-308 : p == Precision::F32 ? 1.1754943508222875e-38 : p == Precision::F16 ? 6.103515625e-5 : p == Precision::Bf16 ? 1.1754943508222875e-38 : 0; }
 
-#define EACH_BACKUP(X) X(Neutral) X(Entropic) X(Eeu)
-#define EACH_UPDATE(X) X(Neutral) X(Entropic) X(Eeu) X(EeuTrunc) X(Etd) X(EtdTrunc) X(Sitd)
+#define EACH_BACKUP(X) X(Neutral) X(Entropic) X(Eeu) X(Piecewise) X(WorstCase) X(Pessimistic) X(Cvar) X(RobustL1) X(RobustL2) X(RobustKl) X(RobustInterval)
+#define EACH_UPDATE(X) X(Neutral) X(Entropic) X(Eeu) X(EeuTrunc) X(Etd) X(EtdTrunc) X(Sitd) X(Piecewise) X(WorstCase) X(Pessimistic)
 
 template <class T> struct Risk {
-    T lambda;
+    T parameter;
     T inverse;
     T alpha;
     T keep;
+    T first_alpha;
+    T decay;
     T reach;
     T slope;
     T low;
     T high;
 };
-static_assert(sizeof(Risk<float>) == 32 && sizeof(Risk<double>) == 64);
-
-template <class T> struct Sample {
-    T v_start;
-    T max_utility;
-    double episode_return;
-    u64 steps;
-};
-static_assert(sizeof(Sample<float>) == 24 && sizeof(Sample<double>) == 32);
+static_assert(sizeof(Risk<float>) == 40 && sizeof(Risk<double>) == 80);
 
 template <class T> struct Slice {
     u32* active;
     u32* reports;
-    Sample<T>* samples;
+    T* records;
+    u32* starts;
+    u32 start_count;
+    u32 record_length;
     u32 places;
-    u32 sample_room;
+    u32 room;
     u32 budget;
     u32 rule;
 };
-static_assert(sizeof(Slice<float>) == 40 && sizeof(Slice<double>) == 40);
+static_assert(sizeof(Slice<float>) == 56 && sizeof(Slice<double>) == 56);
 
 template <class T> struct Term {
     T probability;
@@ -113,29 +124,36 @@ template <class T> struct PlannerRun {
     double per_span;
     double floor;
     double error_bound;
+    double enough;
     u64 iterations;
     u64 max_iterations;
+    u64 evaluations;
+    u32 evaluating;
+    u32 horizon;
     u32 patience;
     u32 verdict;
 };
-static_assert(sizeof(PlannerRun<float>) == 112 && sizeof(PlannerRun<double>) == 144);
+static_assert(sizeof(PlannerRun<float>) == 144 && sizeof(PlannerRun<double>) == 184);
 
 template <class T> struct PlannerLaunch {
     Slice<T> slice;
     PlannerRun<T>* runs;
     T* v;
     T* q;
-    u32* order;
+    T* policy;
+    T* parts;
     u32* stage_bounds;
     u32* first_pair;
     u32* first_term;
     Term<T>* terms;
     u32 run_count;
-    u32 stages;
-    u32 pairs;
-    u32 start;
+    u32 places;
+    u32 is_apart;
+    u32 passes;
+    u32 pass;
+    u32 workers;
 };
-static_assert(sizeof(PlannerLaunch<float>) == 120 && sizeof(PlannerLaunch<double>) == 120);
+static_assert(sizeof(PlannerLaunch<float>) == 152 && sizeof(PlannerLaunch<double>) == 152);
 
 template <class T> struct Transition {
     T reward;
@@ -163,26 +181,31 @@ template <class T> struct LearnerRun {
     u32 state;
     u32 episode_steps;
     u32 cursor;
+    u32 choice;
+    u32 planned;
     u32 verdict;
 };
-static_assert(sizeof(LearnerRun<float>) == 136 && sizeof(LearnerRun<double>) == 184);
+static_assert(sizeof(LearnerRun<float>) == 152 && sizeof(LearnerRun<double>) == 208);
 
 template <class T> struct LearnerLaunch {
     Slice<T> slice;
     LearnerRun<T>* runs;
     T* tables;
+    T* counts;
     u32* buffers;
-    T* blank;
     u32* actions;
     u32* first_fork;
     u32* chances;
     Transition<T>* transitions;
+    u32* starts;
     u32 slots;
     u32 buffer;
+    u32 buffer_words;
+    u32 start_forks;
     u32 start;
     u32 narrow;
 };
-static_assert(sizeof(LearnerLaunch<float>) == 120 && sizeof(LearnerLaunch<double>) == 120);
+static_assert(sizeof(LearnerLaunch<float>) == 152 && sizeof(LearnerLaunch<double>) == 152);
 
 template <class T> struct DqnRun {
     LearnerRun<T> learner;
@@ -194,7 +217,7 @@ template <class T> struct DqnRun {
     u32 sync;
     u32 direct;
 };
-static_assert(sizeof(DqnRun<float>) == 184 && sizeof(DqnRun<double>) == 232);
+static_assert(sizeof(DqnRun<float>) == 200 && sizeof(DqnRun<double>) == 256);
 
 template <class T> struct NetLaunch {
     T* weights;
@@ -236,4 +259,4 @@ template <class T> struct DqnLaunch {
     u32 acting;
     u32 largest_batch;
 };
-static_assert(sizeof(DqnLaunch<float>) == 344 && sizeof(DqnLaunch<double>) == 344);
+static_assert(sizeof(DqnLaunch<float>) == 376 && sizeof(DqnLaunch<double>) == 376);

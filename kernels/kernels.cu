@@ -4,13 +4,21 @@
 #include "algo/learner.cuh"
 #include "algo/planner.cuh"
 
-#define TABULAR_KERNELS(T, suffix)                                                                              \
-    KERNEL(vi_##suffix, 32 * PLANNER_WARPS, PlannerLaunch<T>) { plan<T, false>(launch); }                       \
-    KERNEL(vi_damped_##suffix, 32 * PLANNER_WARPS, PlannerLaunch<T>) { plan<T, true>(launch); }                 \
-    KERNEL(ql_shared_##suffix, 32, LearnerLaunch<T>) { learn<T, SharedTable<T>, false>(launch); }               \
-    KERNEL(ql_global_##suffix, 128, LearnerLaunch<T>) { learn<T, GlobalTable<T>, false>(launch); }              \
-    KERNEL(ql_replay_shared_##suffix, 32, LearnerLaunch<T>) { learn<T, SharedTable<T>, true>(launch); }         \
-    KERNEL(ql_replay_global_##suffix, 128, LearnerLaunch<T>) { learn<T, GlobalTable<T>, true>(launch); }
+#define PLANNER_KERNELS(name, T, DAMPED)                                                  \
+    KERNEL(name, 32 * PLANNER_WARPS, PlannerLaunch<T>) { plan<T, DAMPED>(launch); }       \
+    KERNEL(name##_wide, 32 * PLANNER_WARPS, PlannerLaunch<T>) { plan_wide<T, DAMPED>(launch); }
+
+#define LEARNER_KERNELS(name, T, ALGO)                                                                \
+    KERNEL(name##_shared, 32, LearnerLaunch<T>) { learn<T, SharedTable<T>, Algo::ALGO>(launch); }     \
+    KERNEL(name##_global, 128, LearnerLaunch<T>) { learn<T, GlobalTable<T>, Algo::ALGO>(launch); }
+
+#define TABULAR_KERNELS(T, suffix)                    \
+    PLANNER_KERNELS(vi_##suffix, T, false)            \
+    PLANNER_KERNELS(vi_damped_##suffix, T, true)      \
+    LEARNER_KERNELS(ql_##suffix, T, Ql)               \
+    LEARNER_KERNELS(ql_replay_##suffix, T, QlReplay)  \
+    LEARNER_KERNELS(sarsa_##suffix, T, Sarsa)         \
+    LEARNER_KERNELS(mc_##suffix, T, Mc)
 
 TABULAR_KERNELS(float, f32)
 TABULAR_KERNELS(double, f64)

@@ -19,6 +19,7 @@
 // Each module imports only from those above it.
 mod error;
 
+#[macro_use]
 mod num;
 
 mod criterion;
@@ -43,13 +44,13 @@ pub mod bench;
 #[cfg(test)]
 mod testing;
 
-pub use algo::{Algo, CurvePoint, Greedy, Progress, Solution, Status, Targets};
+pub use algo::{Algo, Choice, CurvePoint, Greedy, Progress, Solution, Status, Targets};
 pub use backend::Gpu;
-pub use criterion::Criterion;
-pub use env::{Env, MdpFile, Size};
+pub use criterion::{Criterion, Utility};
+pub use env::{Env, MdpFile, Size, StateFile};
 pub use error::{Error, Result};
 pub use nn::{Hidden, NetKind, Tensor};
 pub use num::Precision;
 pub use results::{Row, Rows, Summary};
-pub use spec::{BackendChoice, Isa, Label, Options, Setting, Settings, Spec};
+pub use spec::{BackendChoice, Isa, Label, Options, Setting, Settings, Source, Spec};
 pub use sweep::Sweep;

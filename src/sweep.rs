@@ -80,13 +80,14 @@ impl Sweep {
     pub fn export(&self, out: impl std::io::Write) -> Result<usize> {
         let first = self.plan.first();
         if first.env.file().is_some()
+            || first.start.is_some()
             || first.axes().any(|axis| axis.shapes_model() && self.plan.values(axis, &first).len() > 1)
         {
-            refuse!("export takes one built-in environment, with one value for each of its flags");
+            refuse!("export takes one built-in environment, with one value for each of its flags and no --start");
         }
         let mdp = first.environment().describe();
         results::export(mdp.draft(), out).map_err(Error::writing("the exported model".as_ref()))?;
-        Ok(mdp.draft().start)
+        Ok(mdp.draft().start().expect("a built-in environment has one start"))
     }
 
     /// Runs the sweep and returns every row. It writes nothing.
@@ -106,8 +107,9 @@ impl Sweep {
             pool.map_err(|cause| Error::Backend(format!("cannot start {} threads: {cause}", self.cpu.threads)))?;
         pool.install(|| {
             // Several rounds for each lane, so that few of them idle while the last runs finish.
-            for window in self.plan.windows(4 * self.backend.lanes(), self.cpu.memory) {
-                let rows = results::judge(&window, self.backend.solve(&window.jobs, progress)?, progress);
+            for mut window in self.plan.windows(4 * self.backend.lanes(), self.cpu.memory) {
+                let solutions = window.solve(|jobs| self.backend.solve(jobs, progress))?;
+                let rows = results::judge(&window, solutions, progress);
                 if progress.is_stopped() {
                     return Err(Error::Interrupted);
                 }

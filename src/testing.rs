@@ -6,9 +6,9 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::algo::{Algo, Job, Keep, Kind, Progress, Run, Solution, Targets};
+use crate::algo::{Algo, Given, Job, Keep, Kind, Progress, Run, Solution, Span, Targets};
 use crate::backend::{Backend, Cpu};
-use crate::criterion::Criterion;
+use crate::criterion::{Criterion, Parameter, Utility};
 use crate::env::{Mdp, MdpBuilder, Outcome};
 use crate::nn::{Hidden, Net};
 use crate::num::Precision;
@@ -47,9 +47,36 @@ pub fn any_mdp() -> impl Strategy<Value = Arc<Mdp>> {
     })
 }
 
+/// The same, of which half start in several states.
+pub fn any_started_mdp() -> impl Strategy<Value = Arc<Mdp>> {
+    (any_mdp(), any::<bool>()).prop_map(|(mut mdp, spreads)| {
+        let states = mdp.states();
+        let chances = (0..states).map(|state| (state, (state + 1) as f64 / (states * (states + 1) / 2) as f64));
+        if spreads {
+            Arc::get_mut(&mut mdp).unwrap().start_in(chances);
+        }
+        mdp
+    })
+}
+
+/// Maps `unit`, from −1 to 1, to a parameter that `criterion` takes.
+pub fn parameter(criterion: Criterion, unit: f64) -> f64 {
+    match criterion.traits().parameter {
+        Some(Parameter::Lambda) => 3.0 * unit,
+        Some(Parameter::Kappa) => 0.99 * unit,
+        Some(Parameter::Radius) => 2.0 * unit.powi(4),
+        Some(_) => unit.abs().max(1e-3),
+        None => 0.0,
+    }
+}
+
 pub const RUN: Run = Run {
     gamma: 0.9,
-    lambda: 0.0,
+    parameter: 0.0,
+    alpha_decay: 0.0,
+    q_init: 0.0,
+    policy: None,
+    horizon: 0,
     alpha: 0.1,
     epsilon: 0.3,
     tolerance: 1e-6,
@@ -64,17 +91,31 @@ pub const RUN: Run = Run {
     targets: Targets::Table,
 };
 
+/// Its span is that of the first run.
 pub fn job(mdp: &Arc<Mdp>, algo: Algo, criterion: Criterion, precision: Precision, runs: Vec<Run>) -> Job {
     let net = (algo == Algo::Dqn).then(|| Net::Mlp(Hidden::new(&[20, 7])));
-    let kind =
-        Kind { algo, criterion, precision, buffer: if algo == Algo::QlReplay || net.is_some() { 25 } else { 0 }, net };
-    let keep = Keep { values: true, curves: true, weights: true };
-    Job { mdp: mdp.clone(), kind, keep, is_yardstick: false, runs, work: 1.0, run_bytes: 1000, model_bytes: 1000 }
+    let longest = runs.iter().map(|run| run.max_steps).max().unwrap_or(0);
+    let buffer = if algo == Algo::Mc { longest } else { 25 * u32::from(algo == Algo::QlReplay || net.is_some()) };
+    let span = if algo.backs_up() { Span::of(runs[0].gamma, runs[0].horizon) } else { Span::Discounted };
+    let decays = runs.iter().any(|run| run.alpha_decay > 0.0);
+    let kind = Kind { algo, criterion, precision, utility: Utility::LINEAR, span, decays, buffer, net };
+    let (keep, given) = (Keep { values: true, curves: true, weights: true }, Given::default());
+    Job {
+        mdp: mdp.clone(),
+        kind,
+        keep,
+        given,
+        is_yardstick: false,
+        runs,
+        work: 1.0,
+        run_bytes: 1000,
+        model_bytes: 1000,
+    }
 }
 
 pub fn solve_with(options: Options, job: &Job) -> Vec<Solution> {
-    let cpu = Cpu::new(&Options { threads: Some(1), memory: Some(1 << 30), ..options }).unwrap();
-    cpu.solve(std::slice::from_ref(job), &Progress::default()).unwrap().remove(0)
+    let cpu = Cpu::new(&Options { threads: options.threads.or(Some(1)), memory: Some(1 << 30), ..options }).unwrap();
+    cpu.solve(&[job], &Progress::default()).unwrap().remove(0)
 }
 
 /// One run at a time.

@@ -22,7 +22,6 @@ struct Agent {
     u32 *ring, *shuffled, *batch;
     float* errors;
 
-    DEVICE float& entry(const Learner<float, GlobalTable<float>>& owner, u32 slot) const { return owner.table.row(slot).q[slot % ROW]; }
     DEVICE u32 state_of(u32 slot) const { return launch.state_of[slot / ROW]; }
     DEVICE void overflow() const { run.learner.verdict = u32(Verdict::Overflowed); }
 
@@ -48,7 +47,7 @@ struct Agent {
         FOR_EACH(place, count) {
             u32 row = launch.row_of[states[place]];
             for (u32 action = 0; action < learner.actions(row); action++)
-                overflowed |= !is_finite(entry(to, row + action) = network.outputs(place)[action]);
+                overflowed |= !is_finite(to.entry(row + action) = network.outputs(place)[action]);
         }
         if (__syncthreads_or(overflowed)) alone([&] { overflow(); });
     }
@@ -63,7 +62,7 @@ struct Agent {
     // For thread 0: the criterion's update of q toward what a transition is worth by the frozen values.
     DEVICE float updated(float q, const Transition<float>& transition) {
         run.episode_updates++;
-        return learner.apply(q, frozen.best(transition.next).q * run.learner.gamma + transition.reward);
+        return learner.apply(transition.slot, q, frozen.worth(transition.next) * run.learner.gamma + transition.reward);
     }
 
     // For thread 0: draws the batch, and lists the states to fit. Table targets take their updates here.
@@ -73,7 +72,7 @@ struct Agent {
         for (u32 i = 0; i < size && learner.running(); i++) {
             const Transition<float>& transition = launch.learner.transitions[batch[i]];
             if (run.direct) list(state_of(transition.slot));
-            else entry(learner, transition.slot) = updated(entry(learner, transition.slot), transition);
+            else learner.entry(transition.slot) = updated(learner.entry(transition.slot), transition);
         }
         for (u32 place = 0; !run.direct && place < at_most(launch.acting, +MOST_FITTED); place++) {
             u32 pick = place + (launch.acting > MOST_FITTED ? below(next_word(run.learner.stream), launch.acting - place) : 0);
@@ -98,7 +97,7 @@ struct Agent {
             u32 row = launch.row_of[network.pass.states[place]], fitted = run.direct ? 0 : learner.actions(row);
             for (u32 action = 0; action < width; action++) {
                 float& q = network.outputs(place)[action];
-                q = action < fitted ? (q - entry(learner, row + action)) * (2.0f / entries) : 0.0f;
+                q = action < fitted ? (q - learner.entry(row + action)) * (2.0f / entries) : 0.0f;
             }
         }
         for (u32 i = 0; run.direct && i < size && learner.running(); i++) output(launch.learner.transitions[batch[i]].slot) += errors[i];
@@ -122,22 +121,23 @@ struct Agent {
 
 DEVICE void train_dqn(const DqnLaunch<float>& launch) {
     __shared__ DqnRun<float> run;
-    __shared__ u32 listed, recorded;
+    __shared__ u32 listed;
     const LearnerLaunch<float>& model = launch.learner;
     const Slice<float>& slice = model.slice;
-    u64 index = slice.active[blockIdx.x];
+    Report<float> report{slice, blockIdx.x};
+    u64 index = report.run();
     auto table = [&](float* tables) {
-        return Learner<float, GlobalTable<float>>{model, run.learner, {reinterpret_cast<Row<float>*>(tables + index * model.slots), 0}, Rule(slice.rule)};
+        return Learner<float, GlobalTable<float>>{model, run.learner, {reinterpret_cast<Row<float>*>(tables + index * model.slots), 0}, Rule(slice.rule), index};
     };
     u32* shuffled = launch.draws + index * (launch.acting + launch.largest_batch);
     Agent agent{launch, run, listed, table(model.tables), table(launch.frozen), Network(launch.net, index),
-                model.buffers + 2 * index * model.buffer, shuffled, shuffled + launch.acting, launch.errors + index * launch.largest_batch};
+                model.buffers + index * model.buffer_words, shuffled, shuffled + launch.acting, launch.errors + index * launch.largest_batch};
     LearnerRun<float>& counters = run.learner;
 
     FOR_EACH(state, launch.net.states) agent.network.pass.places[state] = ABSENT;
-    alone([&] { run = launch.runs[index], listed = recorded = 0; });
+    alone([&] { run = launch.runs[index], listed = 0; });
     if (counters.steps == 0) {
-        FOR_EACH(slot, model.slots) agent.entry(agent.frozen, slot) = model.blank[slot];
+        FOR_EACH(slot, model.slots) agent.frozen.entry(slot) = agent.learner.entry(slot);
         FOR_EACH(place, launch.acting) shuffled[place] = launch.states[place];
     }
     // Each turn of the loop is one step, or the end of an episode, with whatever has to come before or after it.
@@ -145,26 +145,25 @@ DEVICE void train_dqn(const DqnLaunch<float>& launch) {
         bool first = run.frozen_at == NEVER_FROZEN, over = counters.state == END;
         bool renews = over && (run.sync == 0 || counters.episodes_left == 1);
         if (run.frozen_at != counters.updates && (first || renews || (run.sync > 0 && counters.updates % run.sync == 0))) agent.freeze();
-        if (first) FOR_EACH(slot, model.slots) agent.entry(agent.learner, slot) = agent.entry(agent.frozen, slot);
+        if (first) FOR_EACH(slot, model.slots) agent.learner.entry(slot) = agent.frozen.entry(slot);
 
         // Direct targets act on the network's own Q, and a curve records them at the start.
-        bool looks = over ? slice.sample_room > 0 : run.direct != 0;
-        u32 row = over ? model.start : counters.state;
+        u32 looks = over ? (slice.room > 0 ? slice.start_count : 0) : run.direct;
         auto looked_at = over ? table(launch.glances) : agent.learner;
-        if (looks) agent.evaluate(launch.state_of + row / ROW, 1, looked_at);
+        for (u32 i = 0; i < looks; i++) agent.evaluate(launch.state_of + (over ? slice.starts[i] : counters.state) / ROW, 1, looked_at);
         if (!agent.learner.running()) break;
 
         if (over) {
             alone([&] {
-                if (looks) {
-                    float v_start = agent.entry(looked_at, row);
-                    for (u32 action = 1; action < looked_at.actions(row); action++) v_start = at_least(v_start, agent.entry(looked_at, row + action));
-                    slice.samples[u64(blockIdx.x) * slice.sample_room + recorded++] = agent.learner.episode(v_start);
+                if (looks > 0) report.add(counters.episode_utility, counters.episode_return, counters.episode_steps);
+                for (u32 i = 0; i < looks; i++) {
+                    float& best = report.notes()[i] = -infinity<float>();
+                    for (u32 action = 0; action < looked_at.actions(slice.starts[i]); action++) best = at_least(best, looked_at.entry(slice.starts[i] + action));
                 }
                 agent.learner.end_episode(run.episode_updates);
                 run.episode_updates = 0;
             });
-            if (looks && recorded == slice.sample_room) break;
+            if (report.is_full()) break;
         } else {
             alone([&] { agent.learner.step_into(agent.ring); });
             if (u32 size = agent.learner.due()) agent.learn(size);
@@ -172,7 +171,6 @@ DEVICE void train_dqn(const DqnLaunch<float>& launch) {
     }
     alone([&] {
         launch.runs[index] = run;
-        slice.reports[2 * blockIdx.x] = counters.verdict;
-        slice.reports[2 * blockIdx.x + 1] = recorded;
+        report.verdict() = counters.verdict;
     });
 }

@@ -1,7 +1,8 @@
-// ql and ql-replay: a thread for each run, with its counters in registers for the length of a launch.
+// The tabular learners: a thread for each run, with its counters in registers for the length of a launch.
 #pragma once
 #include "../criterion/rule.cuh"
 #include "../num/random.cuh"
+#include "slice.cuh"
 
 // Four slots, loaded as one vector.
 template <class T> struct alignas(16) Row {
@@ -39,6 +40,7 @@ template <class T, class Table> struct Learner {
     LearnerRun<T>& run;
     Table table;
     Rule rule;
+    u64 index;
 
     DEVICE u32 actions(u32 state) const { return launch.narrow > 0 ? launch.narrow : launch.actions[state / ROW]; }
 
@@ -56,10 +58,21 @@ template <class T, class Table> struct Learner {
         return best;
     }
 
-    DEVICE u32 choose() {
-        u32 word = next_word(run.stream), count = actions(run.state), spread = word * SPREAD;
+    DEVICE T& entry(u32 slot) const { return table.row(slot).q[slot % ROW]; }
+
+    // What a state is worth: its best Q, hedged if the criterion does that.
+    DEVICE T worth(u32 state) const {
+        T meant = best(state).q, worst = meant;
+        if (!rule.hedges()) return meant;
+#pragma unroll 1
+        for (u32 action = 0; action < actions(state); action++) worst = at_most(worst, entry(state + action));
+        return hedged(meant, worst, run.risk.parameter);
+    }
+
+    DEVICE u32 choose(u32 state, u32 word) const {
+        u32 count = actions(state), spread = word * SPREAD;
         u32 any = count <= ROW ? (spread >> 2) * count >> 30 : below(spread, count);
-        u32 greedy = best(run.state).action;
+        u32 greedy = best(state).action;
         return word >> 1 < run.explore_below ? any : greedy;
     }
 
@@ -74,8 +87,10 @@ template <class T, class Table> struct Learner {
     }
 
     // Takes a step, and returns its transition. The state is then END if the episode has ended or is cut.
-    DEVICE u32 step() {
-        u32 taken = sample(run.state + choose());
+    DEVICE u32 step() { return step(choose(run.state, next_word(run.stream))); }
+
+    DEVICE u32 step(u32 action) {
+        u32 taken = sample(run.state + action);
         const Transition<T>& transition = launch.transitions[taken];
         run.episode_return += transition.reward;
         run.steps++;
@@ -83,8 +98,9 @@ template <class T, class Table> struct Learner {
         return taken;
     }
 
-    // The criterion's update of q toward y. It may stop the run.
-    DEVICE T apply(T q, T y) {
+    // The criterion's update of a slot's q toward y. It may stop the run.
+    DEVICE T apply(u32 slot, T q, T y) {
+        if (launch.counts) slow_down(run.risk, launch.counts[index * launch.slots + slot] += T(1));
         Watch<T> watch(rule.precision);
         T value = rule.update(q, Sure<T>{y}, run.risk, watch);
         run.underflows += watch.underflowed();
@@ -97,11 +113,43 @@ template <class T, class Table> struct Learner {
         return value;
     }
 
+    // Learns from a transition after which the state is worth `ahead`, and returns the target.
+    DEVICE T update(const Transition<T>& transition, T ahead) {
+        T &q = entry(transition.slot), y = fused(ahead, run.gamma, transition.reward);
+        q = apply(transition.slot, q, y);
+        run.updates++;
+        return y;
+    }
+
     DEVICE void update(u32 taken) {
         Transition<T> transition = launch.transitions[taken];
-        T& q = table.row(transition.slot).q[transition.slot % ROW];
-        q = apply(q, fused(best(transition.next).q, run.gamma, transition.reward));
-        run.updates++;
+        update(transition, worth(transition.next));
+    }
+
+    // sarsa. A new episode chooses its first action only after the update.
+    DEVICE void step_on_policy() {
+        u32 action = run.planned == GREEDY ? choose(run.state, run.choice) : run.planned;
+        run.choice = next_word(run.stream);
+        Transition<T> transition = launch.transitions[step(action)];
+        action = choose(transition.next, run.choice);
+        run.planned = run.state == END ? GREEDY : action;
+        update(transition, entry(transition.next + action));
+    }
+
+    // mc: takes a step, and learns from the episode if that ends it. After the trail comes a flag for each ROW slots.
+    DEVICE u32 step_and_look_back(u32* trail) {
+        u32 *visited = trail + launch.buffer, at = run.episode_steps, taken = step(best(run.state).action);
+        u32& seen = visited[launch.transitions[taken].slot / ROW];
+        trail[at] = taken | (seen ? 0 : FIRST_VISIT);
+        seen = 1;
+        if (run.state != END) return 1;
+        T ahead = best(launch.transitions[taken].next).q;
+        do {
+            Transition<T> transition = launch.transitions[trail[at] & ~FIRST_VISIT];
+            if (trail[at] & FIRST_VISIT) visited[transition.slot / ROW] = 0;
+            ahead = trail[at] & FIRST_VISIT ? update(transition, ahead) : fused(ahead, run.gamma, transition.reward);
+        } while (at-- > 0 && running());
+        return run.episode_steps;
     }
 
     DEVICE bool running() const { return run.verdict == u32(Verdict::Running); }
@@ -137,7 +185,12 @@ template <class T, class Table> struct Learner {
         return PERIOD + size;
     }
 
-    DEVICE Sample<T> episode(T v_start) const { return {v_start, run.episode_utility, run.episode_return, run.episode_steps}; }
+    DEVICE u32 start() {
+        if (launch.start_forks == 0) return launch.start;
+        u32 word = next_word(run.stream);
+        const u32* fork = launch.starts + 3 * below(word, launch.start_forks);
+        return word * launch.start_forks < fork[0] ? fork[2] : fork[1];
+    }
 
     DEVICE void end_episode(u64 updates) {
         run.max_utility = at_least(run.max_utility, run.episode_utility);
@@ -145,7 +198,7 @@ template <class T, class Table> struct Learner {
             bool underflowed = run.underflows > 0 && 5 * run.underflows >= updates;
             run.verdict = u32(underflowed ? Verdict::Underflowed : Verdict::Finished);
         }
-        run.state = launch.start;
+        run.state = start();
         run.episode_steps = 0;
         run.episode_return = run.episode_utility = T(0);
         run.earlier_updates = run.updates;
@@ -153,34 +206,32 @@ template <class T, class Table> struct Learner {
     }
 };
 
-template <class T, class Table, bool REPLAY> DEVICE void learn(const LearnerLaunch<T>& launch) {
+// td0 is ql on a table in which only the policy's actions are finite.
+template <class T, class Table, Algo ALGO> DEVICE void learn(const LearnerLaunch<T>& launch) {
     const Slice<T>& slice = launch.slice;
-    u32 place = blockIdx.x * blockDim.x + threadIdx.x, recorded = 0;
-    if (place >= slice.places) return;
-    u64 index = slice.active[place];
+    Report<T> report{slice, blockIdx.x * blockDim.x + threadIdx.x};
+    if (report.place >= slice.places) return;
+    u64 index = report.run();
     auto* home = reinterpret_cast<Row<T>*>(launch.tables + index * launch.slots);
-    if (launch.runs[index].steps == 0)
-        for (u32 row = 0; row < launch.slots / ROW; row++) home[row] = reinterpret_cast<const Row<T>*>(launch.blank)[row];
-    u32* ring = launch.buffers + 2 * index * launch.buffer;
+    u32* memory = launch.buffers + index * launch.buffer_words;
     LearnerRun<T> run = launch.runs[index];
-    Learner<T, Table> learner{launch, run, Table(home, launch.slots), Rule(slice.rule)};
+    Learner<T, Table> learner{launch, run, Table(home, launch.slots), Rule(slice.rule), index};
 
-    for (u32 work = 0; work < slice.budget && learner.running();) {
-        if (REPLAY) {
-            work += learner.step_and_replay(ring);
-        } else {
-            learner.update(learner.step());
-            work++;
-        }
+    for (u32 work = 0; work < slice.budget && learner.running(); work++) {
+        if (ALGO == Algo::QlReplay) work += learner.step_and_replay(memory);
+        else if (ALGO == Algo::Mc) work += learner.step_and_look_back(memory);
+        else if (ALGO == Algo::Sarsa) learner.step_on_policy();
+        else learner.update(learner.step());
+
         if (run.state != END || !learner.running()) continue;
-        if (slice.sample_room > 0) {
-            slice.samples[u64(place) * slice.sample_room + recorded++] = learner.episode(learner.best(launch.start).q);
-            if (recorded == slice.sample_room) work = slice.budget;
+        if (slice.room > 0) {
+            report.add(run.episode_utility, run.episode_return, run.episode_steps);
+            for (u32 i = 0; i < slice.start_count; i++) report.notes()[i] = learner.best(slice.starts[i]).q;
+            if (report.is_full()) work = slice.budget;
         }
         learner.end_episode(run.updates - run.earlier_updates);
     }
     learner.table.save(home, launch.slots);
     launch.runs[index] = run;
-    slice.reports[2 * place] = run.verdict;
-    slice.reports[2 * place + 1] = recorded;
+    report.verdict() = run.verdict;
 }

@@ -1,7 +1,9 @@
-// vi and vi-damped. The lanes of a warp are 32 runs, so a warp reads one entry of the model and 32 consecutive values,
-// and never diverges on the model's shape. The warps of a block share out the states.
+// vi, pi and vi-damped, in two layouts. Many runs: the lanes of a warp are 32 runs, so a warp reads one entry of the
+// model and 32 consecutive values, and the warps of a block share out the states. Few runs on a large model: the whole
+// grid shares out the states, and each pass over them is a launch.
 #pragma once
 #include "../criterion/rule.cuh"
+#include "slice.cuh"
 
 // A run's column of a table that is laid out by entry and then by run.
 template <class T> struct Column {
@@ -21,7 +23,7 @@ template <class T> struct Worths {
     DEVICE T worth(u32 i) const { return fused(v[terms[i].next], gamma, terms[i].reward); }
 };
 
-// What a sweep, or one warp's part of it, did to a run. Extremes and flags merge in any order to the same bits.
+// What a sweep, or one worker's part of it, did to a run. Extremes and flags merge in any order to the same bits.
 template <class T> struct Swept {
     T change, lowest, highest, largest;
     bool overflowed, vanished, underflowed;
@@ -37,16 +39,25 @@ template <class T> struct Swept {
     }
 };
 
-// Counts a sweep, and decides whether it was the last.
+static_assert(sizeof(Swept<float>) == SWEPT_LENGTH * 4 && sizeof(Swept<double>) == SWEPT_LENGTH * 8);
+
+// Counts an iteration, and decides whether it was the last.
 template <class T> DEVICE Verdict judge(PlannerRun<T>& run, const Swept<T>& sweep) {
     double change = sweep.change, lowest = sweep.lowest - change, highest = sweep.highest + change;
     double size = highest > -lowest ? highest : -lowest;
     double noise = run.per_magnitude * size + (run.per_span * highest - run.per_span * lowest) + run.floor;
-    run.error_bound = (run.gamma * change + noise) / (1.0 - run.gamma);
-    run.iterations++;
-    run.patience -= change <= noise;
+    bool settled = ++run.iterations == run.horizon;
+    if (run.horizon > 0) {
+        run.error_bound = run.gamma * run.error_bound + noise;
+    } else {
+        run.error_bound = (run.gamma * change + noise) / (1.0 - run.gamma);
+        run.patience -= change <= noise;
+        settled = change == 0.0 || change < run.threshold || run.error_bound <= run.tolerance || run.patience == 0;
+    }
+    run.evaluating = u32(at_most(run.evaluations, 2ull << at_most(run.iterations, 9ull)));
+    run.enough = at_least(noise, change / 1024.0);
+    if (run.risk.decay > T(0)) slow_down(run.risk, T(double(run.iterations + 1)));
 
-    bool settled = change == 0.0 || change < run.threshold || run.error_bound <= run.tolerance || run.patience == 0;
     if (sweep.overflowed) return Verdict::Overflowed;
     if (sweep.vanished) return Verdict::Vanished;
     if (settled) return sweep.underflowed ? Verdict::Underflowed : Verdict::Finished;
@@ -55,77 +66,133 @@ template <class T> DEVICE Verdict judge(PlannerRun<T>& run, const Swept<T>& swee
     return sweep.underflowed ? Verdict::Underflowed : Verdict::Exhausted;
 }
 
-// This warp's part of a sweep. Every thread of the block has to call it, for the barriers.
-template <class T, bool DAMPED>
-DEVICE Swept<T> sweep(const PlannerLaunch<T>& launch, const Risk<T>& risk, T gamma, u32 index, bool running) {
-    Rule rule(launch.slice.rule);
-    Column<T> v{launch.v + index, launch.run_count}, q{launch.q + index, launch.run_count};
-    auto worths = [&](u32 pair) {
-        u32 first = launch.first_term[pair];
-        return Worths<T>{launch.terms + first, launch.first_term[pair + 1] - first, v, gamma};
-    };
-    Watch<T> watch(rule.precision);
-    Swept<T> swept{};
+// One of the `workers` threads that share a run. Each of its three steps has to wait until all have done the last.
+template <class T, bool DAMPED> struct Planner {
+    const PlannerLaunch<T>& launch;
+    Report<T> report;
+    u32 worker, workers;
 
-    if (DAMPED) {
-        for (u32 pair = threadIdx.y; running && pair < launch.pairs; pair += PLANNER_WARPS)
-            q[pair] = rule.update(q[pair], worths(pair), risk, watch);
-        __syncthreads();
-    }
-    // The states of a stage do not read each other, so they give what the CPU's sweep in order gives. Once the damped
-    // Q are in, no state reads any other, and they are all one stage.
-    for (u32 stage = 0; stage < (DAMPED ? 1 : launch.stages); stage++) {
-        u32 end = launch.stage_bounds[DAMPED ? launch.stages : stage + 1];
-        for (u32 at = launch.stage_bounds[stage] + threadIdx.y; running && at < end; at += PLANNER_WARPS) {
-            u32 state = launch.order[at];
-            T best = -infinity<T>();
-            for (u32 pair = launch.first_pair[state]; pair < launch.first_pair[state + 1]; pair++) {
-                T value = DAMPED ? q[pair] : rule.backup(worths(pair), risk, watch);
-                if (!DAMPED) q[pair] = value;
-                best = at_least(best, value);
+    DEVICE PlannerRun<T>& run() const { return launch.runs[report.run()]; }
+    DEVICE Column<T> column(T* table) const { return {table + report.run(), launch.run_count}; }
+
+    // A pass is a stage. Where no state may read a new value, there is one pass for all Q and then one for all V.
+    DEVICE void pass(u32 number, Swept<T>& swept) const {
+        Rule rule(launch.slice.rule);
+        Column<T> v = column(launch.v), q = column(launch.q);
+        Risk<T> risk = run().risk;
+        T gamma = T(run().gamma);
+        bool sets_q = !launch.is_apart || number == 0, sets_v = !launch.is_apart || number == 1, evaluating = run().evaluating > 0;
+        const u32* bounds = launch.stage_bounds + (launch.is_apart ? 0 : number);
+        Watch<T> watch(rule.precision);
+
+        for (u32 place = bounds[0] + worker; place < bounds[1]; place += workers) {
+            u32 first = launch.first_pair[place], taken = evaluating ? first + u32(column(launch.policy)[place]) : 0;
+            T meant = -infinity<T>(), worst = infinity<T>();
+            for (u32 pair = first; pair < launch.first_pair[place + 1]; pair++) {
+                if (evaluating && pair != taken && !rule.hedges()) continue;
+                Worths<T> worths{launch.terms + launch.first_term[pair], launch.first_term[pair + 1] - launch.first_term[pair], v, gamma};
+                T value = !sets_q ? q[pair] : DAMPED ? rule.update(q[pair], worths, risk, watch) : rule.backup(worths, risk, watch);
+                if (sets_q) q[pair] = value;
+                meant = !evaluating ? at_least(meant, value) : pair == taken ? value : meant;
+                worst = at_most(worst, value);
                 swept.overflowed |= !is_finite(value);
             }
-            swept.change = at_least(swept.change, magnitude(best - v[state]));
-            swept.lowest = at_most(swept.lowest, best);
-            swept.highest = at_least(swept.highest, best);
-            v[state] = best;
+            if (!sets_v) continue;
+            T value = rule.hedges() ? stored(rule.precision, hedged(meant, worst, risk.parameter)) : meant;
+            swept.change = at_least(swept.change, magnitude(value - v[place]));
+            swept.lowest = at_most(swept.lowest, value);
+            swept.highest = at_least(swept.highest, value);
+            v[place] = value;
         }
-        __syncthreads();
+        swept.merge({0, 0, 0, watch.largest, !is_finite(watch.largest), watch.vanished, watch.underflowed()});
     }
-    swept.merge({0, 0, 0, watch.largest, !is_finite(watch.largest), watch.vanished, watch.underflowed()});
-    return swept;
-}
+
+    // For one worker: takes in a whole sweep, if the run took part in it.
+    DEVICE void conclude(const Swept<T>& swept) const {
+        PlannerRun<T>& own = run();
+        report.is_fresh() = report.goes_on() && own.evaluating == 0;
+        if (report.is_fresh()) {
+            report.verdict() = own.verdict = u32(judge(own, swept));
+            report.is_fresh() = !swept.overflowed && !swept.vanished;
+            if (report.is_fresh() && launch.slice.room > 0) report.add(swept.largest, T(0), 0);
+        } else if (report.goes_on()) {
+            own.evaluations--;
+            own.evaluating = own.enough < swept.change && is_finite(swept.change) ? own.evaluating - 1 : 0;
+        }
+    }
+
+    DEVICE T best(u32 place) const {
+        T best = -infinity<T>();
+        for (u32 pair = launch.first_pair[place]; pair < launch.first_pair[place + 1]; pair++) best = at_least(best, column(launch.q)[pair]);
+        return best;
+    }
+
+    // After an iteration: takes its policy, and fills in its record.
+    DEVICE void note() const {
+        if (!report.is_fresh()) return;
+        bool is_tied = run().horizon > 0 && run().tolerance > 0 && is_finite(run().error_bound);
+        for (u32 place = worker; launch.policy && place < launch.places; place += workers) {
+            T enough = best(place) - T(is_tied ? run().error_bound : 0.0);
+            u32 action = 0;
+            while (column(launch.q)[launch.first_pair[place] + action] < enough) action++;
+            column(launch.policy)[place] = T(action);
+            if (run().horizon > 0) report.notes()[launch.slice.start_count + place] = T(action);
+        }
+        for (u32 i = worker; launch.slice.room > 0 && i < launch.slice.start_count; i += workers) report.notes()[i] = best(launch.slice.starts[i]);
+    }
+};
 
 template <class T, bool DAMPED> DEVICE void plan(const PlannerLaunch<T>& launch) {
     __shared__ Swept<T> parts[PLANNER_WARPS][32];
-    __shared__ bool goes_on[32];
-    const Slice<T>& slice = launch.slice;
-    u32 place = blockIdx.x * 32 + threadIdx.x, recorded = 0;
-    bool is_run = place < slice.places, running = is_run;
-    u32 index = slice.active[is_run ? place : blockIdx.x * 32];
-    PlannerRun<T>& run = launch.runs[index];
-    Risk<T> risk = run.risk;
-    T gamma = T(run.gamma);
+    u32 place = blockIdx.x * 32 + threadIdx.x;
+    bool is_run = place < launch.slice.places;
+    Planner<T, DAMPED> planner{launch, {launch.slice, place}, threadIdx.y, PLANNER_WARPS};
 
-    for (u32 sweeps = 0; sweeps < slice.budget && __syncthreads_or(running); sweeps++) {
-        parts[threadIdx.y][threadIdx.x] = sweep<T, DAMPED>(launch, risk, gamma, index, running);
-        __syncthreads();
+    for (u32 sweeps = 0; sweeps < launch.slice.budget; sweeps++) {
+        bool running = is_run && planner.report.goes_on();
+        if (!__syncthreads_or(running)) break;
+        Swept<T> swept{};
+        for (u32 pass = 0; pass < launch.passes; pass++) {
+            if (running) planner.pass(pass, swept);
+            parts[threadIdx.y][threadIdx.x] = swept;
+            __syncthreads();
+        }
         if (running && threadIdx.y == 0) {
-            Swept<T> swept = parts[0][threadIdx.x];
             for (u32 warp = 1; warp < PLANNER_WARPS; warp++) swept.merge(parts[warp][threadIdx.x]);
-            Verdict verdict = judge(run, swept);
-            run.verdict = u32(verdict);
-            if (slice.sample_room > 0 && verdict != Verdict::Overflowed && verdict != Verdict::Vanished) {
-                T v_start = Column<T>{launch.v + index, launch.run_count}[launch.start];
-                slice.samples[u64(place) * slice.sample_room + recorded++] = {v_start, swept.largest, 0.0, 0};
-            }
-            goes_on[threadIdx.x] = verdict == Verdict::Running && (recorded == 0 || recorded < slice.sample_room);
+            planner.conclude(swept);
         }
         __syncthreads();
-        running = running && goes_on[threadIdx.x];
+        if (running) planner.note();
     }
-    if (is_run && threadIdx.y == 0) {
-        slice.reports[2 * place] = run.verdict;
-        slice.reports[2 * place + 1] = recorded;
+}
+
+// Does `launch.pass`. The two after the last conclude the sweep, with a block for each run, and note it.
+template <class T, bool DAMPED> DEVICE void plan_wide(const PlannerLaunch<T>& launch) {
+    constexpr u32 THREADS = 32 * PLANNER_WARPS;
+    __shared__ Swept<T> merged[THREADS];
+    Swept<T>* parts = reinterpret_cast<Swept<T>*>(launch.parts);
+    u32 places = launch.slice.places, thread = blockIdx.x * THREADS + threadIdx.x;
+
+    if (launch.pass == launch.passes) {
+        Swept<T> swept{};
+        for (u32 worker = threadIdx.x; worker < launch.workers; worker += THREADS) {
+            swept.merge(parts[worker * places + blockIdx.x]);
+            parts[worker * places + blockIdx.x] = {};
+        }
+        merged[threadIdx.x] = swept;
+        __syncthreads();
+        if (threadIdx.x > 0) return;
+        for (u32 other = 1; other < THREADS; other++) swept.merge(merged[other]);
+        Planner<T, DAMPED>{launch, {launch.slice, blockIdx.x}, 0, 1}.conclude(swept);
+        return;
+    }
+    Planner<T, DAMPED> planner{launch, {launch.slice, thread % places}, thread / places, launch.workers};
+    if (planner.worker >= launch.workers) return;
+    if (launch.pass > launch.passes) {
+        planner.note();
+    } else if (planner.report.goes_on()) {
+        Swept<T> swept = parts[thread];
+        planner.pass(launch.pass, swept);
+        parts[thread] = swept;
     }
 }

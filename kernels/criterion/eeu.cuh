@@ -9,7 +9,7 @@ template <class U> struct ExpectedUtility {
 
     template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, Watch<T>& watch) {
         T value = U::inverse(expected(outcomes, risk, watch), risk, watch);
-        return risk.lambda == T(0) ? mean<T>(outcomes) : value;
+        return risk.parameter == T(0) ? mean<T>(outcomes) : value;
     }
 
     template <class T, class O> static DEVICE T update(T q, const O& targets, const Risk<T>& risk, Watch<T>& watch) {

@@ -4,7 +4,7 @@
 
 struct Entropic {
     template <class T> static DEVICE T blend(T q, T y, T keep, T weight, const Risk<T>& risk) {
-        T limit = Float<T>::EXP_SAFE, exponent = risk.lambda * (y - q);
+        T limit = Float<T>::EXP_SAFE, exponent = risk.parameter * (y - q);
         bool follows_y = limit < exponent || (exponent < -limit && keep == T(0));
         Reduced<T> reduced(follows_y ? T(0) : at_least(exponent, -limit));
         T scaled = weight * shift_into_exponent(reduced.rounded);
@@ -15,18 +15,11 @@ struct Entropic {
     }
 
     template <class T, class O> static DEVICE T log_sum_exp(const O& outcomes, const Risk<T>& risk) {
-        T worst = outcomes.worth(0), best = worst;
-#pragma unroll 1
-        for (u32 i = 1; i < outcomes.count(); i++) {
-            T worth = outcomes.worth(i);
-            worst = at_most(worst, worth);
-            best = at_least(best, worth);
-        }
-        if (!(Float<T>::ROUNDING < magnitude(risk.lambda) * (best - worst))) return mean<T>(outcomes);
-        T extreme = risk.lambda < T(0) ? worst : best, sum = T(0), excess = T(0);
-#pragma unroll 1
-        for (u32 i = 0; i < outcomes.count(); i++) {
-            ExpAndExpm1<T> term(risk.lambda * (outcomes.worth(i) - extreme));
+        auto [worst, best] = Extremes<T>(outcomes);
+        if (!(Float<T>::ROUNDING < magnitude(risk.parameter) * (best - worst))) return mean<T>(outcomes);
+        T extreme = risk.parameter < T(0) ? worst : best, sum = T(0), excess = T(0);
+        EACH_OUTCOME(i) {
+            ExpAndExpm1<T> term(risk.parameter * (outcomes.worth(i) - extreme));
             sum = fused(term.exp, outcomes.probability(i), sum);
             excess = fused(term.expm1, outcomes.probability(i), excess);
         }

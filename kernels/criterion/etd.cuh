@@ -5,7 +5,7 @@
 template <class U> struct ExponentialTd {
     template <class T, class O> static DEVICE T update(T q, const O& targets, const Risk<T>& risk, Watch<T>& watch) {
         T expected = expect<T>(targets, [&](T y) { return U::of(y - q, risk, watch); });
-        return unless_neutral(fused(expected - T(1), risk.lambda < T(0) ? -risk.alpha : risk.alpha, q), q, targets, risk);
+        return unless_neutral(fused(expected - T(1), risk.parameter < T(0) ? -risk.alpha : risk.alpha, q), q, targets, risk);
     }
 };
 

@@ -15,7 +15,7 @@ template <class T, class O> DEVICE T mean(const O& outcomes) {
 }
 
 template <class T, class O> DEVICE T unless_neutral(T value, T q, const O& targets, const Risk<T>& risk) {
-    return risk.lambda == T(0) ? toward(q, mean<T>(targets), risk.alpha) : value;
+    return risk.parameter == T(0) ? toward(q, mean<T>(targets), risk.alpha) : value;
 }
 
 struct Neutral {

@@ -2,12 +2,15 @@
 // the PTX several times smaller than a kernel for each criterion would.
 #pragma once
 #include "all.cuh"
+#include "risk.cuh"
 
 struct Rule {
     Criterion criterion;
     Precision precision;
 
     DEVICE explicit Rule(u32 code) : criterion(Criterion(code & 0xFFFF)), precision(Precision(code >> 16)) {}
+
+    DEVICE bool hedges() const { return ::hedges(criterion); }
 
     template <class T, class O> DEVICE T backup(const O& outcomes, const Risk<T>& risk, Watch<T>& watch) const {
         T value = infinity<T>();

@@ -4,7 +4,7 @@
 
 struct Sitd {
     template <class T, class O> static DEVICE T update(T q, const O& targets, const Risk<T>& risk, Watch<T>&) {
-        T expected = expect<T>(targets, [&](T y) { return (y - q) / (exponential(risk.lambda * (q - y)) + T(1)); });
+        T expected = expect<T>(targets, [&](T y) { return (y - q) / (exponential(risk.parameter * (q - y)) + T(1)); });
         return unless_neutral(fused(expected, risk.alpha + risk.alpha, q), q, targets, risk);
     }
 };

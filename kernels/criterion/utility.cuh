@@ -24,9 +24,9 @@ template <class T> struct Watch {
 template <bool TRUNCATED> struct Utility {
     template <class T> static DEVICE T of(T x, const Risk<T>& risk, Watch<T>& watch) {
         T inside = TRUNCATED ? at_most(at_least(x, -risk.reach), risk.reach) : x;
-        T utility = exponential(risk.lambda * inside);
+        T utility = exponential(risk.parameter * inside);
         if (TRUNCATED) utility = fused(x - inside, risk.slope, utility);
-        return watch.observe(risk.lambda == T(0) ? T(1) : utility);
+        return watch.observe(risk.parameter == T(0) ? T(1) : utility);
     }
 
     template <class T> static DEVICE T inverse(T utility, const Risk<T>& risk, Watch<T>& watch) {

@@ -6,6 +6,8 @@ DEVICE float fused(float a, float b, float c) { return fmaf(a, b, c); }
 DEVICE double fused(double a, double b, double c) { return fma(a, b, c); }
 DEVICE float magnitude(float x) { return fabsf(x); }
 DEVICE double magnitude(double x) { return fabs(x); }
+DEVICE float root(float x) { return sqrtf(x); }
+DEVICE double root(double x) { return sqrt(x); }
 DEVICE u32 to_bits(float x) { return __float_as_uint(x); }
 DEVICE u64 to_bits(double x) { return u64(__double_as_longlong(x)); }
 DEVICE float from_bits(u32 bits) { return __uint_as_float(bits); }

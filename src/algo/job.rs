@@ -5,18 +5,28 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::dqn::MOST_FITTED;
+use super::evaluate::Yardstick;
+use super::planner::Basis;
 use super::{Algo, Targets};
-use crate::criterion::{Criterion, Risk};
+use crate::criterion::{Criterion, Risk, Utility, Watch};
 use crate::env::{Footprint, Mdp};
 use crate::nn::Net;
-use crate::num::{Float, Precision};
+use crate::num::{Float, Precision, Real};
 
 /// The settings that may differ between the lanes of a vector.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Run {
     pub gamma: f64,
-    pub lambda: f64,
+    /// The criterion's own.
+    pub parameter: f64,
     pub alpha: f64,
+    pub alpha_decay: f64,
+    /// Where a learner's table starts, unless its job is given values.
+    pub q_init: f64,
+    /// Which of its job's policies it follows, if it is not to find its own.
+    pub policy: Option<u32>,
+    /// The steps of backward induction, or 0.
+    pub horizon: u32,
     pub epsilon: f64,
     /// `vi`: the error to reach, or 0 for an exact solve. `vi-damped`: the change to fall below.
     pub tolerance: f64,
@@ -33,7 +43,26 @@ pub(crate) struct Run {
 
 impl Run {
     pub fn risk<T: Float>(&self, mdp: &Mdp) -> Risk<T> {
-        Risk::new(self.lambda, self.alpha, mdp.reward_bound / (1.0 - self.gamma))
+        let risk = Risk::new(self.parameter, self.alpha, mdp.reward_bound / (1.0 - self.gamma));
+        Risk { decay: T::from_f64(self.alpha_decay), ..risk }
+    }
+}
+
+/// How far ahead a planner looks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Span {
+    Discounted,
+    Undiscounted,
+    Horizon,
+}
+
+impl Span {
+    pub fn of(gamma: f64, horizon: u32) -> Self {
+        match () {
+            () if horizon > 0 => Self::Horizon,
+            () if gamma == 1.0 => Self::Undiscounted,
+            () => Self::Discounted,
+        }
     }
 }
 
@@ -43,16 +72,58 @@ pub(crate) struct Kind {
     pub algo: Algo,
     pub criterion: Criterion,
     pub precision: Precision,
-    /// The replay buffer's length, or 0.
+    pub utility: Utility,
+    pub span: Span,
+    /// Its `Risk` changes as it goes.
+    pub decays: bool,
+    /// The transitions that it remembers: a replay buffer, an episode of `mc`, or none.
     pub buffer: u32,
     pub net: Option<Net>,
 }
 
 impl Kind {
+    #[inline(always)]
+    pub fn watch<R: Real>(&self, isa: R::Isa) -> Watch<R> {
+        Watch::new(isa, self.precision, self.utility)
+    }
+
+    /// What `run` is judged by.
+    pub fn yardstick(&self, run: &Run) -> Yardstick {
+        Yardstick {
+            criterion: self.criterion.yardstick(),
+            utility: self.utility,
+            parameter: run.parameter,
+            gamma: run.gamma,
+        }
+    }
+
+    /// The solve of the yardstick of `run`, to rounding.
+    pub fn exact(&self, run: &Run) -> (Self, Run) {
+        let Run { gamma, parameter, horizon, .. } = *run;
+        let (algo, criterion, span) = (Algo::Vi, self.criterion.yardstick(), Span::of(gamma, horizon));
+        let kind =
+            Self { algo, criterion, precision: Precision::F64, span, decays: false, buffer: 0, net: None, ..*self };
+        (kind, Run { gamma, parameter, horizon, max_iterations: 1_000_000, ..Run::default() })
+    }
+
+    /// Whether its runs are that solve themselves.
+    pub fn is_exact(&self) -> bool {
+        (self.span, self.precision, self.criterion) == (Span::Horizon, Precision::F64, self.criterion.yardstick())
+    }
+
+    /// Whether a planner needs its policy before its last sweep.
+    pub fn chooses_as_it_goes(&self) -> bool {
+        self.span == Span::Horizon || matches!(self.algo, Algo::Pi | Algo::Lspi)
+    }
+
+    pub fn has_kernel(&self) -> bool {
+        self.algo != Algo::Lspi && !self.criterion.traits().is_supplied
+    }
+
     /// The memory that a run takes while it is in progress.
     pub fn working_bytes(&self, model: &Footprint) -> u64 {
         let width = if self.precision == Precision::F64 { 8 } else { 4 };
-        let table = (model.pairs + 4 * model.states) * width;
+        let table = (model.pairs + 4 * model.states) * width * if self.decays { 2 } else { 1 };
         let network =
             self.net.map_or(0, |net| net.working_bytes(model, model.states.min(MOST_FITTED as u64)) + 3 * table);
         table + network + 8 * u64::from(self.buffer) + 512
@@ -71,6 +142,9 @@ impl Kind {
     /// A rough number of sweeps in a planner's run.
     pub fn iterations(&self, run: &Run, model: &Footprint) -> f64 {
         let damping = if self.algo == Algo::ViDamped { run.alpha } else { 1.0 };
+        if run.horizon > 0 {
+            return run.horizon.into();
+        }
         ((model.episode_steps + 4.0) / damping).min(run.max_iterations as f64)
     }
 
@@ -78,8 +152,10 @@ impl Kind {
     pub fn work(&self, run: &Run, model: &Footprint) -> f64 {
         let steps = f64::from(run.episodes) * model.episode_steps.min(run.max_steps.into());
         match self.algo {
-            Algo::Vi | Algo::ViDamped => self.iterations(run, model) * (model.outcomes as f64 / 4.0 + 8.0),
-            Algo::Ql => steps,
+            Algo::Vi | Algo::ViDamped | Algo::Pi | Algo::Lspi => {
+                self.iterations(run, model) * (model.outcomes as f64 / 4.0 + 8.0)
+            }
+            Algo::Ql | Algo::Sarsa | Algo::Td0 | Algo::Mc => steps,
             Algo::Dqn => {
                 let states = model.states.min(MOST_FITTED as u64) as f64;
                 let products =
@@ -99,12 +175,24 @@ pub(crate) struct Keep {
     pub weights: bool,
 }
 
+/// Tables that a job's runs are given.
+#[derive(Debug, Default)]
+pub(crate) struct Given {
+    /// The Q that learners start from, by pair.
+    pub values: Option<Vec<f64>>,
+    /// The action in each state, for each policy that some run follows.
+    pub policies: Vec<Vec<u32>>,
+    /// The features of `lspi`, unless they are one-hot.
+    pub basis: Option<Basis>,
+}
+
 /// Runs that can share vectors or a kernel launch.
 #[derive(Debug)]
 pub(crate) struct Job {
     pub mdp: Arc<Mdp>,
     pub kind: Kind,
     pub keep: Keep,
+    pub given: Given,
     /// Its runs are exact solves that others are judged by, and no part of the sweep's count.
     pub is_yardstick: bool,
     pub runs: Vec<Run>,

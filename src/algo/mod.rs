@@ -11,9 +11,9 @@ mod tests;
 
 pub use dqn::Targets;
 pub use job::Progress;
-pub(crate) use job::{Job, Keep, Kind, Queue, Run};
-pub use solution::{CurvePoint, Greedy, Solution, Status};
-pub(crate) use solution::{Sample, Verdict};
+pub(crate) use job::{Given, Job, Keep, Kind, Queue, Run, Span};
+pub(crate) use solution::Verdict;
+pub use solution::{Choice, CurvePoint, Greedy, Solution, Status};
 
 use crate::criterion::Criterion;
 
@@ -36,20 +36,49 @@ pub enum Algo {
     Vi,
     /// The learners' update in expectation, on every entry at once.
     ViDamped,
+    /// Policy iteration, with the same answer and bound as `vi`.
+    Pi,
+    /// Least-squares policy iteration, on features of the states.
+    Lspi,
     /// Q-learning, one update a step.
     Ql,
     /// Q-learning from a replay buffer.
     QlReplay,
+    /// Q-learning toward the action that is taken next.
+    Sarsa,
+    /// The value of a given policy, by one-step updates.
+    Td0,
+    /// The value of a given policy, by first-visit Monte Carlo.
+    Mc,
     /// Deep Q-learning, with a small network.
     Dqn,
 }
 
 impl Algo {
     pub(crate) fn is_learner(self) -> bool {
-        matches!(self, Self::Ql | Self::QlReplay | Self::Dqn)
+        !matches!(self, Self::Vi | Self::ViDamped | Self::Pi | Self::Lspi)
     }
 
-    pub(crate) fn takes(self, criterion: Criterion) -> bool {
-        if self == Self::Vi { criterion.has_backup() } else { criterion.has_update() }
+    /// Whether it works with backups, and not with updates.
+    pub(crate) fn backs_up(self) -> bool {
+        matches!(self, Self::Vi | Self::Pi | Self::Lspi)
+    }
+
+    /// Whether it estimates the value of a policy that it is given.
+    pub(crate) fn predicts(self) -> bool {
+        matches!(self, Self::Td0 | Self::Mc)
+    }
+
+    /// Why it cannot run `criterion`, if it cannot.
+    pub(crate) fn objection(self, criterion: Criterion) -> Option<&'static str> {
+        let traits = criterion.traits();
+        match self {
+            _ if self.backs_up() => (!criterion.has_backup()).then_some("has no backup"),
+            _ if !criterion.has_update() => Some("has no update"),
+            Self::ViDamped | Self::Dqn if traits.only_falls => Some("needs a table that starts high"),
+            Self::ViDamped if traits.hedges => Some("has no damped form"),
+            Self::Sarsa | Self::Td0 | Self::Mc if traits.hedges => Some("does not follow a policy"),
+            _ => None,
+        }
     }
 }

@@ -1,8 +1,9 @@
 //! What an algorithm gives back for one run.
 
-use super::Job;
+use super::{Job, Run};
+use crate::env::Mdp;
 use crate::nn::Tensor;
-use crate::num::{Float, Real, device_struct};
+use crate::num::Real;
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
@@ -14,7 +15,7 @@ pub enum Status {
     Overflow,
     /// The utilities of `eeu` fell below the smallest normal number.
     Underflow,
-    /// A planner reached its limit of iterations.
+    /// A planner reached its limit of iterations, or diverged.
     NotConverged,
 }
 
@@ -54,16 +55,6 @@ impl Verdict {
     }
 }
 
-device_struct! {
-    /// A point of a curve, as it is recorded.
-    struct Sample<T> {
-        v_start: T,
-        max_utility: T,
-        episode_return: f64,
-        steps: u64,
-    }
-}
-
 /// A run after one of its episodes or iterations.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CurvePoint {
@@ -77,16 +68,55 @@ pub struct CurvePoint {
     pub max_utility: Option<f64>,
 }
 
+impl CurvePoint {
+    /// `starts` are the best Q of the model's start states, and `episode` is a learner's return and steps.
+    pub(crate) fn new(
+        job: &Job,
+        run: &Run,
+        starts: impl Iterator<Item = f64>,
+        max_utility: f64,
+        episode: Option<(f64, u64)>,
+    ) -> Self {
+        Self {
+            v_start: job.kind.yardstick(run).at_start(&job.mdp, starts),
+            episode_return: episode.map(|episode| episode.0),
+            steps: episode.map(|episode| episode.1),
+            max_utility: utility_met(job, run, max_utility),
+        }
+    }
+}
+
+/// The `largest` utility, if the run computes utilities and met any.
+pub(super) fn utility_met(job: &Job, run: &Run, largest: f64) -> Option<f64> {
+    let is_curved = || run.parameter.abs() >= job.kind.precision.arithmetic().smallest_normal();
+    (job.kind.criterion.traits().computes_utility && largest > 0.0 && is_curved()).then_some(largest)
+}
+
+/// A policy that depends on time takes `action` in `state` at `step`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Choice {
+    /// From 0.
+    pub step: u32,
+    /// Its place among the model's states.
+    pub state: u32,
+    /// Its place among the state's actions.
+    pub action: u32,
+}
+
 /// The values and the greedy policy that a run ended with.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Greedy {
     /// The largest Q at the start state.
     pub v_start: f64,
-    /// The action at the start state.
-    pub action_start: u32,
-    /// The action in each state, or [`Greedy::NO_ACTION`].
+    /// The action at the start state, unless there are several.
+    pub action_start: Option<u32>,
+    /// The action in each state, or [`Greedy::NO_ACTION`]. With a horizon, that of the first step.
     pub policy: Vec<u32>,
-    /// Q by state, then by action. Empty unless `values` are saved.
+    /// The steps that a policy that depends on time is for, or 0.
+    pub steps: u32,
+    /// Its changes of action, in order of step. Each holds until the next for its state.
+    pub changes: Vec<Choice>,
+    /// Q by state, then by action, and −∞ where a given policy never goes. Empty unless `values` are saved.
     pub values: Vec<f64>,
 }
 
@@ -95,7 +125,7 @@ impl Greedy {
     pub const NO_ACTION: u32 = u32::MAX;
 
     /// `q` is by pair. The first action within `tie` of the best is taken.
-    pub(crate) fn new(job: &Job, tie: f64, q: Vec<f64>) -> Self {
+    pub(crate) fn new(job: &Job, run: &Run, tie: f64, q: Vec<f64>) -> Self {
         let mdp = &*job.mdp;
         let best = |row: &[f64]| row.iter().fold(f64::NEG_INFINITY, |best, &q| best.at_least(q));
         let choose = |row: &[f64]| {
@@ -104,8 +134,38 @@ impl Greedy {
             row.iter().enumerate().rfold(Self::NO_ACTION, |later, (a, &q)| if q >= enough { a as u32 } else { later })
         };
         let policy: Vec<u32> = (0..mdp.states()).map(|state| choose(&q[mdp.pairs(state)])).collect();
-        let (v_start, action_start) = (best(&q[mdp.pairs(mdp.start)]), policy[mdp.start]);
-        Self { v_start, action_start, policy, values: if job.keep.values { q } else { Vec::new() } }
+        let v_start = job.kind.yardstick(run).at_start(mdp, mdp.start_states().map(|state| best(&q[mdp.pairs(state)])));
+        let action_start = mdp.start().filter(|_| !mdp.is_mixed).map(|state| policy[state]);
+        let values = if job.keep.values { q } else { Vec::new() };
+        Self { v_start, action_start, policy, steps: 0, changes: Vec::new(), values }
+    }
+
+    /// With the policy of `steps` of backward induction, from each of its `choices` that differed from the next step's.
+    pub(crate) fn over_time(mut self, steps: u32, mdp: &Mdp, choices: Vec<Choice>) -> Self {
+        for Choice { step, state, action } in choices {
+            let later = std::mem::replace(&mut self.policy[state as usize], action);
+            self.changes.extend((step + 1 < steps).then_some(Choice { step: step + 1, state, action: later }));
+        }
+        self.changes.sort_unstable_by_key(|change| (change.step, change.state));
+        Self { steps, action_start: mdp.start().map(|state| self.policy[state]), ..self }
+    }
+
+    /// The action in `state` at `step`, unless that is past the horizon.
+    pub fn action(&self, step: u32, state: usize) -> Option<u32> {
+        let so_far = self.changes.iter().take_while(|change| change.step <= step);
+        let changed = so_far.filter(|change| change.state as usize == state).last();
+        (self.steps == 0 || step < self.steps).then(|| changed.map_or(self.policy[state], |change| change.action))
+    }
+
+    /// Passes the policy of each step in turn, or the one policy that does not depend on time.
+    pub(crate) fn for_each_step(&self, mut take: impl FnMut(u32, &[u32])) {
+        let (mut policy, mut changes) = (self.policy.clone(), self.changes.iter().peekable());
+        for step in 0..self.steps.max(1) {
+            while let Some(change) = changes.next_if(|change| change.step == step) {
+                policy[change.state as usize] = change.action;
+            }
+            take(step, &policy);
+        }
     }
 }
 
@@ -116,9 +176,9 @@ pub struct Solution {
     pub status: Status,
     /// Missing if the run was stopped.
     pub greedy: Option<Greedy>,
-    /// A planner's sweeps.
+    /// A planner's sweeps. For `pi` and `lspi`, only those that improve the policy.
     pub iterations: Option<u64>,
-    /// No value of `vi` is further than this from the fixed point.
+    /// No value of `vi` or `pi` is further than this from the fixed point.
     pub error_bound: Option<f64>,
     /// A learner's steps in the environment.
     pub steps: Option<u64>,
@@ -150,20 +210,7 @@ impl Solution {
     }
 
     /// The parts that planners and learners fill in alike.
-    pub(crate) fn new<T: Float>(
-        job: &Job,
-        verdict: Verdict,
-        has_utility: bool,
-        curve: &[Sample<T>],
-        greedy: impl FnOnce() -> Greedy,
-    ) -> Self {
-        let learner = job.kind.algo.is_learner();
-        let point = |sample: &Sample<T>| CurvePoint {
-            v_start: sample.v_start.to_f64(),
-            episode_return: learner.then_some(sample.episode_return),
-            steps: learner.then_some(sample.steps),
-            max_utility: Some(sample.max_utility.to_f64()).filter(|&largest| has_utility && largest > 0.0),
-        };
+    pub(crate) fn new(verdict: Verdict, curve: Vec<CurvePoint>, greedy: impl FnOnce() -> Greedy) -> Self {
         Self {
             status: verdict.status(),
             greedy: verdict.leaves_values().then(greedy),
@@ -172,7 +219,7 @@ impl Solution {
             steps: None,
             updates: None,
             max_utility: None,
-            curve: curve.iter().map(point).collect(),
+            curve,
             weights: Vec::new(),
         }
     }

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use strum::VariantArray;
 
-use super::evaluate::Chain;
+use super::evaluate::{Chain, Yardstick};
 use super::*;
 use crate::env::Mdp;
 use crate::num::Precision;
@@ -30,6 +30,10 @@ fn textbook(mdp: &Mdp, lambda: f64, gamma: f64, policy: Option<&[u32]>, sweeps: 
     q
 }
 
+fn entropic(parameter: f64, gamma: f64) -> Yardstick {
+    Yardstick { criterion: Criterion::Entropic, utility: crate::Utility::LINEAR, parameter, gamma }
+}
+
 fn distance(solution: &Solution, q: &[f64]) -> f64 {
     solution.greedy.as_ref().unwrap().values.iter().zip(q).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
 }
@@ -47,7 +51,7 @@ proptest! {
     ) {
         let exact = textbook(&mdp, lambda, gamma, None, 1500);
         let limits = [(1e-1, u64::MAX), (1e-6, u64::MAX), (1e-9, u64::MAX), (1e-6, 1), (1e-6, 4)];
-        let runs = limits.map(|(tolerance, max_iterations)| Run { lambda, gamma, tolerance, max_iterations, ..RUN });
+        let runs = limits.map(|(tolerance, max_iterations)| Run { parameter: lambda, gamma, tolerance, max_iterations, ..RUN });
         for (&precision, criterion) in Precision::VARIANTS.iter().flat_map(|p| [(p, Criterion::Entropic), (p, Criterion::Eeu)]) {
             for (solution, run) in solve(&job(&mdp, Algo::Vi, criterion, precision, runs.to_vec())).iter().zip(runs) {
                 if criterion == Criterion::Entropic && run.max_iterations == u64::MAX {
@@ -65,7 +69,7 @@ proptest! {
     #[test]
     fn eeu_and_etd_reach_the_fixed_point_of_entropic(mdp in any_mdp(), lambda in prop_oneof![-0.3..-0.05, 0.05..0.3]) {
         let exact = textbook(&mdp, lambda, 0.5, None, 100);
-        let run = Run { lambda, gamma: 0.5, alpha: 0.1, tolerance: 1e-14, max_iterations: 30_000, ..RUN };
+        let run = Run { parameter: lambda, gamma: 0.5, alpha: 0.1, tolerance: 1e-14, max_iterations: 30_000, ..RUN };
         for criterion in [Criterion::Entropic, Criterion::Eeu, Criterion::EeuTrunc, Criterion::Etd, Criterion::EtdTrunc] {
             let solution = &solve(&job(&mdp, Algo::ViDamped, criterion, Precision::F64, vec![run]))[0];
             // The stopping rule watches V alone, so an action that is not the best may still be on its way.
@@ -78,8 +82,8 @@ proptest! {
     fn a_policy_is_evaluated_exactly(mdp in any_mdp(), lambda in any_lambda(), gamma in 0.0..0.99, choice in any::<u32>()) {
         let policy: Vec<u32> = (0..mdp.states()).map(|state| (choice >> (3 * state)) % mdp.pairs(state).len() as u32).collect();
         let mut chain = Chain::default();
-        chain.follow(&mdp, &policy);
-        let value = chain.value(Criterion::Entropic, lambda, gamma, &Progress::default()).unwrap();
+        chain.follow(&mdp, &policy, false);
+        let value = chain.value(entropic(lambda, gamma), &Progress::default()).unwrap();
         prop_assert!((value - textbook(&mdp, lambda, gamma, Some(&policy), 3500)[policy[0] as usize]).abs() < 1e-9);
 
         // Proper means that every state reached can itself reach the end.
@@ -96,8 +100,8 @@ proptest! {
 
 fn undiscounted(mdp: &Mdp, lambda: f64) -> f64 {
     let mut chain = Chain::default();
-    chain.follow(mdp, &vec![0; mdp.states()]);
-    chain.value(Criterion::Entropic, lambda, 1.0, &Progress::default()).unwrap()
+    chain.follow(mdp, &vec![0; mdp.states()], false);
+    chain.value(entropic(lambda, 1.0), &Progress::default()).unwrap()
 }
 
 #[test]
@@ -109,7 +113,8 @@ fn a_proper_policy_can_be_worth_minus_infinity() {
     assert_eq!(undiscounted(&retry, -0.6), f64::NEG_INFINITY);
 
     for &precision in Precision::VARIANTS {
-        let runs = [-0.5, -0.6].map(|lambda| Run { lambda, gamma: 1.0, max_iterations: u64::MAX >> 43, ..RUN });
+        let runs =
+            [-0.5, -0.6].map(|lambda| Run { parameter: lambda, gamma: 1.0, max_iterations: u64::MAX >> 43, ..RUN });
         let mut job = job(&retry, Algo::Vi, Criterion::Entropic, precision, runs.to_vec());
         job.keep.curves = false;
         let solutions = solve(&job);
@@ -140,7 +145,7 @@ fn learners_bootstrap_past_a_cut_but_not_past_an_end() {
     let ends_early = mdp(&[vec![vec![(None, 1.0, 1.0)]], vec![vec![(Some(1), 1.0, 5.0)]]]);
     for algo in [Algo::Ql, Algo::QlReplay] {
         for (mdp, value, steps) in [(&endless, 10.0, 5000), (&ends_early, 1.0, 1000)] {
-            let run = Run { episodes: 1000, max_steps: 5, lambda: -1.0, ..RUN };
+            let run = Run { episodes: 1000, max_steps: 5, parameter: -1.0, ..RUN };
             let solution = &solve(&job(mdp, algo, Criterion::Entropic, Precision::F64, vec![run]))[0];
             assert!((solution.greedy.as_ref().unwrap().v_start - value).abs() < 1e-9);
             assert_eq!(solution.steps, Some(steps));

@@ -83,6 +83,8 @@ struct Shared<'a> {
     /// The most runs that each of them takes at once.
     width: usize,
     vectors: bool,
+    /// There are too few runs for the threads, which so share each sweep.
+    in_parallel: bool,
     singles: Models<f32>,
     doubles: Models<f64>,
     dqn: OnceLock<DqnModel>,
@@ -99,8 +101,8 @@ impl Shared<'_> {
             let model = models.learner.get_or_init(|| LearnerModel::new(&job.mdp));
             learner::train::<R, N>(isa, &self.queue, model, width, self.progress)
         } else {
-            let model = models.planner.get_or_init(|| PlannerModel::new(&job.mdp));
-            planner::solve::<P>(isa, &self.queue, model, width, self.progress)
+            let model = models.planner.get_or_init(|| PlannerModel::new(job));
+            planner::solve::<P>(isa, &self.queue, model, (width, self.in_parallel), self.progress)
         }
     }
 
@@ -177,7 +179,18 @@ impl Cpu {
         // A vector's tables are reached by 32-bit offsets.
         let vectors = width >= FEWEST_FOR_VECTORS && fitting / self.threads >= lanes && job.run_bytes < 1 << 28;
         let (singles, doubles) = Default::default();
-        Shared { queue: Queue::new(job), progress, workers, width, vectors, singles, doubles, dqn: OnceLock::new() }
+        let in_parallel = self.threads > 1 && job.runs.len() <= workers * width;
+        Shared {
+            queue: Queue::new(job),
+            progress,
+            workers,
+            width,
+            vectors,
+            in_parallel,
+            singles,
+            doubles,
+            dqn: OnceLock::new(),
+        }
     }
 }
 
@@ -195,9 +208,9 @@ impl Backend for Cpu {
         (self.threads * LANES_PER_THREAD) as u64
     }
 
-    fn solve(&self, jobs: &[Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {
+    fn solve(&self, jobs: &[&Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {
         let work = jobs.iter().map(|job| job.work).sum();
-        let solve_job = |job: &Job| {
+        let solve_job = |job: &&Job| {
             let shared = self.share(job, work, progress);
             let parts: Vec<_> =
                 (0..shared.workers).into_par_iter().with_max_len(1).map(|_| shared.work(self.isa)).collect();

@@ -20,7 +20,7 @@ pub(crate) trait Backend: Send + Sync {
     /// How many runs it can usefully have in progress at once.
     fn lanes(&self) -> u64;
     /// The solutions of each job's runs, in order. Called from within the sweep's thread pool.
-    fn solve(&self, jobs: &[Job], progress: &Progress) -> Result<Vec<Vec<Solution>>>;
+    fn solve(&self, jobs: &[&Job], progress: &Progress) -> Result<Vec<Vec<Solution>>>;
 }
 
 /// A job with this many runs for each CPU thread is taken to be faster on a GPU, where one run alone is far slower.
@@ -30,7 +30,7 @@ const START_UP_WORK: f64 = 2e8;
 
 /// The backend that `options` ask for. With `auto`, also the reason for the choice.
 pub(crate) fn choose(options: &Options, cpu: Cpu, demand: &Demand) -> Result<(Box<dyn Backend>, Option<String>)> {
-    let gpus = || cuda::Cuda::open(options, demand.largest_run);
+    let gpus = || cuda::Cuda::open(options, cpu, demand.largest_run);
     let reason = match options.backend {
         BackendChoice::Cpu | BackendChoice::Scalar => None,
         BackendChoice::Cuda => {

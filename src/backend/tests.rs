@@ -3,38 +3,68 @@
 use proptest::prelude::*;
 use strum::VariantArray;
 
+use crate::algo::planner::Basis;
 use crate::algo::{Algo, Job, Run};
 use crate::criterion::Criterion;
 use crate::num::Precision;
 use crate::spec::{Isa, Options};
-use crate::testing::{RUN, any_mdp, job, seeded, solve, solve_with};
+use crate::testing::{RUN, any_started_mdp, job, parameter, seeded, solve, solve_with};
 
 /// Runs that differ in every setting that a lane can have, so that they end at different times.
 pub fn any_job() -> impl Strategy<Value = Job> {
-    let run = (-3.0..3.0, 0.5..1.0, 0.01..1.0, 0.0..1.0, 1..25u32, any::<u64>()).prop_map(
-        |(lambda, gamma, alpha, epsilon, size, seed)| {
-            let (warmup, max_iterations) = (seed % 40, 3 * u64::from(size));
+    let run = (-1.0..1.0, 0.5..1.0, 0.01..1.0, 0.0..1.0, 1..25u32, any::<u64>()).prop_map(
+        |(parameter, gamma, alpha, epsilon, size, seed)| {
+            let (warmup, max_iterations, q_init) = (seed % 40, 3 * u64::from(size), (seed % 3) as f64);
             let (episodes, max_steps, batch) = (size, 26 - size, size + 5);
-            Run { lambda, gamma, alpha, epsilon, seed, warmup, max_iterations, episodes, max_steps, batch, ..RUN }
+            Run {
+                parameter,
+                gamma,
+                alpha,
+                epsilon,
+                seed,
+                warmup,
+                max_iterations,
+                q_init,
+                episodes,
+                max_steps,
+                batch,
+                ..RUN
+            }
         },
     );
     let kind = (prop::sample::select(Algo::VARIANTS), prop::sample::select(Criterion::VARIANTS))
-        .prop_filter("no such run", |&(algo, criterion)| algo.takes(criterion) && algo != Algo::Dqn);
-    (any_mdp(), kind, prop::sample::select(Precision::VARIANTS), prop::collection::vec(run, 3..150), any::<bool>())
-        .prop_map(|(mdp, (algo, criterion), precision, runs, curves)| {
-            let mut job = job(&mdp, algo, criterion, precision, runs);
+        .prop_filter("no such run", |&(algo, criterion)| algo.objection(criterion).is_none() && algo != Algo::Dqn);
+    let (precision, runs) = (prop::sample::select(Precision::VARIANTS), prop::collection::vec(run, 3..150));
+    (any_started_mdp(), kind, precision, runs, any::<[bool; 3]>()).prop_map(
+        |(mdp, (algo, criterion), precision, mut runs, [curves, varied, undiscounted])| {
+            for run in &mut runs {
+                run.parameter = parameter(criterion, run.parameter);
+                run.alpha_decay = if varied && !algo.backs_up() { run.epsilon + 0.01 } else { 0.0 };
+                run.horizon = if varied && algo == Algo::Vi { run.episodes } else { 0 };
+                run.gamma = if undiscounted && algo.backs_up() { 1.0 } else { run.gamma };
+                if algo.predicts() {
+                    (run.policy, run.epsilon) = (Some(run.batch % 2), 0.0);
+                }
+            }
+            let (mut job, states) = (job(&mdp, algo, criterion, precision, runs), 0..mdp.states());
             job.keep.curves = curves;
+            job.given.policies =
+                vec![vec![0; states.len()], states.clone().map(|state| mdp.pairs(state).len() as u32 - 1).collect()];
+            let features = [0, 1].map(|power| states.clone().map(|state| (state as f64).powi(power)).collect());
+            job.given.basis = (varied && algo == Algo::Lspi && !undiscounted).then(|| Basis::of(features));
             job
-        })
+        },
+    )
 }
 
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(1000))]
 
     #[test]
-    fn every_instruction_set_gives_the_same_bits(job in any_job()) {
-        for isa in Isa::available() {
-            prop_assert_eq!(solve_with(Options { isa: Some(isa), ..Options::default() }, &job), solve(&job));
+    fn every_instruction_set_and_thread_count_gives_the_same_bits(job in any_job()) {
+        let expected = solve(&job);
+        for (isa, threads) in Isa::available().into_iter().zip([1, 8]) {
+            prop_assert_eq!(&solve_with(Options { isa: Some(isa), threads: Some(threads), ..Options::default() }, &job), &expected);
         }
     }
 }

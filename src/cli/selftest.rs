@@ -5,28 +5,76 @@ use std::time::Instant;
 
 use anyhow::bail;
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use risksweep::{Criterion, Gpu, Isa, Precision, Row, Spec, Sweep};
-use strum::VariantNames;
+use risksweep::{Gpu, Isa, Row, Spec, Sweep};
 
-/// Each algorithm with the flags of its check, and the flags of the sweep that is timed.
-const ALGORITHMS: [(&str, &str, &str); 4] = [
-    ("vi", "gamma=0.9,1 max-iterations=150", "lambda=-1.5:1.5:0.0001"),
-    ("vi-damped", "alpha=0.3,1 max-iterations=140", "lambda=-1.5:1.5:0.001"),
-    ("ql", "alpha=0.3,1 episodes=130 max-steps=12 seeds=2", "lambda=-1.5:1.5:0.1 seeds=256 episodes=300"),
-    (
+/// An algorithm's check, as `name=value` words.
+struct Check {
+    algo: &'static str,
+    /// Each is a sweep whose rows are compared.
+    checked: &'static [&'static [&'static str]],
+    /// The sweep that is timed, in each of two `variants`.
+    timed: &'static str,
+    variants: [&'static str; 2],
+}
+
+const BACKUPS: &str = "criterion=neutral,entropic,eeu,piecewise,worst-case,pessimistic,cvar,robust-l1,robust-l2,robust-kl,\
+                       robust-interval lambda=-1.5,0,1e-20,0.7 kappa=-0.5 beta=0.1 level=0.3 radius=0.1";
+const UPDATES: &str =
+    "criterion=neutral,entropic,eeu,eeu-trunc,etd,etd-trunc,sitd,piecewise,worst-case lambda=-1.5,0,0.7 kappa=-0.5";
+const HEDGED: &str = "criterion=pessimistic beta=0.1";
+/// Two outcomes and many, with runs that overflow and underflow.
+const SMALL: &str = "env=river,bandit size=3x4 cost=1,60 r1=0.25 spread=5 precision=f64,f32,f16,bf16";
+/// Tables too large for a GPU's shared memory, and several starts.
+const LARGE: &str = "size=2x120 start=uniform lambda=-0.2 precision=f64,f32";
+/// A model that one run spreads over a whole GPU.
+const WIDE: &str = "size=100x200 lambda=-0.2";
+const ONLINE: &str = "episodes=130 max-steps=6 alpha-decay=0,0.6";
+const REPLAY: &str = "episodes=8 max-steps=30 buffer=24 warmup=6 batch=10 seeds=2";
+const TABULAR: [&str; 2] = ["precision=f64", "precision=f32"];
+const LEARNING: &str = "lambda=-1.5:1.5:0.1 seeds=256 episodes=300";
+
+const fn tabular(algo: &'static str, checked: &'static [&'static [&'static str]], timed: &'static str) -> Check {
+    Check { algo, checked, timed, variants: TABULAR }
+}
+
+const CHECKS: [Check; 9] = [
+    tabular(
+        "vi",
+        &[
+            &[SMALL, BACKUPS, "gamma=0.9,1 max-iterations=140"],
+            &[SMALL, BACKUPS, "horizon=5"],
+            &[LARGE, "horizon=9"],
+            &[WIDE, "horizon=2"],
+        ],
+        "lambda=-1.5:1.5:0.0001",
+    ),
+    tabular(
+        "vi-damped",
+        &[&[SMALL, UPDATES, "alpha=0.3,1 alpha-decay=0,0.6 max-iterations=40"], &[LARGE]],
+        "lambda=-1.5:1.5:0.001",
+    ),
+    tabular(
+        "pi",
+        &[&[SMALL, BACKUPS, "gamma=0.9,1 max-iterations=4"], &[LARGE, "gamma=0.9"]],
+        "lambda=-1.5:1.5:0.0001",
+    ),
+    tabular("ql", &[&[SMALL, UPDATES, ONLINE], &[SMALL, HEDGED, ONLINE], &[LARGE, ONLINE]], LEARNING),
+    tabular(
         "ql-replay",
-        "episodes=8 max-steps=30 buffer=24 warmup=6 batch=10 seeds=3",
+        &[&[SMALL, UPDATES, REPLAY], &[SMALL, HEDGED, REPLAY], &[LARGE, REPLAY]],
         "lambda=-1.5:1.5:0.1 seeds=64 episodes=50",
     ),
+    tabular("sarsa", &[&[SMALL, UPDATES, ONLINE], &[LARGE, ONLINE]], LEARNING),
+    tabular("td0", &[&[SMALL, "lambda=-0.2 policy=optimal,uniform", ONLINE], &[LARGE, ONLINE]], LEARNING),
+    tabular("mc", &[&[SMALL, UPDATES, "policy=uniform", ONLINE], &[LARGE, ONLINE]], LEARNING),
+    // `dqn` promises no equal bits across backends, so its runs are short enough for rounding to stay small.
+    Check {
+        algo: "dqn",
+        checked: &[&["size=3 net=cnn,mlp targets=table,direct lambda=-0.5 episodes=2 max-steps=8 warmup=4 batch=6"]],
+        timed: "lambda=-0.5,0.5 episodes=2 max-steps=500 warmup=100",
+        variants: ["targets=table", "targets=direct"],
+    },
 ];
-/// Two outcomes and many; runs that overflow and underflow; and tables too large for a GPU's shared memory.
-const MODELS: [&str; 3] = ["size=3x4 cost=1,60", "env=bandit r1=0.25 spread=5", "size=2x120"];
-const LAMBDAS: &str = "lambda=-1.5,-0.2,0,1e-20,0.7";
-
-/// `dqn` promises no equal bits across backends, so its runs are short enough for rounding to stay small.
-const DQN_CHECKED: &str = "algo=dqn size=3 net=cnn,mlp targets=table,direct lambda=-0.5 episodes=2 max-steps=8 warmup=4 \
-                           batch=6 save=values,curves";
-const DQN_TIMED: &str = "algo=dqn lambda=-0.5,0.5 episodes=2 max-steps=500 warmup=100 no-evaluate=true";
 
 pub fn command() -> Command {
     let flag = |name, help| Arg::new(name).long(name).help(help).action(ArgAction::SetTrue);
@@ -38,16 +86,44 @@ pub fn command() -> Command {
 
 /// Runs the sweep of `name=value` words, and returns its rows and the seconds that it took.
 fn sweep(words: &[&str]) -> risksweep::Result<(Vec<Row>, f64)> {
-    let mut settings = words.iter().flat_map(|words| words.split_whitespace()).filter_map(|word| word.split_once('='));
-    let sweep = Sweep::new(settings.try_fold(Spec::default(), |spec, (name, text)| spec.with(name, text))?)?;
-    let began = Instant::now();
+    let words = words.iter().chain(&["no-evaluate=true"]).flat_map(|words| words.split_whitespace());
+    let spec = words
+        .filter_map(|word| word.split_once('='))
+        .try_fold(Spec::default(), |spec, (name, text)| spec.with(name, text))?;
+    let (sweep, began) = (Sweep::new(spec)?, Instant::now());
     Ok((sweep.collect()?.into_iter().flat_map(|rows| rows.rows).collect(), began.elapsed().as_secs_f64()))
 }
 
-/// Starts a backend's line, and returns the number of runs that differ.
-fn report(stdout: &mut impl Write, algo: &str, backend: &str, runs: usize, differing: usize) -> std::io::Result<usize> {
-    let verdict = if differing == 0 { "ok".into() } else { format!("FAILED: {differing} differ") };
-    write!(stdout, "{algo:<10} {backend:<8} {runs} runs {verdict}").map(|()| differing)
+impl Check {
+    fn rows(&self, backend: &str) -> risksweep::Result<Vec<Row>> {
+        let common = format!("algo={} {backend} save=values,curves", self.algo);
+        let sweeps = self.checked.iter().map(|words| Ok(sweep(&[words, &[common.as_str()][..]].concat())?.0));
+        Ok(sweeps.collect::<risksweep::Result<Vec<_>>>()?.concat())
+    }
+
+    fn agrees(&self, row: &Row, expected: &Row) -> bool {
+        if self.algo == "dqn" { row.solution.is_close_to(&expected.solution) } else { row == expected }
+    }
+
+    fn rate(&self, backend: &str, variant: &str) -> risksweep::Result<String> {
+        let is_dqn = self.algo == "dqn";
+        let seeds = if !is_dqn {
+            ""
+        } else if backend.contains("cuda") {
+            "seeds=128"
+        } else {
+            "seeds=4"
+        };
+        let (rows, seconds) = sweep(&[&format!("algo={}", self.algo), self.timed, backend, variant, seeds])?;
+        let work: u64 = rows.iter().filter_map(|row| row.solution.updates.or(row.solution.iterations)).sum();
+        let unit = if rows[0].solution.updates.is_some() { "updates" } else { "iterations" };
+        let (scale, prefix) = if is_dqn { (1.0, "") } else { (1e6, "M ") };
+        Ok(format!(
+            "  {} {:8.2} {prefix}{unit}/s",
+            variant.rsplit('=').next().unwrap_or(variant),
+            work as f64 / seconds / scale
+        ))
+    }
 }
 
 pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
@@ -62,49 +138,24 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
         Err(reason) => writeln!(stdout, "No GPU is checked, since {reason}.")?,
     }
 
-    let all = format!("criterion={} precision={}", Criterion::VARIANTS.join(","), Precision::VARIANTS.join(","));
     let mut failures = 0;
-    for (algo, checked, timed) in ALGORITHMS {
-        let chosen = format!("algo={algo}");
-        let check = |backend: &str| -> risksweep::Result<Vec<Row>> {
-            let on = |model| sweep(&[&chosen, &all, LAMBDAS, checked, model, backend, "save=values,curves"]);
-            Ok(MODELS
-                .map(on)
-                .into_iter()
-                .collect::<Result<Vec<_>, _>>()?
-                .into_iter()
-                .flat_map(|(rows, _)| rows)
-                .collect())
-        };
-        let expected = check("backend=scalar")?;
+    for check in CHECKS {
+        let expected = check.rows("backend=scalar threads=1")?;
         for (name, backend) in &backends {
-            let rows = check(backend)?;
-            let differing = (0..expected.len()).filter(|&run| rows.get(run) != Some(&expected[run])).count();
-            failures += report(&mut stdout, algo, name, expected.len(), differing)?;
-            for precision in ["f64", "f32"].into_iter().filter(|_| !arguments.get_flag("no-rates")) {
-                let (rows, seconds) =
-                    sweep(&[&chosen, timed, backend, &format!("precision={precision} no-evaluate=true")])?;
-                let work: u64 = rows.iter().filter_map(|row| row.solution.updates.or(row.solution.iterations)).sum();
-                let unit = if algo.starts_with("vi") { "sweeps" } else { "updates" };
-                write!(stdout, "  {precision} {:7.2} M {unit}/s", work as f64 / seconds / 1e6)?;
+            let differing = check
+                .rows(backend)?
+                .iter()
+                .zip(&expected)
+                .filter(|(row, expected)| !check.agrees(row, expected))
+                .count();
+            let verdict = if differing == 0 { "ok".into() } else { format!("FAILED: {differing} differ") };
+            write!(stdout, "{:<10} {name:<8} {:4} runs {verdict}", check.algo, expected.len())?;
+            for variant in check.variants.into_iter().filter(|_| !arguments.get_flag("no-rates")) {
+                write!(stdout, "{}", check.rate(backend, variant)?)?;
             }
             writeln!(stdout)?;
+            failures += differing;
         }
-    }
-    let check = |backend: &str| sweep(&[DQN_CHECKED, backend]).map(|(rows, _)| rows);
-    let expected = check("backend=scalar")?;
-    for (name, backend) in &backends {
-        let rows = check(backend)?;
-        let differing =
-            rows.iter().zip(&expected).filter(|(row, expected)| !row.solution.is_close_to(&expected.solution)).count();
-        failures += report(&mut stdout, "dqn", name, expected.len(), differing)?;
-        for targets in ["table", "direct"].into_iter().filter(|_| !arguments.get_flag("no-rates")) {
-            let seeds = if backend.contains("cuda") { "seeds=128" } else { "seeds=4" };
-            let (rows, seconds) = sweep(&[DQN_TIMED, seeds, backend, &format!("targets={targets}")])?;
-            let updates: u64 = rows.iter().filter_map(|row| row.solution.updates).sum();
-            write!(stdout, "  cnn, {targets} {:.0} updates/s", updates as f64 / seconds)?;
-        }
-        writeln!(stdout)?;
     }
     if failures > 0 {
         bail!("{failures} runs differ from the scalar backend");

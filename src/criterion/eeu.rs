@@ -3,19 +3,23 @@
 use std::marker::PhantomData;
 
 use super::neutral::{Neutral, mean, toward, unless_neutral};
-use super::utility::{Exponential, Utility};
+use super::utility::{Exponential, ExponentialUtility};
 use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, Update, Watch};
 use crate::num::{Precision, Real};
 
 pub(crate) struct Eeu<U>(PhantomData<U>);
 
-impl<U: Utility> Rule for Eeu<U> {
+impl<U: ExponentialUtility> Rule for Eeu<U> {
     const TRAITS: Traits =
         Traits { computes_utility: true, inverts_utility: true, needs_discount: U::TRUNCATED, ..Traits::EXPONENTIAL };
 }
 
 #[inline(always)]
-fn expected_utility<U: Utility, R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
+fn expected_utility<U: ExponentialUtility, R: Real>(
+    outcomes: &impl Outcomes<R>,
+    risk: &Risk<R>,
+    watch: &mut Watch<R>,
+) -> R {
     outcomes.expect(
         #[inline(always)]
         |x| U::of(x, risk, watch),
@@ -40,7 +44,7 @@ impl Backup for Eeu<Exponential> {
     }
 }
 
-impl<U: Utility> Update for Eeu<U> {
+impl<U: ExponentialUtility> Update for Eeu<U> {
     #[inline(always)]
     fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
         let mixed = toward(U::of(q, risk, watch), expected_utility::<U, R>(targets, risk, watch), risk.alpha);

@@ -1,7 +1,7 @@
 //! `entropic`: (1/λ)·log Σ p·e^(λx), in forms that neither overflow for a large λ nor cancel for a small one.
 
-use super::neutral::{Neutral, mean, toward};
-use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, Update, Watch};
+use super::neutral::{Neutral, mean, or_mean, toward};
+use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, Update, Watch};
 use crate::num::elementary::{exp_and_expm1, exp_parts, log1p};
 use crate::num::{Float, Mask, Precision, Real};
 
@@ -15,7 +15,7 @@ pub(crate) const SMALLEST_BLEND: f64 = 1e-20;
 #[inline(always)]
 fn blend<R: Real>(q: R, y: R, keep: R, weight: R, risk: &Risk<R>) -> R {
     let limit = q.constant(R::Float::EXP_SAFE);
-    let exponent = risk.lambda * (y - q);
+    let exponent = risk.parameter * (y - q);
     let curved = q.constant(R::Float::ROUNDING).below(exponent.magnitude());
     let value = if limit.below(exponent.magnitude()).any() {
         // Out there one term swamps the other. Where that is y's, what remains is y + log(weight)/λ.
@@ -41,26 +41,22 @@ fn log_growth<R: Real>(exponent: R, keep: R, weight: R, given_up: R) -> R {
 /// LogSumExp from the outcome with the largest λx, so that no exponent is positive.
 #[inline(always)]
 fn log_sum_exp<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>) -> R {
-    let (mut worst, mut best) = (outcomes.worth(0), outcomes.worth(0));
-    for index in 1..outcomes.count() {
-        let worth = outcomes.worth(index);
-        (worst, best) = (worst.at_most(worth), best.at_least(worth));
-    }
+    let (worst, best) = outcomes.extremes();
     let zero = worst.constant(0.0);
-    let extreme = R::select(risk.lambda.below(zero), worst, best);
+    let extreme = R::select(risk.parameter.below(zero), worst, best);
     let (mut sum, mut excess) = (zero, zero);
     for index in 0..outcomes.count() {
-        let probability = R::splat(zero.isa(), outcomes.probability(index));
-        let (exp, expm1) = exp_and_expm1(risk.lambda * (outcomes.worth(index) - extreme));
+        let probability = outcomes.chance(index);
+        let (exp, expm1) = exp_and_expm1(risk.parameter * (outcomes.worth(index) - extreme));
         (sum, excess) = (exp.fma(probability, sum), expm1.fma(probability, excess));
     }
     let value = log1p(excess, sum).fma(risk.inverse, extreme);
-    let curved = zero.constant(R::Float::ROUNDING).below(risk.lambda.magnitude() * (best - worst));
-    if (!curved).any() { R::select(curved, value, mean(outcomes)) } else { value }
+    let curved = zero.constant(R::Float::ROUNDING).below(risk.parameter.magnitude() * (best - worst));
+    or_mean(!curved, value, outcomes)
 }
 
 impl Rule for Entropic {
-    const TRAITS: Traits = Traits { takes_lambda: true, ..Traits::PLAIN };
+    const TRAITS: Traits = Traits::taking(Parameter::Lambda);
 }
 
 impl Backup for Entropic {
@@ -71,8 +67,7 @@ impl Backup for Entropic {
             1 => first,
             2 if !(!first.equals(outcomes.worth(1))).any() => mean(outcomes),
             2 if outcomes.probability(1) >= R::Float::from_f64(SMALLEST_BLEND) => {
-                let keep = R::splat(first.isa(), outcomes.probability(0));
-                blend(first, outcomes.worth(1), keep, R::splat(first.isa(), outcomes.probability(1)), risk)
+                blend(first, outcomes.worth(1), outcomes.chance(0), outcomes.chance(1), risk)
             }
             _ => log_sum_exp(outcomes, risk),
         }

@@ -2,49 +2,85 @@
 //!
 //! A criterion offers a [`Backup`], an [`Update`] or both, and that decides which algorithms take it.
 
+mod cvar;
 mod eeu;
 mod entropic;
 mod etd;
 mod neutral;
 mod outcomes;
+mod pessimistic;
+mod piecewise;
 #[cfg(test)]
 mod properties;
 mod risk;
+mod robust_interval;
+mod robust_kl;
+mod robust_l1;
+mod robust_l2;
+mod shortfall;
 mod sitd;
 mod utility;
+mod worst_case;
 
 #[cfg(test)]
 pub(crate) use entropic::SMALLEST_BLEND;
 pub(crate) use outcomes::{Outcomes, Sure};
+pub(crate) use pessimistic::hedged;
 pub(crate) use risk::Risk;
+#[cfg(test)]
+pub(crate) use robust_kl::MOST_KL_STEPS;
+pub use shortfall::Utility;
 pub(crate) use utility::Watch;
 use utility::{Exponential, Truncated};
 
 use crate::num::{Precision, Real};
 
+/// The axis that sets how much a criterion minds risk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Parameter {
+    Lambda,
+    Kappa,
+    Beta,
+    Level,
+    Radius,
+}
+
 /// What the rest of the program needs to know of a criterion.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Traits {
-    pub takes_lambda: bool,
+    pub parameter: Option<Parameter>,
     /// It computes U(x) = sign(λ)·e^(λx) as written, so it can overflow.
     pub computes_utility: bool,
     /// It takes U⁻¹, so it can underflow too.
     pub inverts_utility: bool,
     pub needs_discount: bool,
+    /// Its update takes no step size and never raises an estimate, which so has to start high.
+    pub only_falls: bool,
+    /// A next state is worth [`hedged`] Q, and not the best.
+    pub hedges: bool,
+    /// It calls a [`Utility`] of the caller's, and so has no kernel.
+    pub is_supplied: bool,
     /// The criterion that its policies are judged by, where that is another.
     pub yardstick: Option<Criterion>,
 }
 
 impl Traits {
     const PLAIN: Self = Self {
-        takes_lambda: false,
+        parameter: None,
         computes_utility: false,
         inverts_utility: false,
         needs_discount: false,
+        only_falls: false,
+        hedges: false,
+        is_supplied: false,
         yardstick: None,
     };
     /// A rival of `entropic`, judged by it.
-    const EXPONENTIAL: Self = Self { takes_lambda: true, yardstick: Some(Criterion::Entropic), ..Self::PLAIN };
+    const EXPONENTIAL: Self = Self { yardstick: Some(Criterion::Entropic), ..Self::taking(Parameter::Lambda) };
+
+    const fn taking(parameter: Parameter) -> Self {
+        Self { parameter: Some(parameter), ..Self::PLAIN }
+    }
 }
 
 pub(crate) trait Rule: 'static {
@@ -62,8 +98,11 @@ pub(crate) struct Rounding {
 pub(crate) trait Backup: Rule {
     fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R;
 
-    /// For up to `count` outcomes, with a relative error of `unit` in each operation.
-    fn rounding(count: f64, unit: f64, lambda: f64, precision: Precision) -> Rounding;
+    /// For up to `count` outcomes, with a relative error of `unit` in each operation. The default suits a sum of
+    /// worths with weights that add up to 1.
+    fn rounding(count: f64, unit: f64, _parameter: f64, _: Precision) -> Rounding {
+        Rounding { per_span: (3.0 * count + 8.0) * unit, absolute: 0.0 }
+    }
 }
 
 /// What learners need: a step from the estimate `q` toward a target. A sampled target is one [`Sure`] outcome, and
@@ -138,6 +177,24 @@ criteria! {
     EtdTrunc: etd::Etd<Truncated> { backup: false, update: true }
     /// The soft-indicator transformation of the TD error.
     Sitd: sitd::Sitd { backup: false, update: true }
+    /// Gains and losses at two slopes, set by κ.
+    Piecewise: piecewise::Piecewise { backup: true, update: true }
+    /// The worst outcome.
+    WorstCase: worst_case::WorstCase { backup: true, update: true }
+    /// The expected value, if the worst action is taken with the chance β.
+    Pessimistic: pessimistic::Pessimistic { backup: true, update: true }
+    /// The mean of the worst part of the outcomes.
+    Cvar: cvar::Cvar { backup: true, update: false }
+    /// The worst mean within an L1 distance of the probabilities.
+    RobustL1: robust_l1::RobustL1 { backup: true, update: false }
+    /// The worst mean within a Euclidean distance of them.
+    RobustL2: robust_l2::RobustL2 { backup: true, update: false }
+    /// The worst mean within a relative entropy of them.
+    RobustKl: robust_kl::RobustKl { backup: true, update: false }
+    /// The worst mean with each of them in an interval.
+    RobustInterval: robust_interval::RobustInterval { backup: true, update: false }
+    /// The utility-shortfall rule with the [`Utility`] in [`Options::utility`](crate::Options::utility).
+    Shortfall: shortfall::Shortfall { backup: true, update: true }
 }
 
 impl Criterion {

@@ -1,7 +1,7 @@
 //! `neutral`: the expected value.
 
 use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, Update, Watch};
-use crate::num::{Precision, Real};
+use crate::num::{Mask, Precision, Real};
 
 pub(crate) struct Neutral;
 
@@ -11,12 +11,18 @@ pub(super) fn mean<R: Real>(outcomes: &impl Outcomes<R>) -> R {
     let anchor = outcomes.worth(0);
     let mut sum = anchor.constant(-0.0);
     if outcomes.count() == 2 {
-        return toward(anchor, outcomes.worth(1), R::splat(anchor.isa(), outcomes.probability(1)));
+        return toward(anchor, outcomes.worth(1), outcomes.chance(1));
     }
     for index in 1..outcomes.count() {
-        sum = (outcomes.worth(index) - anchor).fma(R::splat(anchor.isa(), outcomes.probability(index)), sum);
+        sum = (outcomes.worth(index) - anchor).fma(outcomes.chance(index), sum);
     }
     anchor + sum
+}
+
+/// `value`, but the mean in the `neutral` lanes, to the bit.
+#[inline(always)]
+pub(super) fn or_mean<R: Real>(neutral: R::Mask, value: R, outcomes: &impl Outcomes<R>) -> R {
+    if neutral.any() { R::select(neutral, mean(outcomes), value) } else { value }
 }
 
 /// q + weight·(target − q).

@@ -8,13 +8,38 @@ pub(crate) trait Outcomes<R: Real> {
     fn probability(&self, index: usize) -> R::Float;
     fn worth(&self, index: usize) -> R;
 
+    /// The probability, in every lane.
+    #[inline(always)]
+    fn chance(&self, index: usize) -> R {
+        R::splat(self.worth(index).isa(), self.probability(index))
+    }
+
+    /// The worst and the best worth.
+    #[inline(always)]
+    fn extremes(&self) -> (R, R) {
+        let (mut worst, mut best) = (self.worth(0), self.worth(0));
+        for index in 1..self.count() {
+            let worth = self.worth(index);
+            (worst, best) = (worst.at_most(worth), best.at_least(worth));
+        }
+        (worst, best)
+    }
+
+    /// `(worst, span, scale)`, with which (x − worst)·scale lies in [0, 1], and so can be squared safely.
+    #[inline(always)]
+    fn unit_scale(&self) -> (R, R, R) {
+        let (worst, best) = self.extremes();
+        let span = (best - worst).at_least(worst.constant(R::Float::SMALLEST_NORMAL));
+        (worst, span, span.constant(1.0) / span)
+    }
+
     /// Σ p·term(x).
     #[inline(always)]
     fn expect(&self, mut term: impl FnMut(R) -> R) -> R {
         // Adding to −0 changes nothing, not even the sign of a zero, so the compiler drops it for a sure outcome.
         let mut sum = self.worth(0).constant(-0.0);
         for index in 0..self.count() {
-            sum = term(self.worth(index)).fma(R::splat(sum.isa(), self.probability(index)), sum);
+            sum = term(self.worth(index)).fma(self.chance(index), sum);
         }
         sum
     }
@@ -39,7 +64,6 @@ impl<R: Real> Outcomes<R> for Sure<R> {
 }
 
 /// A list of `(probability, worth)`.
-#[cfg(test)]
 impl<T: Float> Outcomes<T> for Vec<(T, T)> {
     #[inline(always)]
     fn count(&self) -> usize {

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use super::entropic::Entropic;
 use super::*;
 use crate::num::Float;
-use crate::testing::seeded;
+use crate::testing::{parameter, seeded};
 
 type Gamble = Vec<(f64, f64)>;
 
@@ -16,7 +16,7 @@ impl<T: Float> WithBackup for Apply<T> {
     type Output = f64;
     fn with<C: Backup>(self) -> f64 {
         let precision = if size_of::<T>() == 8 { Precision::F64 } else { Precision::F32 };
-        C::backup(&self.0, &Risk::new(self.1, 1.0, 0.0), &mut Watch::new((), precision)).to_f64()
+        C::backup(&self.0, &Risk::new(self.1, 1.0, 0.0), &mut Watch::new((), precision, Utility::LINEAR)).to_f64()
     }
 }
 
@@ -30,16 +30,153 @@ fn backup(criterion: Criterion, lambda: f64, gamble: &Gamble) -> f64 {
     backup_in::<f64>(criterion, lambda, gamble)
 }
 
+fn normalised(mut gamble: Gamble) -> Gamble {
+    gamble.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let total: f64 = gamble.iter().map(|outcome| outcome.0).sum();
+    gamble.into_iter().map(|(p, x)| (p / total, x)).collect()
+}
+
 fn any_gamble() -> impl Strategy<Value = Gamble> {
-    vec((0.001..1.0, -20.0..20.0), 1..8).prop_map(|mut gamble: Gamble| {
-        gamble.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let total: f64 = gamble.iter().map(|outcome| outcome.0).sum();
-        gamble.into_iter().map(|(p, x)| (p / total, x)).collect()
-    })
+    vec((0.001..1.0, -20.0..20.0), 1..8).prop_map(normalised)
 }
 
 fn signed_power(exponents: std::ops::Range<f64>) -> impl Strategy<Value = f64> {
     (any::<bool>(), exponents).prop_map(|(averse, exponent)| 10f64.powf(exponent) * if averse { -1.0 } else { 1.0 })
+}
+
+const ROBUST: [Criterion; 4] =
+    [Criterion::RobustL1, Criterion::RobustL2, Criterion::RobustKl, Criterion::RobustInterval];
+
+fn any_reweighting() -> impl Strategy<Value = (Criterion, f64)> {
+    let criteria = [&ROBUST[..], &[Criterion::Cvar, Criterion::Piecewise]].concat();
+    (prop::sample::select(criteria), -1.0..1.0).prop_map(|(criterion, unit)| (criterion, parameter(criterion, unit)))
+}
+
+/// Where `rises` turns true, between `low` and `high`.
+fn bisect(mut low: f64, mut high: f64, rises: impl Fn(f64) -> bool) -> f64 {
+    for _ in 0..120 {
+        let middle = low.midpoint(high);
+        (low, high) = if rises(middle) { (low, middle) } else { (middle, high) };
+    }
+    low
+}
+
+/// The backup by its definition, with sorting and bisection.
+fn plainly(criterion: Criterion, parameter: f64, gamble: &Gamble) -> f64 {
+    let mut sorted = gamble.clone();
+    sorted.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let (p, x): (Vec<f64>, Vec<f64>) = sorted.into_iter().unzip();
+    let outcomes = || p.iter().zip(&x);
+    // Hands out what the least weights leave, to the worst outcomes first.
+    let fill = |least: &dyn Fn(f64) -> f64, most: &dyn Fn(usize) -> f64, mut left: f64| -> Vec<f64> {
+        let share = |(i, &p): (usize, &f64)| {
+            let added = left.min(most(i) - least(p));
+            left -= added;
+            least(p) + added
+        };
+        p.iter().enumerate().map(share).collect()
+    };
+    let furthest = |weights: &dyn Fn(f64) -> Vec<f64>, distance: &dyn Fn(f64, f64) -> f64, radius: f64| {
+        let is_outside =
+            |log: f64| weights(log.exp()).iter().zip(&p).map(|(&w, &p)| distance(w, p)).sum::<f64>() > radius;
+        weights(bisect(-60.0, 40.0, is_outside).exp())
+    };
+    let weights = match criterion {
+        Criterion::Piecewise => {
+            let surplus = |m: f64| outcomes().map(|(p, x)| p * (x - m + parameter * (x - m).abs())).sum::<f64>();
+            return bisect(-100.0, 100.0, |m| surplus(m) < 0.0);
+        }
+        Criterion::Cvar => fill(&|_| 0.0, &|i| p[i] / parameter, 1.0),
+        Criterion::RobustL1 => fill(&|_| 0.0, &|i| p[i] + if i == 0 { parameter / 2.0 } else { 0.0 }, 1.0),
+        Criterion::RobustInterval => {
+            fill(&|p| (p - parameter).max(0.0), &|i| p[i] + parameter, p.iter().map(|p| p.min(parameter)).sum())
+        }
+        Criterion::RobustL2 => {
+            let projected = |tilt: f64| {
+                let lifted = |lift: f64| {
+                    outcomes().map(|(p, own)| (p + lift - tilt * (own - x[0])).max(0.0)).collect::<Vec<_>>()
+                };
+                lifted(bisect(0.0, 1.0, |lift| lifted(lift).iter().sum::<f64>() > 1.0))
+            };
+            furthest(&projected, &|w, p| (w - p).powi(2), parameter.powi(2))
+        }
+        _ => {
+            let tilted = |theta: f64| {
+                let weights: Vec<_> = outcomes().map(|(p, own)| p * (theta * (x[0] - own)).exp()).collect();
+                weights.iter().map(|w| w / weights.iter().sum::<f64>()).collect()
+            };
+            furthest(
+                &tilted,
+                &|w, p| if w > 0.0 { w * ((w - p) / p).ln_1p().max(-700.0) - (w - p) } else { p },
+                parameter,
+            )
+        }
+    };
+    weights.iter().zip(&x).map(|(w, x)| w * x).sum()
+}
+
+/// With ties, near ties and rare outcomes.
+fn any_awkward_gamble() -> impl Strategy<Value = Gamble> {
+    let worth =
+        prop_oneof![-20.0..20.0, (-3..3).prop_map(f64::from), (-12.0..0.0).prop_map(|power| 10f64.powf(power) - 20.0)];
+    let weight = prop_oneof![3 => 0.01..1.0, 1 => (-12.0..0.0).prop_map(|power| 10f64.powf(power))];
+    vec((weight, worth), 1..30).prop_map(normalised)
+}
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+
+    #[test]
+    fn a_reweighting_is_its_definition((criterion, parameter) in any_reweighting(), gamble in any_awkward_gamble()) {
+        let (value, expected) = (backup(criterion, parameter, &gamble), plainly(criterion, parameter, &gamble));
+        prop_assert!((value - expected).abs() < 1e-11, "{value} for {expected}");
+    }
+
+    #[test]
+    fn f32_keeps_within_its_stated_rounding((criterion, parameter) in any_reweighting(), gamble in any_awkward_gamble(), scale in -25..25) {
+        struct Bound(f64, f64);
+        impl WithBackup for Bound {
+            type Output = f64;
+            fn with<C: Backup>(self) -> f64 {
+                C::rounding(self.0, f32::ROUNDING, self.1, Precision::F32).per_span
+            }
+        }
+        let gamble: Gamble = gamble.iter().map(|&(p, x)| (p, f64::from((x * 10f64.powi(scale)) as f32))).collect();
+        let ((low, high), per_span) = (extremes(&gamble), criterion.with_backup(Bound(gamble.len() as f64, parameter)).unwrap());
+        let error = (backup_in::<f32>(criterion, parameter, &gamble) - backup(criterion, parameter, &gamble)).abs();
+        prop_assert!(error <= per_span * (high - low) + f32::ROUNDING * high.max(-low) + 1e-37);
+    }
+
+    #[test]
+    fn the_ends_of_a_parameter_are_neutral_and_the_worst_case(gamble in any_awkward_gamble(), huge in 2.0..300.0) {
+        let (mean, worst) = (backup(Criterion::Neutral, 0.0, &gamble), extremes(&gamble).0);
+        let ends = ROBUST.map(|criterion| (criterion, 0.0, 10f64.powf(huge)));
+        for (criterion, neutral, extreme) in ends.into_iter().chain([(Criterion::Cvar, 1.0, 10f64.powf(-huge - 14.0))]) {
+            prop_assert_eq!(backup(criterion, neutral, &gamble), mean);
+            prop_assert!((backup(criterion, extreme, &gamble) - worst).abs() < 1e-14, "{criterion:?}");
+            prop_assert!((backup(criterion, neutral + 10f64.powf(-huge - 28.0), &gamble) - mean).abs() < SLACK, "{criterion:?}");
+        }
+        prop_assert_eq!(backup(Criterion::WorstCase, 0.0, &gamble), worst);
+    }
+
+    /// The radius is that of the weights that λ tilts to, where robust-kl = entropic + radius/λ. No other λ gives more.
+    #[test]
+    fn robust_kl_is_dual_to_entropic(gamble in any_gamble(), lambda in -2.0..-0.01_f64, other in -9.0..-0.01_f64) {
+        let entropic = backup(Criterion::Entropic, lambda, &gamble);
+        let radius: f64 = gamble.iter().map(|(p, x)| p * (lambda * (x - entropic)).exp() * lambda * (x - entropic)).sum();
+        let robust = backup(Criterion::RobustKl, radius.max(0.0), &gamble);
+        prop_assert!((robust - (entropic + radius / lambda)).abs() < 1e-9);
+        prop_assert!(backup(Criterion::Entropic, other, &gamble) + radius / other <= robust + 1e-9);
+    }
+}
+
+#[test]
+fn robust_kl_finds_the_rarest_disaster() {
+    // To weigh an outcome of probability p by w takes a radius of w·log(w/p) + (1 − w)·log(1 − w).
+    for (p, w) in [(1e-300, 0.5), (1e-300, 1e-3), (1e-100, 0.999), (1e-20, 1e-9_f64)] {
+        let radius = w * (w / p).ln() + (1.0 - w) * (-w).ln_1p();
+        assert!((backup(Criterion::RobustKl, radius, &vec![(1.0, 0.0), (p, -1.0)]) + w).abs() < 1e-14, "{p} {w}");
+    }
 }
 
 /// `eeu` only where its formula has digits and range.
@@ -49,6 +186,8 @@ fn any_rule() -> impl Strategy<Value = (Criterion, f64)> {
         signed_power(-300.0..300.0).prop_map(|lambda| (Criterion::Entropic, lambda)),
         signed_power(-3.0..2.0).prop_map(|lambda| (Criterion::Entropic, lambda)),
         signed_power(-2.0..1.0).prop_map(|lambda| (Criterion::Eeu, lambda)),
+        any_reweighting(),
+        any_reweighting(),
     ]
 }
 
@@ -117,8 +256,12 @@ fn entropic_matches_mpmath_at_every_scale() {
 
         // From q = 0 the result is the step itself, which has to keep its own digits however small it is.
         if let [(_, q @ 0.0), (alpha @ 1e-6.., y)] = gamble[..] {
-            let step =
-                Entropic::update(q, &Sure(y), &Risk::new(lambda, alpha, 0.0), &mut Watch::new((), Precision::F64));
+            let step = Entropic::update(
+                q,
+                &Sure(y),
+                &Risk::new(lambda, alpha, 0.0),
+                &mut Watch::new((), Precision::F64, Utility::LINEAR),
+            );
             assert!((step - expected).abs() <= 8.0 * f64::EPSILON * expected.abs(), "{line}: stepped {step:e}");
         }
     }
@@ -127,16 +270,21 @@ fn entropic_matches_mpmath_at_every_scale() {
 #[test]
 fn a_full_entropic_step_lands_on_its_target() {
     for (lambda, y) in [(-1e300, 3.0_f64), (1e300, -3.0), (1.0, -800.0), (1.0, -50.0), (-1.0, -800.0), (1e-300, 7.0)] {
-        let q = Entropic::update(1.0, &Sure(y), &Risk::new(lambda, 1.0, 0.0), &mut Watch::new((), Precision::F64));
+        let q = Entropic::update(
+            1.0,
+            &Sure(y),
+            &Risk::new(lambda, 1.0, 0.0),
+            &mut Watch::new((), Precision::F64, Utility::LINEAR),
+        );
         assert!((q - y).abs() <= 1e-15 * y.abs(), "λ {lambda}: {q} for {y}");
     }
 }
 
 #[test]
 fn the_truncated_utility_continues_in_a_rising_line_and_inverts() {
-    use super::utility::Utility;
+    use super::utility::ExponentialUtility;
     for lambda in [-0.3, 0.3_f64] {
-        let (risk, mut watch) = (Risk::<f64>::new(lambda, 1.0, 5.0), Watch::new((), Precision::F64));
+        let (risk, mut watch) = (Risk::<f64>::new(lambda, 1.0, 5.0), Watch::new((), Precision::F64, Utility::LINEAR));
         for x in [-25.0, -10.0, 0.5, 10.0, 14.0_f64] {
             let inside = x.clamp(-10.0, 10.0);
             let expected = lambda.signum() * (lambda * inside).exp() + 0.3 * (-3.0_f64).exp() * (x - inside);

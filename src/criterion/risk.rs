@@ -1,17 +1,21 @@
 //! A run's parameters, in the form that the formulas use.
 
-use crate::num::elementary::exp;
+use crate::num::elementary::{exp, exp_parts, log};
 use crate::num::{Float, Real, device_struct};
 
 device_struct! {
     /// Each field holds one number for each run in `T`.
     struct Risk<T> {
-        lambda: T,
-        /// 1/λ, and 0 at λ = 0.
+        /// The criterion's own: λ, κ, β, the level or the radius.
+        parameter: T,
+        /// Its reciprocal, and 0 where it is 0.
         inverse: T,
         alpha: T,
         /// 1 − α.
         keep: T,
+        /// An entry's n-th update has the step `first_alpha`/n^`decay`.
+        first_alpha: T,
+        decay: T,
         /// The truncated utility is exponential on ± this.
         reach: T,
         /// The slope of e^(λx) outside, as the truncation continues it.
@@ -24,41 +28,57 @@ device_struct! {
 
 impl<T: Float> Risk<T> {
     /// `value_bound` is the largest |value| that the model allows: max |reward| / (1 − γ).
-    pub fn new(lambda: f64, alpha: f64, value_bound: f64) -> Self {
-        // Both λ and 1/λ have to be normal numbers.
-        let largest = 1.0 / T::SMALLEST_NORMAL;
-        let lambda = if lambda.abs() < T::SMALLEST_NORMAL { 0.0 } else { lambda.clamp(-largest, largest) };
-        let inverse = T::from_f64(if lambda == 0.0 { 0.0 } else { 1.0 / lambda });
-        let (lambda, reach) = (T::from_f64(lambda), T::from_f64(2.0 * value_bound));
-        let (low, high) = T::accelerated(
-            (),
-            #[inline(always)]
-            || (exp(-lambda.magnitude() * reach), exp(lambda.magnitude() * reach)),
-        );
-        let (alpha, keep) = (T::from_f64(alpha), T::from_f64(1.0 - alpha));
-        Self { lambda, inverse, alpha, keep, reach, slope: lambda * low, low, high }
+    pub fn new(parameter: f64, alpha: f64, value_bound: f64) -> Self {
+        let (keep, alpha, reach) = (T::from_f64(1.0 - alpha), T::from_f64(alpha), T::from_f64(2.0 * value_bound));
+        let risk = Self { alpha, keep, first_alpha: alpha, reach, ..Self::default() }.with_parameter(parameter);
+        let (low, high) = accelerated!(T, (), {
+            (exp(-risk.parameter.magnitude() * reach), exp(risk.parameter.magnitude() * reach))
+        });
+        Self { slope: risk.parameter * low, low, high, ..risk }
     }
+
+    /// Both the parameter and its reciprocal have to be normal numbers.
+    pub fn with_parameter(self, parameter: f64) -> Self {
+        let largest = 1.0 / T::SMALLEST_NORMAL;
+        let parameter = if parameter.abs() < T::SMALLEST_NORMAL { 0.0 } else { parameter.clamp(-largest, largest) };
+        let inverse = T::from_f64(if parameter == 0.0 { 0.0 } else { 1.0 / parameter });
+        Self { parameter: T::from_f64(parameter), inverse, ..self }
+    }
+}
+
+/// Gives `$work` the names of the fields.
+macro_rules! with_fields {
+    ($work:ident) => {
+        $work!(parameter inverse alpha keep first_alpha decay reach slope low high)
+    };
 }
 
 impl<R: Real> Risk<R> {
     pub fn zeros(isa: R::Isa) -> Self {
-        let zero = R::splat(isa, Default::default());
-        Self { lambda: zero, inverse: zero, alpha: zero, keep: zero, reach: zero, slope: zero, low: zero, high: zero }
+        macro_rules! zeros {
+            ($($field:ident)*) => { Self { $($field: R::splat(isa, Default::default())),* } };
+        }
+        with_fields!(zeros)
+    }
+
+    /// Sets the step for an entry's `count`-th update.
+    #[inline(always)]
+    pub fn slow_down(&mut self, count: R) {
+        let (scale, rest) = exp_parts(-self.decay * log(count));
+        self.alpha = self.first_alpha * scale.fma(rest, scale);
+        self.keep = count.constant(1.0) - self.alpha;
     }
 
     pub fn set_lane(&mut self, lane: usize, run: &Risk<R::Float>) {
         macro_rules! copy {
-            ($($field:ident)*) => {
-                let Risk { $($field),* } = *run;
-                $(self.$field.set_lane(lane, $field);)*
-            };
+            ($($field:ident)*) => {{ $(self.$field.set_lane(lane, run.$field);)* }};
         }
-        copy!(lambda inverse alpha keep reach slope low high);
+        with_fields!(copy);
     }
 
-    /// Every criterion that takes λ is neutral where it is 0.
+    /// Every parameter but the level is neutral at 0.
     #[inline(always)]
     pub fn is_neutral(&self) -> R::Mask {
-        self.lambda.equals(self.lambda.constant(0.0))
+        self.parameter.equals(self.parameter.constant(0.0))
     }
 }

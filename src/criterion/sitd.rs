@@ -17,7 +17,7 @@ impl Update for Sitd {
         // An infinite exponential is no overflow here: it gives the right limit, 0.
         let expected = targets.expect(
             #[inline(always)]
-            |y| (y - q) / (exp(risk.lambda * (q - y)) + q.constant(1.0)),
+            |y| (y - q) / (exp(risk.parameter * (q - y)) + q.constant(1.0)),
         );
         unless_neutral(expected.fma(risk.alpha + risk.alpha, q), q, targets, risk)
     }

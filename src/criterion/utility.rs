@@ -2,13 +2,15 @@
 //!
 //! The formulas work with sign(λ)·U, which rounds exactly as U does.
 
-use super::Risk;
+use super::{Risk, Utility};
 use crate::num::elementary::{exp, log};
 use crate::num::{Precision, Real};
 
 /// The extremes of the utilities met. An infinite `largest` is an overflow.
 pub(crate) struct Watch<R: Real> {
     pub precision: Precision,
+    /// The caller's own utility, for the criterion that takes one.
+    pub supplied: Utility,
     pub largest: R,
     pub smallest: R,
     /// A utility was 0 where its inverse was needed.
@@ -19,10 +21,11 @@ pub(crate) struct Watch<R: Real> {
 
 impl<R: Real> Watch<R> {
     #[inline(always)]
-    pub fn new(isa: R::Isa, precision: Precision) -> Self {
+    pub fn new(isa: R::Isa, precision: Precision, supplied: Utility) -> Self {
         let zero = R::splat(isa, Default::default());
         Self {
             precision,
+            supplied,
             largest: zero,
             smallest: zero.constant(f64::INFINITY),
             vanished: zero.below(zero),
@@ -45,16 +48,16 @@ impl<R: Real> Watch<R> {
     }
 }
 
-pub(crate) trait Utility: 'static {
+pub(crate) trait ExponentialUtility: 'static {
     const TRUNCATED: bool;
 
     #[inline(always)]
     fn of<R: Real>(x: R, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
         let utility = if Self::TRUNCATED {
             let inside = x.at_least(-risk.reach).at_most(risk.reach);
-            (x - inside).fma(risk.slope, exp(risk.lambda * inside))
+            (x - inside).fma(risk.slope, exp(risk.parameter * inside))
         } else {
-            exp(risk.lambda * x)
+            exp(risk.parameter * x)
         };
         watch.observe(R::select(risk.is_neutral(), x.constant(1.0), utility))
     }
@@ -75,10 +78,10 @@ pub(crate) struct Exponential;
 /// Exponential within ±`reach`, and outside a straight line with the smallest slope inside (Shen et al., 2014).
 pub(crate) struct Truncated;
 
-impl Utility for Exponential {
+impl ExponentialUtility for Exponential {
     const TRUNCATED: bool = false;
 }
 
-impl Utility for Truncated {
+impl ExponentialUtility for Truncated {
     const TRUNCATED: bool = true;
 }

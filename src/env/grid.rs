@@ -55,7 +55,7 @@ pub(crate) enum Terrain {
 }
 
 /// The map of a model whose states are cells.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Grid {
     pub size: Size,
     pub terrain: Vec<Terrain>,

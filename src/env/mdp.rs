@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::file::whole;
 use super::{Grid, Labels};
 
 /// One thing that can follow an action.
@@ -33,13 +34,19 @@ pub(crate) struct Mdp {
     first_pair: Vec<u32>,
     first_outcome: Vec<u32>,
     outcomes: Vec<Outcome>,
-    pub start: usize,
+    /// Where an episode begins, as the outcomes of a step that pays nothing.
+    pub starts: Vec<Outcome>,
     /// The largest |reward|.
     pub reward_bound: f64,
+    /// The largest reward, or 0 if that is more.
+    pub best_reward: f64,
     /// The longest list of outcomes.
     pub most_outcomes: usize,
     pub grid: Option<Grid>,
+    /// It came from [`Mdp::mixed`], so its actions are none of the user's.
+    pub is_mixed: bool,
     names: Option<Names>,
+    has_proper_policy: OnceLock<bool>,
 }
 
 impl Mdp {
@@ -70,6 +77,76 @@ impl Mdp {
         Some(names.actions.text(names.of_pair[self.pairs(state).start + action as usize]))
     }
 
+    /// Its name, or else its number.
+    pub fn state_label(&self, state: usize) -> Cow<'_, str> {
+        self.state_name(state).unwrap_or_else(|| state.to_string().into())
+    }
+
+    pub fn state_named(&self, text: &str) -> Option<usize> {
+        match &self.names {
+            Some(names) => names.states.find(text).map(|state| state as usize),
+            None => whole(text)?.try_into().ok().filter(|&state| state < self.states()),
+        }
+    }
+
+    pub fn action_named(&self, state: usize, text: &str) -> Option<usize> {
+        match &self.names {
+            Some(names) => names.of_pair[self.pairs(state)].binary_search(&names.actions.find(text)?).ok(),
+            None => whole(text)?.try_into().ok().filter(|&action| action < self.pairs(state).len()),
+        }
+    }
+
+    /// The start state, unless there are several.
+    pub fn start(&self) -> Option<usize> {
+        self.start_states().next().filter(|_| self.starts.len() == 1)
+    }
+
+    /// The states that have actions and in which an episode can begin.
+    pub fn start_states(&self) -> impl Iterator<Item = usize> {
+        self.starts.iter().filter_map(|start| Some(start.next? as usize))
+    }
+
+    /// Sets each start state's probability. They must sum to 1.
+    pub fn start_in(&mut self, chances: impl IntoIterator<Item = (usize, f64)>) {
+        let start = |(state, probability): (usize, f64)| Outcome {
+            next: (!self.pairs(state).is_empty()).then_some(state as u32),
+            probability,
+            reward: 0.0,
+        };
+        self.starts = chances.into_iter().map(start).filter(|start| start.probability > 0.0).collect();
+        self.starts.sort_by(|a, b| b.probability.total_cmp(&a.probability));
+    }
+
+    /// The model in which each state has one action: to pick one of its own, evenly at random.
+    pub fn mixed(&self) -> Self {
+        let mut mixed = MdpBuilder::new(0);
+        for state in 0..self.states() {
+            let share = |outcome: &Outcome| Outcome {
+                probability: outcome.probability / self.pairs(state).len() as f64,
+                ..*outcome
+            };
+            if !self.pairs(state).is_empty() {
+                mixed.action(self.all_outcomes(state).iter().map(share));
+            }
+            mixed.end_state();
+        }
+        let names =
+            |names: &Names| Names { states: names.states.clone(), actions: names.actions.clone(), of_pair: Vec::new() };
+        Self {
+            starts: self.starts.clone(),
+            names: self.names.as_ref().map(names),
+            is_mixed: true,
+            has_proper_policy: self.has_proper_policy().into(),
+            ..mixed.0
+        }
+    }
+
+    /// The outcomes of all the actions of `state`.
+    pub fn all_outcomes(&self, state: usize) -> &[Outcome] {
+        let pairs = self.pairs(state);
+        &self.outcomes[self.first_outcome[pairs.start] as usize..self.first_outcome[pairs.end] as usize]
+    }
+
     /// The states that have actions.
     pub fn acting_states(&self) -> impl Iterator<Item = usize> {
         (0..self.states()).filter(|&state| !self.pairs(state).is_empty())
@@ -77,8 +154,14 @@ impl Mdp {
 
     /// Where any action of `state` can lead, with repeats.
     pub fn successors(&self, state: usize) -> impl Iterator<Item = Option<usize>> {
-        let outcomes = self.pairs(state).flat_map(|pair| self.outcomes(pair));
-        outcomes.map(|outcome| outcome.next.map(|next| next as usize))
+        self.all_outcomes(state).iter().map(|outcome| outcome.next.map(|next| next as usize))
+    }
+
+    /// Whether, undiscounted, values can be brought to one and the same fixed point from wherever a policy leaves
+    /// them: every step that goes on costs something, or no step does.
+    pub fn has_one_sided_rewards(&self) -> bool {
+        self.outcomes.iter().all(|outcome| outcome.reward < 0.0 || outcome.next.is_none())
+            || self.outcomes.iter().all(|outcome| outcome.reward >= 0.0)
     }
 
     /// The states from which the `allowed` pairs can end the episode, nearest to the end first.
@@ -112,6 +195,10 @@ impl Mdp {
 
     /// Whether some policy ends the episode from the start with probability 1.
     pub fn has_proper_policy(&self) -> bool {
+        *self.has_proper_policy.get_or_init(|| self.can_surely_end())
+    }
+
+    fn can_surely_end(&self) -> bool {
         // Drop the states that cannot end, then the actions that risk reaching them, until nothing changes.
         let mut hopeful = vec![true; self.states()];
         let mut count = usize::MAX;
@@ -120,8 +207,9 @@ impl Mdp {
             let remaining = self.states_that_can_end(safe);
             hopeful.fill(false);
             remaining.iter().for_each(|&state| hopeful[state as usize] = true);
-            if !hopeful[self.start] || std::mem::replace(&mut count, remaining.len()) == remaining.len() {
-                return hopeful[self.start];
+            let from_every_start = self.start_states().all(|state| hopeful[state]);
+            if !from_every_start || std::mem::replace(&mut count, remaining.len()) == remaining.len() {
+                return from_every_start;
             }
         }
     }
@@ -137,7 +225,10 @@ impl MdpBuilder {
             first_pair,
             first_outcome,
             outcomes: Vec::new(),
-            start,
+            starts: vec![Outcome { next: Some(start as u32), probability: 1.0, reward: 0.0 }],
+            best_reward: 0.0,
+            is_mixed: false,
+            has_proper_policy: OnceLock::new(),
             reward_bound: 0.0,
             most_outcomes: 0,
             grid: None,
@@ -168,6 +259,7 @@ impl MdpBuilder {
         let added = &mut mdp.outcomes[first..];
         added.sort_by(|a, b| b.probability.total_cmp(&a.probability));
         mdp.reward_bound = added.iter().fold(mdp.reward_bound, |bound, outcome| bound.max(outcome.reward.abs()));
+        mdp.best_reward = added.iter().fold(mdp.best_reward, |best, outcome| best.max(outcome.reward));
         mdp.most_outcomes = mdp.most_outcomes.max(added.len());
         mdp.first_outcome.push(mdp.outcomes.len() as u32);
     }
@@ -178,7 +270,7 @@ impl MdpBuilder {
 
     pub fn finish(self) -> Mdp {
         let mut mdp = self.0;
-        for outcome in &mut mdp.outcomes {
+        for outcome in mdp.outcomes.iter_mut().chain(&mut mdp.starts) {
             outcome.next.take_if(|&mut next| mdp.first_pair[next as usize] == mdp.first_pair[next as usize + 1]);
         }
         mdp

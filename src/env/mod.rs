@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 pub(crate) use bandit::Bandit;
 pub(crate) use cliff::Cliff;
-pub(crate) use file::Labels;
-pub use file::MdpFile;
+pub(crate) use file::{Content, Labels};
+pub use file::{MdpFile, StateFile};
 pub use grid::Size;
 pub(crate) use grid::{Grid, Terrain};
 pub(crate) use mdp::{Mdp, MdpBuilder, Names, Outcome};
@@ -80,7 +80,7 @@ pub(crate) enum Environment {
     River(River),
     Bandit(Bandit),
     Cliff(Cliff),
-    File { file: Arc<MdpFile>, model: u32, start: u32 },
+    File { file: Arc<MdpFile>, model: u32 },
 }
 
 impl Environment {
@@ -89,7 +89,7 @@ impl Environment {
             Self::River(river) => river.describe(),
             Self::Bandit(bandit) => bandit.describe(),
             Self::Cliff(cliff) => cliff.describe(),
-            Self::File { file, model, start } => file.describe(*model, *start),
+            Self::File { file, model } => file.describe(*model),
         }
     }
 
@@ -98,11 +98,12 @@ impl Environment {
             Self::River(river) => river.footprint(),
             Self::Bandit(bandit) => bandit.footprint(),
             Self::Cliff(cliff) => cliff.footprint(),
-            Self::File { file, model, .. } => file.footprint(*model),
+            Self::File { file, model } => file.footprint(*model),
         }
     }
 
-    pub fn safe_steps(&self, policy: &[u32]) -> Option<u32> {
-        if let Self::River(river) = self { Some(river.safe_steps(policy)) } else { None }
+    /// Of the policy that takes `action(step, state)`.
+    pub fn safe_steps(&self, action: impl Fn(u32, usize) -> Option<u32>) -> Option<u32> {
+        if let Self::River(river) = self { Some(river.safe_steps(action)) } else { None }
     }
 }

@@ -49,9 +49,9 @@ impl River {
         self.size.footprint(2, if self.slip > 0.0 && self.slip < 1.0 { self.slip.min(1.0 - self.slip) } else { 1.0 })
     }
 
-    /// How often `policy` goes north from the start before it does anything else.
-    pub fn safe_steps(&self, policy: &[u32]) -> u32 {
-        let left_bank = (1..self.size.rows).rev().map(|y| policy[(y * self.size.columns) as usize]);
-        left_bank.take_while(|&action| action == NORTH).count() as u32
+    /// How often a policy that takes `action(step, state)` goes north from the start before it does anything else.
+    pub fn safe_steps(&self, action: impl Fn(u32, usize) -> Option<u32>) -> u32 {
+        let left_bank = (1..self.size.rows).rev().map(|y| (y * self.size.columns) as usize);
+        (0..).zip(left_bank).take_while(|&(step, state)| action(step, state) == Some(NORTH)).count() as u32
     }
 }

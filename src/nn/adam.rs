@@ -1,6 +1,5 @@
 //! Adam (Kingma and Ba, 2015), in PyTorch's form.
 
-use super::accelerated;
 use crate::num::{Aligned, Mask, Real};
 
 pub(crate) const BETA_1: f64 = 0.9;

@@ -1,6 +1,6 @@
 //! The dense layers after the stem. Each takes the ReLU of the layer before, which holds a row for each state.
 
-use super::{Dense, accelerated};
+use super::Dense;
 use crate::num::Real;
 
 impl Dense {

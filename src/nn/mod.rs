@@ -36,16 +36,3 @@ impl<One: Real<Float = f32>, Wide: Real<Float = f32, Isa = One::Isa>> Vectors fo
 }
 
 pub(crate) type IsaOf<V> = <<V as Vectors>::One as Real>::Isa;
-
-/// Runs a block with the instructions of `$vector` enabled.
-macro_rules! accelerated {
-    ($vector:ty, $isa:expr, $body:block) => {
-        <$vector as Real>::accelerated(
-            $isa,
-            #[inline(always)]
-            || $body,
-        )
-    };
-}
-
-use accelerated;

@@ -3,8 +3,8 @@
 use super::adam::Adam;
 use super::cnn::Stem;
 use super::dense::{add, sum_rows};
-use super::{IsaOf, Shape, Vectors, accelerated};
-use crate::num::{Aligned, Real};
+use super::{IsaOf, Shape, Vectors};
+use crate::num::Aligned;
 
 pub(crate) struct Network<'a, V: Vectors> {
     isa: IsaOf<V>,

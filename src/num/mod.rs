@@ -3,6 +3,17 @@
 //! Everything here is built from operations that IEEE 754 defines to the bit, in a fixed order. That is why a run has
 //! the same result in any lane of any instruction set, and in `kernels/num`.
 
+/// Runs a block with the instructions of `$vector` enabled.
+macro_rules! accelerated {
+    ($vector:ty, $isa:expr, $body:block) => {
+        <$vector as $crate::num::Real>::accelerated(
+            $isa,
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+
 mod aligned;
 pub(crate) mod elementary;
 mod layout;
@@ -16,5 +27,5 @@ pub(crate) use aligned::Aligned;
 pub(crate) use layout::DeviceType;
 pub(crate) use layout::{Pointer, device_struct};
 pub use precision::Precision;
-pub(crate) use real::{Float, Mask, Real};
+pub(crate) use real::{Float, Mask, Real, set_bits};
 pub(crate) use simd::Pack;

@@ -30,6 +30,11 @@ pub enum Precision {
 }
 
 impl Precision {
+    /// The type that it computes in.
+    pub(crate) fn arithmetic(self) -> Self {
+        if self == Self::F64 { self } else { Self::F32 }
+    }
+
     /// The largest relative error of storing a value.
     pub(crate) fn rounding(self) -> f64 {
         match self {

@@ -4,7 +4,9 @@ use std::fmt::Debug;
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 /// The result of a comparison, lane by lane.
-pub(crate) trait Mask: Copy + BitAnd<Output = Self> + BitOr<Output = Self> + Not<Output = Self> {
+pub(crate) trait Mask:
+    Copy + Send + Sync + BitAnd<Output = Self> + BitOr<Output = Self> + Not<Output = Self>
+{
     /// Lane `i` as bit `i`.
     fn bits(self) -> u64;
 
@@ -12,6 +14,22 @@ pub(crate) trait Mask: Copy + BitAnd<Output = Self> + BitOr<Output = Self> + Not
     fn any(self) -> bool {
         self.bits() != 0
     }
+
+    /// The lanes where it holds.
+    #[inline(always)]
+    fn lanes(self) -> impl Iterator<Item = usize> {
+        set_bits(self.bits())
+    }
+}
+
+/// The positions of the set bits.
+#[inline(always)]
+pub(crate) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
 }
 
 /// One number for each of `LANES` independent runs.

@@ -3,13 +3,12 @@
 use bytesize::ByteSize;
 
 use super::window::{Bytes, WINDOW_BYTES};
-use super::{Plan, Walk};
-use crate::env::MAX_OUTCOMES;
-use crate::error::{Result, refuse};
+use super::{Plan, Walk, given};
+use crate::env::{Environment, MAX_OUTCOMES, Mdp};
+use crate::error::{Error, Result, refuse};
 use crate::nn::Net;
 use crate::nn::cnn::Pictures;
-use crate::num::Precision;
-use crate::spec::{Axis, Value};
+use crate::spec::{Axis, Settings, Source, Value};
 
 const MAX_WEIGHTS: u64 = 1_000_000_000;
 
@@ -35,32 +34,24 @@ impl Plan {
                 || matches!(
                     axis,
                     Axis::Model
-                        | Axis::Start
                         | Axis::Size
                         | Axis::Slip
                         | Axis::Spread
                         | Axis::Buffer
                         | Axis::Episodes
                         | Axis::Hidden
+                        | Axis::Horizon
+                        | Axis::Features
                 )
         };
         let mut demand = Demand::default();
         for group in Walk::new(self, sizing) {
-            let (settings, kind, model) = (&group, group.kind(), group.environment().footprint());
+            let (settings, kind, model) = (&group, group.kind(&self.options), group.environment().footprint());
             let (criterion, precision) = (<&str>::from(kind.criterion), <&str>::from(kind.precision));
             if kind.criterion.traits().needs_discount
                 && self.values(Axis::Gamma, settings).extremes().contains(&Value::Real(1.0))
             {
                 refuse!("--gamma 1: {criterion} needs a gamma below 1, to know where to truncate");
-            }
-            if let Some(file) =
-                settings.env.file().filter(|file| !file.has_actions(settings.model.index, settings.start.index))
-            {
-                refuse!(
-                    "--start: state {} of {} has no actions; start in one that has",
-                    settings.start.text,
-                    file.path
-                );
             }
             if model.outcomes > MAX_OUTCOMES {
                 refuse!(
@@ -68,8 +59,7 @@ impl Plan {
                     model.outcomes
                 );
             }
-            let smallest =
-                if kind.precision == Precision::F64 { kind.precision } else { Precision::F32 }.smallest_normal();
+            let smallest = kind.precision.arithmetic().smallest_normal();
             if model.smallest_probability < smallest {
                 let flag = [Axis::Slip, Axis::Spread]
                     .into_iter()
@@ -109,10 +99,12 @@ impl Plan {
             }
             let runs = self.product(&group, |axis| !sizing(axis)) as u64;
             let job_runs = self.product(&group, |axis| !sizing(axis) && !axis.shapes_model()) as u64;
-            let work = runs as f64 * kind.work(&group.run(), &model);
+            let work = runs as f64 * kind.work(&group.run(0.0), &model);
+            let is_large = !kind.algo.is_learner() && model.states >= 1000 * wide;
             demand.largest_run = demand.largest_run.max(bytes.model + working);
             demand.work += work;
-            demand.wide_work += if job_runs * kind.lanes() >= wide { work } else { 0.0 };
+            demand.wide_work +=
+                if kind.has_kernel() && (job_runs * kind.lanes() >= wide || is_large) { work } else { 0.0 };
             demand.output = demand.output.saturating_add(runs.saturating_mul(bytes.written));
             let window = bytes
                 .held
@@ -121,6 +113,52 @@ impl Plan {
             let in_all = (alone + window).saturating_add(working.saturating_mul(job_runs.min(lanes / kind.lanes())));
             demand.memory = demand.memory.max(in_all.min(memory));
         }
+        self.check_tables()?;
         Ok(demand)
+    }
+
+    /// Refuses a start or a table that does not fit its model. Only the models that have any are built.
+    fn check_tables(&self) -> Result<()> {
+        let is_undiscounted = self.values(Axis::Gamma, &self.first()).extremes().contains(&Value::Real(1.0));
+        let is_limitless =
+            |group: &Settings| is_undiscounted && group.table(Axis::QInit).is_some_and(|q| q.is("optimistic"));
+        let has_tables = |group: &Settings| {
+            given::TABLES
+                .iter()
+                .filter_map(|&axis| group.table(axis))
+                .any(|table| table.file().is_some() || table.family().is_some())
+        };
+        let rolled = |axis: Axis| axis.takes_names() || axis.shapes_model() || given::TABLES.contains(&axis);
+        let (mut built, mut checked): (Option<(Environment, Mdp)>, Vec<_>) = Default::default();
+        for group in Walk::new(self, rolled) {
+            let environment = group.environment();
+            let start = group.start.as_ref().filter(|start| match (&environment, start) {
+                (Environment::File { file, model }, Source::Word(state)) => {
+                    !file.states.find(state).is_some_and(|state| file.has_actions(*model, state))
+                }
+                _ => true,
+            });
+            if start.is_none() && !has_tables(&group) && !is_limitless(&group) {
+                continue;
+            }
+            if built.take_if(|(last, _)| *last != environment).is_some() {
+                checked.clear();
+            }
+            let (_, mdp) = built.get_or_insert_with(|| (environment.clone(), environment.describe().finish()));
+            let refused =
+                |axis: Axis, cause| Error::Input(format!("--{} on {}: {cause}", axis.flag(), group.env.name()));
+            start.map(|start| given::start(mdp, start)).transpose().map_err(|cause| refused(Axis::Start, cause))?;
+            if is_limitless(&group) && mdp.best_reward > 0.0 {
+                refuse!(
+                    "--gamma 1: a positive reward leaves no optimistic start for the table; give --q-init a number"
+                );
+            }
+            let tables = given::TABLES.map(|axis| group.table(axis).cloned());
+            if !checked.contains(&tables) {
+                group.given(mdp).map_err(|(axis, cause)| refused(axis, cause))?;
+                checked.push(tables);
+            }
+        }
+        Ok(())
     }
 }

@@ -23,17 +23,16 @@ pub(super) fn labels(spec: &Spec) -> Result<Vec<(Arc<MdpFile>, [Values; 2])>> {
 
 /// Those of `labels` that `axis` names, or else the first `count`.
 fn chosen(spec: &Spec, axis: Axis, file: &MdpFile, labels: &Labels, count: usize) -> Result<Values> {
+    let label = |index| Value::Label(Label { text: labels.text(index).into(), index });
     let find = |wanted: Value| {
-        let (flag, path, first) = (axis.flag(), &file.path, labels.text(0));
+        let (flag, path, first, text) = (axis.flag(), &file.path, labels.text(0), wanted.to_string());
+        let is_spread = axis == Axis::Start && (matches!(wanted, Value::File(_)) || text == "uniform");
         let unknown =
-            || Error::Input(format!("--{flag}: {path} has no '{wanted}'; use its own number or name, such as {first}"));
-        labels.find(&wanted.to_string()).ok_or_else(unknown)
+            || Error::Input(format!("--{flag}: {path} has no '{text}'; use its own number or name, such as {first}"));
+        labels.find(&text).map(label).or(is_spread.then_some(wanted)).ok_or_else(unknown)
     };
-    let indices = match &spec.axes[axis as usize] {
-        Some(given) => given.iter().map(find).collect::<Result<Vec<_>>>()?,
-        None => (0..count as u32).collect(),
-    };
-    Ok(Values::Listed(
-        indices.into_iter().map(|index| Value::Label(Label { text: labels.text(index).into(), index })).collect(),
-    ))
+    Ok(Values::Listed(match &spec.axes[axis as usize] {
+        Some(given) => given.iter().map(find).collect::<Result<_>>()?,
+        None => (0..count as u32).map(label).collect(),
+    }))
 }

@@ -2,10 +2,11 @@
 
 mod check;
 mod files;
+mod given;
 mod walk;
 mod window;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub(crate) use check::Demand;
@@ -13,7 +14,7 @@ use walk::Walk;
 pub(crate) use window::{Piece, Window};
 
 use crate::algo::Algo;
-use crate::env::MdpFile;
+use crate::env::{MdpFile, StateFile};
 use crate::error::{Result, refuse};
 use crate::spec::{Axis, Options, Settings, Spec, Value, Values};
 
@@ -25,7 +26,7 @@ pub(crate) struct Plan {
     /// For each file, its models and its starts.
     pub files: Vec<(Arc<MdpFile>, [Values; 2])>,
     pub options: Options,
-    /// The axes that some run uses, in order, each with one such run for each environment and algorithm.
+    /// The axes that some run uses, in order, each with one such run for each environment, algorithm and default.
     pub columns: Vec<(Axis, Vec<Settings>)>,
     pub runs: u64,
     pub groups: u64,
@@ -38,7 +39,8 @@ impl Plan {
         let values = Axis::ALL.iter().map(|&axis| {
             let values = |&(default, case, _): &(&str, &str, _)| {
                 let given = spec.axes[axis as usize].clone().filter(|_| (axis, case) != (Axis::Precision, "dqn"));
-                given.unwrap_or_else(|| Values::parse(default, axis.domain()).expect("defaults are valid"))
+                let default = || Values::parse(default, axis.domain()).expect("defaults are valid");
+                given.unwrap_or_else(|| if axis.defaults()[0].0.is_empty() { Values::unset() } else { default() })
             };
             axis.defaults().iter().map(values).collect()
         });
@@ -56,9 +58,19 @@ impl Plan {
             }
             runs = runs.saturating_add(plan.product(&shape, |axis| !axis.takes_names()));
             groups = groups.saturating_add(plan.product(&shape, |axis| !axis.takes_names() && axis != Axis::Seed));
+            let criterion = <&str>::from(shape.criterion);
+            if shape.criterion.traits().is_supplied && plan.options.utility.is_none() {
+                refuse!("--criterion {criterion} needs a utility, which only the Rust library can be given");
+            }
             for axis in shape.axes() {
+                if shape.cell(axis) == Some(Value::Unset) {
+                    refuse!("{criterion} needs --{}\n  --{0}: {}", axis.flag(), axis.meaning());
+                }
                 let users: &mut Vec<Settings> = &mut users[axis as usize];
-                if !users.iter().any(|user| user.env == shape.env && user.algo == shape.algo) {
+                if !users
+                    .iter()
+                    .any(|user| (&user.env, user.algo, axis.case(user)) == (&shape.env, shape.algo, axis.case(&shape)))
+                {
                     users.push(shape.clone());
                 }
             }
@@ -100,6 +112,21 @@ impl Plan {
             }
             _ => &self.values[axis as usize][axis.case(run)],
         }
+    }
+
+    /// Each file that it reads, and its SHA-256.
+    pub fn inputs(&self) -> BTreeMap<String, String> {
+        let models = self.files.iter().map(|(file, _)| (file.path.clone(), file.sha256.clone()));
+        let tables =
+            [Axis::Start, Axis::QInit, Axis::Policy, Axis::Features].map(|axis| self.values[axis as usize][0].iter());
+        let table = |value| {
+            if let Value::File(file) = value {
+                Some((StateFile::path(&file.name).into(), file.sha256.clone()))
+            } else {
+                None
+            }
+        };
+        models.chain(tables.into_iter().flatten().filter_map(table)).collect()
     }
 
     /// The settings of its first run.

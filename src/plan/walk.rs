@@ -1,10 +1,11 @@
 //! Goes through the product of the axes like an odometer, skipping the axes that do not apply.
 
 use super::Plan;
-use crate::algo::{Algo, Kind, Run};
+use crate::algo::{Algo, Kind, Run, Span};
+use crate::criterion::{Parameter, Utility};
 use crate::env::{Bandit, Cliff, Env, Environment, River};
 use crate::nn::{Net, NetKind};
-use crate::spec::{Axis, Settings};
+use crate::spec::{Axis, Options, Settings, Source};
 
 impl Settings {
     /// The axes that apply.
@@ -15,10 +16,8 @@ impl Settings {
     /// Why this algorithm and criterion make no run, if they do not.
     pub(super) fn meaningless(&self) -> Option<String> {
         let Settings { algo, criterion, .. } = *self;
-        (!algo.takes(criterion)).then(|| {
-            let lacks = if criterion.has_update() { "backup" } else { "update" };
-            format!("{} cannot run {}, which has no {lacks}", <&str>::from(algo), <&str>::from(criterion))
-        })
+        let objection = algo.objection(criterion)?;
+        Some(format!("{} cannot run {}, which {objection}", <&str>::from(algo), <&str>::from(criterion)))
     }
 
     pub(crate) fn environment(&self) -> Environment {
@@ -27,27 +26,58 @@ impl Settings {
             Env::River => Environment::River(River { size, cost, slip }),
             Env::Bandit => Environment::Bandit(Bandit { r0, r1, spread }),
             Env::Cliff => Environment::Cliff(Cliff { size, slip }),
-            Env::File(file) => {
-                Environment::File { file: file.clone(), model: self.model.index, start: self.start.index }
-            }
+            Env::File(file) => Environment::File { file: file.clone(), model: self.model.index },
         }
     }
 
-    pub(crate) fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self, options: &Options) -> Kind {
         let Settings { algo, criterion, precision, buffer, net, hidden, .. } = *self;
-        let buffer = if Axis::Buffer.applies(self) { buffer } else { 0 };
+        let buffer = if algo == Algo::Mc { self.max_steps } else { buffer * u32::from(Axis::Buffer.applies(self)) };
         let net = (algo == Algo::Dqn).then_some(if net == NetKind::Cnn { Net::Cnn } else { Net::Mlp(hidden) });
-        Kind { algo, criterion, precision, buffer, net }
+        let span = if algo.backs_up() { Span::of(self.gamma, self.run(0.0).horizon) } else { Span::Discounted };
+        let decays = Axis::AlphaDecay.applies(self) && self.alpha_decay > 0.0;
+        Kind {
+            algo,
+            criterion,
+            precision,
+            utility: options.utility.unwrap_or(Utility::LINEAR),
+            span,
+            decays,
+            buffer,
+            net,
+        }
     }
 
-    pub(crate) fn run(&self) -> Run {
+    /// The value on the criterion's own axis.
+    pub fn parameter(&self) -> Option<f64> {
+        match self.criterion.traits().parameter? {
+            Parameter::Lambda => Some(self.lambda),
+            Parameter::Kappa => self.kappa,
+            Parameter::Beta => self.beta,
+            Parameter::Level => self.level,
+            Parameter::Radius => self.radius,
+        }
+    }
+
+    /// But for its seed and its policy, on a model whose rewards go up to `best_reward`.
+    pub(crate) fn run(&self, best_reward: f64) -> Run {
+        let horizon = self.horizon.filter(|_| Axis::Horizon.applies(self));
+        let optimistic = if best_reward > 0.0 { best_reward / (1.0 - self.gamma) } else { 0.0 };
         Run {
             gamma: self.gamma,
-            lambda: if Axis::Lambda.applies(self) { self.lambda } else { 0.0 },
+            parameter: self.parameter().unwrap_or(0.0),
+            alpha_decay: if Axis::AlphaDecay.applies(self) { self.alpha_decay } else { 0.0 },
+            q_init: match self.q_init {
+                _ if !Axis::QInit.applies(self) => 0.0,
+                Source::Number(q) => q,
+                _ => optimistic,
+            },
+            policy: None,
+            horizon: horizon.unwrap_or(0),
             alpha: self.alpha,
-            epsilon: self.epsilon,
-            tolerance: if self.algo == Algo::Vi { self.tolerance } else { self.threshold },
-            max_iterations: self.max_iterations,
+            epsilon: if self.algo.predicts() { 0.0 } else { self.epsilon },
+            tolerance: if self.algo.backs_up() { self.tolerance } else { self.threshold },
+            max_iterations: horizon.map_or(self.max_iterations, u64::from),
             warmup: self.warmup,
             seed: self.seed,
             episodes: self.episodes,

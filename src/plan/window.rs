@@ -1,14 +1,16 @@
 //! Cuts the sweep into windows of consecutive runs that fit in memory, and sorts each window into jobs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Plan, Walk};
-use crate::algo::{Algo, Job, Keep, Kind, Run};
+use rustc_hash::FxHashMap;
+
+use super::{Plan, Walk, given};
+use crate::algo::{Job, Keep, Kind, Run, Solution};
 use crate::env::{Environment, Footprint, Mdp};
-use crate::num::Precision;
-use crate::spec::{Axis, Options, Settings, Value};
+use crate::error::Result;
+use crate::spec::{Axis, Options, Settings, Source, Value};
 
 /// A window of this size is long enough that its last stragglers cost little.
 pub(super) const WINDOW_BYTES: u64 = 32 << 20;
@@ -26,17 +28,23 @@ pub(super) struct Bytes {
 
 impl Bytes {
     pub fn of(group: &Settings, options: &Options) -> Self {
-        let (model, kind, run) = (group.environment().footprint(), group.kind(), group.run());
+        let (model, kind, run) = (group.environment().footprint(), group.kind(options), group.run(0.0));
         let points = if kind.algo.is_learner() { run.episodes.into() } else { kind.iterations(&run, &model) as u64 };
-        let [values, policy, curves] =
-            [(options.save_values, model.pairs), (options.save_policy, model.states), (options.save_curves, points)]
-                .map(|(saved, rows)| if saved { rows } else { 0 });
+        let [values, policy, curves] = [
+            (options.save_values, model.pairs),
+            (options.save_policy, model.states * u64::from(run.horizon.max(1))),
+            (options.save_curves, points),
+        ]
+        .map(|(saved, rows)| if saved { rows } else { 0 });
         let weights = kind.net.filter(|_| options.save_weights).map_or(0, |net| 4 * net.weights(&model));
         let written = 160 + weights + 28 * values + 10 * policy + 36 * curves;
         let held = 600 + 8 * model.states + 8 * values + 80 * curves + 2 * written;
-        Self { model: kind.model_bytes(&model), held, written }
+        Self { model: kind.model_bytes(&model) + 8 * model.states * group.feature_count(), held, written }
     }
 }
+
+/// A job of the window, and a run of that job.
+pub(crate) type Place = (usize, usize);
 
 /// Consecutive runs of one group.
 pub(crate) struct Piece {
@@ -47,54 +55,105 @@ pub(crate) struct Piece {
     /// Its job, and its runs there.
     pub job: usize,
     pub runs: Range<usize>,
-    /// The job and the run that solve the group's yardstick exactly.
-    pub optimum: Option<(usize, usize)>,
+    /// The run that solves the group's yardstick exactly.
+    pub optimum: Option<Place>,
+    pub is_evaluated: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Window {
     pub pieces: Vec<Piece>,
     pub jobs: Vec<Job>,
+    /// The policies that are yet to be filled in: each as its job and its index there, with the run that finds it.
+    followed: Vec<((usize, usize), Place)>,
+}
+
+impl Window {
+    /// The solutions of each job, through `solve`. Those whose policies others follow go first.
+    pub fn solve(&mut self, solve: impl Fn(&[&Job]) -> Result<Vec<Vec<Solution>>>) -> Result<Vec<Vec<Solution>>> {
+        let leaders: BTreeSet<_> = self.followed.iter().map(|&(_, (job, _))| job).collect();
+        let led = solve(&leaders.iter().map(|&job| &self.jobs[job]).collect::<Vec<_>>())?;
+        let mut led: BTreeMap<_, _> = leaders.into_iter().zip(led).collect();
+        for ((follower, index), (job, run)) in self.followed.drain(..) {
+            // Where there is no optimum, any policy will do: the rows are then marked as not converged.
+            let (greedy, Job { mdp, given, .. }) = (led[&job][run].greedy.as_ref(), &mut self.jobs[follower]);
+            given.policies[index] = greedy.map_or_else(|| vec![0; mdp.states()], |greedy| greedy.policy.clone());
+        }
+        let rest: Vec<_> =
+            (0..self.jobs.len()).filter(|job| !led.contains_key(job)).map(|job| &self.jobs[job]).collect();
+        let mut rest = solve(&rest)?.into_iter();
+        Ok((0..self.jobs.len()).filter_map(|job| led.remove(&job).or_else(|| rest.next())).collect())
+    }
 }
 
 /// The model that the walk has reached. Its axes come first, so the walk never returns to an earlier one.
 struct Model {
     environment: Environment,
+    start: Option<Source>,
     footprint: Footprint,
     mdp: Arc<Mdp>,
-    /// Within the current window: its jobs by kind and by whether they are yardsticks, and each yardstick's run.
-    jobs: HashMap<(Kind, bool), usize>,
-    optima: HashMap<(usize, u64, u64), usize>,
+    /// Within the current window: its jobs by kind and by their tables, of which a yardstick has `None`.
+    jobs: FxHashMap<(Kind, Option<Vec<String>>), usize>,
+    /// Each yardstick's run, by its job, γ, parameter and horizon.
+    optima: FxHashMap<(usize, u64, u64, u32), usize>,
+    /// For a job and an optimum, which of the job's policies that is.
+    policies: FxHashMap<(usize, Place), u32>,
 }
 
 impl Model {
-    fn new(environment: Environment) -> Self {
-        let (footprint, mdp) = (environment.footprint(), Arc::new(environment.describe().finish()));
-        Self { environment, footprint, mdp, jobs: HashMap::new(), optima: HashMap::new() }
+    fn new(environment: Environment, start: Option<Source>) -> Self {
+        let (footprint, mut mdp) = (environment.footprint(), environment.describe().finish());
+        start.iter().for_each(|start| given::start(&mut mdp, start).expect("the start was checked"));
+        let (jobs, optima, policies) = Default::default();
+        Self { environment, start, footprint, mdp: Arc::new(mdp), jobs, optima, policies }
     }
 
-    fn job(&mut self, jobs: &mut Vec<Job>, kind: Kind, keep: Keep, is_yardstick: bool) -> usize {
-        *self.jobs.entry((kind, is_yardstick)).or_insert_with(|| {
-            let (mdp, run_bytes, model_bytes) =
-                (self.mdp.clone(), kind.working_bytes(&self.footprint), kind.model_bytes(&self.footprint));
-            jobs.push(Job { mdp, kind, keep, is_yardstick, runs: Vec::new(), work: 0.0, run_bytes, model_bytes });
+    /// Finds or adds the job of `group`, or with `None` that of a yardstick.
+    fn job(&mut self, jobs: &mut Vec<Job>, kind: Kind, group: Option<(&Settings, Keep)>) -> usize {
+        let names = |group: &Settings| {
+            let tables = given::TABLES.into_iter().filter(|&axis| group.table(axis).is_some());
+            tables.filter_map(|axis| Some(group.cell(axis)?.to_string())).collect()
+        };
+        *self.jobs.entry((kind, group.map(|(group, _)| names(group)))).or_insert_with(|| {
+            let is_mixed = group.is_some_and(|(group, _)| group.follows("uniform"));
+            jobs.push(Job {
+                mdp: if is_mixed { Arc::new(self.mdp.mixed()) } else { self.mdp.clone() },
+                kind,
+                keep: group.map(|(_, keep)| keep).unwrap_or_default(),
+                given: group
+                    .map(|(group, _)| group.given(&self.mdp).expect("the tables were checked"))
+                    .unwrap_or_default(),
+                is_yardstick: group.is_none(),
+                runs: Vec::new(),
+                work: 0.0,
+                run_bytes: kind.working_bytes(&self.footprint),
+                model_bytes: kind.model_bytes(&self.footprint),
+            });
             jobs.len() - 1
         })
     }
 
-    /// Finds or adds the exact solve that `group` is judged by.
-    fn optimum(&mut self, jobs: &mut Vec<Job>, group: &Settings) -> (usize, usize) {
-        let criterion = group.criterion.yardstick();
-        let kind = Kind { algo: Algo::Vi, criterion, precision: Precision::F64, buffer: 0, net: None };
-        let job = self.job(jobs, kind, Keep::default(), true);
-        let Run { gamma, lambda, .. } = group.run();
-        let run = *self.optima.entry((job, gamma.to_bits(), lambda.to_bits())).or_insert_with(|| {
-            let run = Run { gamma, lambda, tolerance: 0.0, max_iterations: 1_000_000, ..Run::default() };
+    /// Finds or adds the exact solve that a `run` of this `kind` is judged by.
+    fn optimum(&mut self, jobs: &mut Vec<Job>, kind: Kind, run: &Run) -> Place {
+        let (kind, run) = kind.exact(run);
+        let job = self.job(jobs, kind, None);
+        let key = (job, run.gamma.to_bits(), run.parameter.to_bits(), run.horizon);
+        let run = *self.optima.entry(key).or_insert_with(|| {
             jobs[job].work += kind.work(&run, &self.footprint);
             jobs[job].runs.push(run);
             jobs[job].runs.len() - 1
         });
         (job, run)
+    }
+
+    /// Which of the policies of `job` is that of `optimum`.
+    fn policy(&mut self, window: &mut Window, job: usize, optimum: Place) -> u32 {
+        *self.policies.entry((job, optimum)).or_insert_with(|| {
+            let policies = &mut window.jobs[job].given.policies;
+            window.followed.push(((job, policies.len()), optimum));
+            policies.push(Vec::new());
+            policies.len() as u32 - 1
+        })
     }
 }
 
@@ -128,16 +187,22 @@ impl Iterator for Windows<'_> {
             let fresh = || Some((Arc::new(self.groups.next()?), 0));
             let Some((group, first_seed)) = self.unfinished.take().or_else(fresh) else { break };
             let (environment, size) = (group.environment(), Bytes::of(&group, options));
-            if self.model.take_if(|model| model.environment != environment).is_some() {
+            if self.model.take_if(|model| model.environment != environment || model.start != group.start).is_some() {
                 bytes += size.model;
             }
-            let model = self.model.get_or_insert_with(|| Model::new(environment));
+            let model = self.model.get_or_insert_with(|| Model::new(environment, group.start.clone()));
 
             let seeds = group.cell(Axis::Seed).map(|_| self.plan.values(Axis::Seed, &group));
             let left = seeds.map_or(1, |seeds| seeds.len() - first_seed);
             let count = left.min((self.most_bytes.saturating_sub(bytes) / size.held).clamp(1, PIECE_RUNS));
-            let (kind, run) = (group.kind(), group.run());
-            let job = model.job(&mut window.jobs, kind, keep, false);
+            let (kind, mut run) = (group.kind(options), group.run(model.mdp.best_reward));
+            let (job, is_evaluated) = (model.job(&mut window.jobs, kind, Some((&group, keep))), !options.no_evaluate);
+            let has_optimum =
+                if kind.algo.predicts() { group.follows("optimal") } else { is_evaluated && !kind.is_exact() };
+            let optimum = has_optimum.then(|| model.optimum(&mut window.jobs, kind, &run));
+            if kind.algo.predicts() && !group.follows("uniform") {
+                run.policy = Some(optimum.map_or(0, |optimum| model.policy(&mut window, job, optimum)));
+            }
             let Job { runs, work, .. } = &mut window.jobs[job];
             runs.extend((first_seed..first_seed + count).map(|place| match seeds.map(|seeds| seeds.get(place)) {
                 Some(Value::Whole(seed)) => Run { seed, ..run },
@@ -146,9 +211,16 @@ impl Iterator for Windows<'_> {
             *work += count as f64 * kind.work(&run, &model.footprint);
 
             let runs = runs.len() - count as usize..runs.len();
-            let optimum = (!options.no_evaluate).then(|| model.optimum(&mut window.jobs, &group));
             self.unfinished = (count < left).then(|| (group.clone(), first_seed + count));
-            window.pieces.push(Piece { group, first_run: self.next_run, is_last: count == left, job, runs, optimum });
+            window.pieces.push(Piece {
+                group,
+                first_run: self.next_run,
+                is_last: count == left,
+                job,
+                runs,
+                optimum,
+                is_evaluated,
+            });
             self.next_run += count;
             lanes += count * kind.lanes();
             bytes += count * size.held + size_of::<Settings>() as u64;
@@ -156,6 +228,7 @@ impl Iterator for Windows<'_> {
         if let Some(model) = &mut self.model {
             model.jobs.clear();
             model.optima.clear();
+            model.policies.clear();
         }
         (!window.pieces.is_empty()).then_some(window)
     }

@@ -37,6 +37,8 @@ impl Manifest {
             let case = |run: &Settings| {
                 if *axis == Axis::Net || axis.shapes_model() {
                     run.env.name().to_owned()
+                } else if *axis == Axis::QInit {
+                    <&str>::from(run.criterion).into()
                 } else {
                     <&str>::from(run.algo).into()
                 }
@@ -50,13 +52,14 @@ impl Manifest {
                 if by_case.values().all(|other| *other == first) { first } else { by_case.into() },
             );
         }
+        spec.extend(plan.options.utility.map(|utility| ("utility".into(), utility.name.into())));
         spec.insert("save".into(), plan.options.saved().into());
         spec.insert("no-evaluate".into(), plan.options.no_evaluate.into());
         Self {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             spec,
-            inputs: plan.files.iter().map(|(file, _)| (file.path.clone(), file.sha256.clone())).collect(),
+            inputs: plan.inputs(),
             runs: plan.runs,
             backend: backend.name().into(),
             device: backend.device(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use crate::algo::evaluate::Chain;
-use crate::algo::{Job, Progress, Solution, Status};
+use crate::algo::{Greedy, Job, Progress, Run, Solution, Span, Status};
 use crate::env::Mdp;
 use crate::plan::{Piece, Window};
 use crate::spec::Settings;
@@ -20,7 +20,7 @@ pub struct Row {
     pub seed: Option<u64>,
     /// What it found.
     pub solution: Solution,
-    /// Whether its greedy policy ends the episode with probability 1. `None` where no policy does.
+    /// Whether its greedy policy ends the episode with probability 1. `None` where no policy does, and with a horizon.
     pub proper: Option<bool>,
     /// How often its policy goes north before it does anything else, on the river.
     pub safe_steps: Option<u32>,
@@ -51,16 +51,15 @@ pub struct Rows {
 
 /// Evaluates a window's solutions, and puts them in the order of the sweep.
 pub(crate) fn judge<'a>(window: &'a Window, solutions: Vec<Vec<Solution>>, progress: &Progress) -> Vec<Rows> {
-    let Window { pieces, jobs } = window;
+    let Window { pieces, jobs, .. } = window;
     let mut unclaimed: Vec<_> = solutions.into_iter().map(Vec::into_iter).collect();
     let claimed: Vec<Vec<_>> =
         pieces.iter().map(|piece| unclaimed[piece.job].by_ref().take(piece.runs.len()).collect()).collect();
-    let can_end: Vec<_> = jobs.par_iter().map(|job| !job.is_yardstick && job.mdp.has_proper_policy()).collect();
 
     let judge_piece = |chain: &mut Chain<'a>, (piece, solutions): (&'a Piece, Vec<Solution>)| {
         let job = &jobs[piece.job];
         let optimum = piece.optimum.map(|(job, run)| &unclaimed[job].as_slice()[run]);
-        let judge = Judge { piece, job, optimum, can_end: can_end[piece.job], progress };
+        let judge = Judge { piece, job, optimum, progress };
         let rows = solutions.into_iter().enumerate().map(|(offset, solution)| judge.row(chain, offset, solution));
         Rows { settings: piece.group.clone(), rows: rows.collect(), mdp: job.mdp.clone(), is_last: piece.is_last }
     };
@@ -71,38 +70,60 @@ struct Judge<'a, 'b> {
     piece: &'a Piece,
     job: &'a Job,
     optimum: Option<&'b Solution>,
-    can_end: bool,
     progress: &'b Progress,
 }
 
 impl<'a> Judge<'a, '_> {
-    fn row(&self, chain: &mut Chain<'a>, offset: usize, solution: Solution) -> Row {
-        let (mdp, run) = (&*self.job.mdp, &self.job.runs[self.piece.runs.start + offset]);
-        let best =
-            self.optimum.filter(|optimum| optimum.status == Status::Ok).and_then(|optimum| optimum.greedy.as_ref());
-        let (mut proper, mut safe_steps, mut v_policy) = (false, None, None);
-        if let Some(greedy) = &solution.greedy {
-            chain.follow(mdp, &greedy.policy);
-            (proper, safe_steps) = (chain.is_proper(), self.piece.group.environment().safe_steps(&greedy.policy));
-            v_policy = match best {
-                // At γ = 1, a policy that never ends can be greedy for the optimal values and still not earn them.
-                Some(best) if (proper || run.gamma < 1.0) && chain.agrees_with(&best.policy) => Some(best.v_start),
-                _ if self.optimum.is_none() => None,
-                _ => {
-                    let value = chain.value(self.job.kind.criterion.yardstick(), run.lambda, run.gamma, self.progress);
-                    // Two routes to one value can differ in the last digits, which must not make a negative regret.
-                    value.map(|value| best.map_or(value, |best| value.min(best.v_start)))
-                }
-            };
+    fn row(&self, chain: &mut Chain<'a>, offset: usize, mut solution: Solution) -> Row {
+        let (mdp, kind, run) = (&*self.job.mdp, self.job.kind, &self.job.runs[self.piece.runs.start + offset]);
+        let optimum = if kind.is_exact() && self.piece.is_evaluated { Some(&solution) } else { self.optimum };
+        let best = optimum.filter(|optimum| optimum.status == Status::Ok).and_then(|optimum| optimum.greedy.as_ref());
+        let (mut proper, mut safe_steps, mut v_policy, v_optimal) = (false, None, None, best.map(|best| best.v_start));
+        if kind.algo.predicts() && optimum.is_some() && best.is_none() {
+            // There was no optimal policy to follow.
+            solution = Solution { status: Status::NotConverged, greedy: None, curve: Vec::new(), ..solution };
+        } else if let Some(greedy) = &solution.greedy {
+            if kind.span != Span::Horizon {
+                chain.follow(mdp, &greedy.policy, false);
+                proper = chain.is_proper();
+            }
+            safe_steps = self
+                .piece
+                .group
+                .environment()
+                .safe_steps(|step, state| greedy.action(step, state))
+                .filter(|_| !mdp.is_mixed);
+            v_policy = self.piece.is_evaluated.then(|| self.worth(chain, run, greedy, best)).flatten();
         }
         Row {
             run: self.piece.first_run + offset as u64,
-            seed: self.job.kind.algo.is_learner().then_some(run.seed),
+            seed: kind.algo.is_learner().then_some(run.seed),
             solution,
-            proper: self.can_end.then_some(proper),
+            proper: (kind.span != Span::Horizon && mdp.has_proper_policy()).then_some(proper),
             safe_steps,
-            v_optimal: best.map(|best| best.v_start),
+            v_optimal: v_optimal.filter(|_| !kind.algo.predicts()),
             v_policy,
         }
+    }
+
+    /// The exact value of `greedy`, which `chain` has just followed unless it depends on time.
+    fn worth(&self, chain: &mut Chain<'a>, run: &Run, greedy: &Greedy, best: Option<&Greedy>) -> Option<f64> {
+        let (mdp, yardstick) = (&*self.job.mdp, self.job.kind.yardstick(run));
+        let value = if run.horizon > 0 {
+            if let Some(best) = best.filter(|best| (&best.policy, &best.changes) == (&greedy.policy, &greedy.changes)) {
+                return Some(best.v_start);
+            }
+            yardstick.over_time(mdp, greedy, self.progress)
+        } else {
+            // At γ = 1, a policy that never ends can be greedy for the optimal values and still not earn them.
+            let earns_its_values = run.gamma < 1.0 || chain.is_proper();
+            chain.follow(mdp, &greedy.policy, yardstick.criterion.traits().hedges);
+            if let Some(best) = best.filter(|best| earns_its_values && chain.agrees_with(&best.policy)) {
+                return Some(best.v_start);
+            }
+            chain.value(yardstick, self.progress)
+        };
+        // Two routes to one value can differ in the last digits, which must not make a negative regret.
+        value.map(|value| best.map_or(value, |best| value.min(best.v_start)))
     }
 }

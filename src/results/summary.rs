@@ -20,22 +20,25 @@ pub(super) const MEASURES: [Measure; 3] = [
     ("regret", Row::regret),
     ("safe_steps", |row| row.safe_steps.map(f64::from)),
 ];
-type Caution = (fn(&Row) -> bool, &'static str);
+type Caution = (fn(&Row, &Settings) -> bool, &'static str);
 
 const CAUTIONS: [Caution; 3] = [
-    (|row| row.solution.updates == Some(0), "ended before --warmup and learned nothing; lower it, or raise --episodes"),
     (
-        |row| {
+        |row, _| row.solution.updates == Some(0),
+        "ended before --warmup and learned nothing; lower it, or raise --episodes",
+    ),
+    (
+        |row, _| {
             row.solution
                 .error_bound
                 .and(row.regret())
                 .zip(row.v_optimal)
                 .is_some_and(|(regret, best)| regret > 1e-3 * best.abs().max(1e-3))
         },
-        "of vi have regret because their error_bound ties actions that differ; see --tolerance and --precision",
+        "have regret because their error_bound ties actions that differ; see --tolerance and --precision",
     ),
     (
-        |row| row.v_policy.is_some() && row.v_optimal.is_none(),
+        |row, run| row.v_policy.is_some() && row.v_optimal.is_none() && !run.algo.predicts(),
         "have no regret, because the exact optimum did not settle in a million sweeps; --no-evaluate saves that time",
     ),
 ];
@@ -170,8 +173,11 @@ impl Summary {
             });
             rows.rows.iter().for_each(|row| open.add(row));
             for (count, (applies, _)) in self.cautioned.iter_mut().zip(CAUTIONS) {
-                *count +=
-                    rows.rows.iter().filter(|row| row.solution.status == Status::Ok && applies(row)).count() as u64;
+                *count += rows
+                    .rows
+                    .iter()
+                    .filter(|row| row.solution.status == Status::Ok && applies(row, &rows.settings))
+                    .count() as u64;
             }
             complete.extend(self.open.take_if(|_| rows.is_last));
         }

@@ -7,7 +7,7 @@ use strum::VariantArray;
 
 use super::summary::{GroupSummary, MEASURES};
 use super::{Row, Rows};
-use crate::algo::Status;
+use crate::algo::{Greedy, Status};
 use crate::env::Mdp;
 use crate::plan::Plan;
 use crate::spec::{Axis, Label, Settings, Value, push_number};
@@ -29,7 +29,7 @@ const RESULTS: &[Column] = &[
     ("status", |row, _| Some(Value::Name(row.solution.status.into()))),
     ("proper", |row, _| Some(Value::Name(if row.proper? { "true" } else { "false" }))),
     ("v_start", |row, _| Some(Value::Real(row.solution.greedy.as_ref()?.v_start))),
-    ("action_start", |row, mdp| Some(action(mdp, mdp.start, row.solution.greedy.as_ref()?.action_start))),
+    ("action_start", |row, mdp| action(mdp, mdp.start()?, row.solution.greedy.as_ref()?.action_start?)),
     ("safe_steps", |row, _| Some(Value::Whole(row.safe_steps?.into()))),
     ("v_optimal", |row, _| row.v_optimal.map(Value::Real)),
     ("v_policy", |row, _| row.v_policy.map(Value::Real)),
@@ -49,6 +49,7 @@ impl Text {
     fn cell(&mut self, value: Option<Value>) -> &mut Self {
         match value {
             Some(Value::Env(env)) => self.push_users_text(env.name()),
+            Some(Value::File(file)) => self.push_users_text(&file.name),
             Some(Value::Label(label)) => self.push_users_text(&label.text),
             Some(value) => value.push_to(&mut self.0),
             None => {}
@@ -122,6 +123,7 @@ impl Table {
                 format!("{axes}runs,{}proper,{measures}regret_infinite", statuses.collect::<String>())
             }
             Self::Values => "run,state,action,q".into(),
+            Self::Policy if has_steps(plan) => "run,state,action,step".into(),
             Self::Policy => "run,state,action".into(),
             Self::Curves => "run,index,v_start,return,steps,max_utility".into(),
         };
@@ -133,8 +135,8 @@ impl Table {
         let parts = match self {
             Self::Runs => in_parts(window, |text, rows| runs(text, plan, rows)),
             Self::Summary => in_parts(summaries, |text, group| summary(text, plan, group)),
-            Self::Values => in_parts(window, |text, rows| by_state(text, rows, true)),
-            Self::Policy => in_parts(window, |text, rows| by_state(text, rows, false)),
+            Self::Values => in_parts(window, values),
+            Self::Policy => in_parts(window, |text, rows| policy(text, rows, has_steps(plan))),
             Self::Curves => in_parts(window, curves),
         };
         parts.into_iter().map(|text| text.0).collect()
@@ -179,26 +181,49 @@ fn named(name: Option<Cow<str>>, index: u32) -> Value {
     name.map_or(Value::Whole(index.into()), |name| Value::Label(Label { text: name.into(), index }))
 }
 
-fn action(mdp: &Mdp, state: usize, action: u32) -> Value {
-    named(mdp.action_name(state, action), action)
+/// Empty where the action is picked at random.
+fn action(mdp: &Mdp, state: usize, action: u32) -> Option<Value> {
+    (!mdp.is_mixed).then(|| named(mdp.action_name(state, action), action))
 }
 
-/// For each run that was not stopped, a line for each action of each state with its Q, or for the greedy one alone.
-fn by_state(text: &mut Text, Rows { rows, mdp, .. }: &Rows, with_values: bool) {
-    for (run, greedy) in rows.iter().filter_map(|row| Some((row.run, row.solution.greedy.as_ref()?))) {
+/// Whether some run's policy depends on time.
+fn has_steps(plan: &Plan) -> bool {
+    plan.columns.iter().any(|&(axis, _)| axis == Axis::Horizon)
+}
+
+/// The runs that were not stopped.
+fn finished(rows: &Rows) -> impl Iterator<Item = (u64, &Greedy)> {
+    rows.rows.iter().filter_map(|row| Some((row.run, row.solution.greedy.as_ref()?)))
+}
+
+fn values(text: &mut Text, rows: &Rows) {
+    let mdp = &*rows.mdp;
+    for (run, greedy) in finished(rows) {
         for state in mdp.acting_states() {
-            for (index, pair) in
-                (0..).zip(mdp.pairs(state)).filter(|&(index, _)| with_values || index == greedy.policy[state])
-            {
-                text.whole(run)
-                    .cell(Some(named(mdp.state_name(state), state as u32)))
-                    .cell(Some(action(mdp, state, index)));
-                if with_values {
-                    text.real(Some(greedy.values[pair]));
+            for (index, &q) in (0..).zip(&greedy.values[mdp.pairs(state)]).filter(|(_, q)| q.is_finite()) {
+                text.whole(run).cell(Some(named(mdp.state_name(state), state as u32)));
+                text.cell(action(mdp, state, index)).real(Some(q)).end_line();
+            }
+        }
+    }
+}
+
+fn policy(text: &mut Text, rows: &Rows, has_steps: bool) {
+    let mdp = &*rows.mdp;
+    for (run, greedy) in finished(rows).filter(|_| !mdp.is_mixed) {
+        greedy.for_each_step(|step, policy| {
+            for state in mdp.acting_states() {
+                text.whole(run).cell(Some(named(mdp.state_name(state), state as u32))).cell(action(
+                    mdp,
+                    state,
+                    policy[state],
+                ));
+                if has_steps {
+                    text.cell((greedy.steps > 0).then_some(Value::Whole(step.into())));
                 }
                 text.end_line();
             }
-        }
+        });
     }
 }
 

@@ -2,15 +2,15 @@
 
 use strum::VariantNames;
 
-use super::Setting;
 use super::values::{Domain, Field, Label, Value};
+use super::{Setting, Source};
 use crate::algo::{Algo, Targets};
-use crate::criterion::Criterion;
-use crate::env::{Bandit, Env, Size};
+use crate::criterion::{Criterion, Parameter};
+use crate::env::{Bandit, Content, Env, Size};
 use crate::nn::{Hidden, NetKind};
 use crate::num::Precision;
 
-const ANY: Domain = Domain::Real(f64::is_finite, "a finite number");
+const ANY: Domain = Domain::ANY;
 const UNIT: Domain = Domain::Real(|x| (0.0..=1.0).contains(&x), "a number from 0 to 1");
 const STEP: Domain = Domain::Real(|x| x > 0.0 && x <= 1.0, "a number above 0 and at most 1");
 const POSITIVE: Domain = Domain::Real(|x| x > 0.0 && x.is_finite(), "a number above 0");
@@ -37,6 +37,21 @@ fn learner(run: &Settings) -> bool {
 }
 fn replay(run: &Settings) -> bool {
     run.algo == Algo::QlReplay || dqn(run)
+}
+fn tabular_learner(run: &Settings) -> bool {
+    learner(run) && !dqn(run)
+}
+fn worst_case(run: &Settings) -> bool {
+    run.criterion.traits().only_falls
+}
+fn takes_steps(run: &Settings) -> bool {
+    !run.algo.backs_up() && !worst_case(run)
+}
+fn takes(parameter: Parameter, run: &Settings) -> bool {
+    run.criterion.traits().parameter == Some(parameter)
+}
+fn has_horizon(run: &Settings) -> bool {
+    run.algo == Algo::Vi && run.horizon.is_some()
 }
 fn dqn(run: &Settings) -> bool {
     run.algo == Algo::Dqn
@@ -105,8 +120,8 @@ axes! {
     Env env: Env = "river"; Domain::Env; always;
     /// The models to take from an MDP file that has the column idoutcome.
     Model model: Label = "all"; Domain::Label; |run| run.env.file().is_some_and(|file| file.models.is_some());
-    /// The start state of an MDP file.
-    Start start: Label = "the first"; Domain::Label; file;
+    /// Where episodes begin: a state, uniform, or a CSV file of state, probability. By default, a file's first state.
+    Start start: Option<Source> = ""; Domain::Source(Content::Start); |run| run.start.is_some();
     /// The grid of the river or the cliff, as 10 or as rows x columns.
     Size size: Size = "10", "10x20" for cliff; Domain::Size; |run| river(run) || cliff(run);
     /// What a step on the river costs.
@@ -125,28 +140,46 @@ axes! {
     Algo algo: Algo = "vi"; Domain::Names(Algo::VARIANTS); always;
     /// The risk criterion.
     Criterion criterion: Criterion = "entropic"; Domain::Names(Criterion::VARIANTS); always;
-    /// The risk factor λ, for every criterion but neutral. Below 0 is averse, above 0 seeking.
-    Lambda lambda: f64 = "0"; ANY; |run| run.criterion.traits().takes_lambda;
+    /// The risk factor λ, for entropic and its rivals. Below 0 is averse, above 0 seeking.
+    Lambda lambda: f64 = "0"; ANY; |run| takes(Parameter::Lambda, run);
+    /// How much more piecewise weighs gains than losses. Below 0 is averse.
+    Kappa kappa: Option<f64> = ""; Domain::Real(|x| x.abs() < 1.0, "a number between -1 and 1"); |run| takes(Parameter::Kappa, run);
+    /// The chance with which pessimistic expects to take the worst action.
+    Beta beta: Option<f64> = ""; UNIT; |run| takes(Parameter::Beta, run);
+    /// The worst part of the outcomes that cvar takes. 1 is neutral.
+    Level level: Option<f64> = ""; STEP; |run| takes(Parameter::Level, run);
+    /// How far a robust criterion lets the probabilities stray.
+    Radius radius: Option<f64> = ""; Domain::Real(|x| x >= 0.0 && x.is_finite(), "a number, 0 or more"); |run| takes(Parameter::Radius, run);
+    /// The steps after which vi takes the episode to end. Its policy then depends on the step.
+    Horizon horizon: Option<u32> = ""; Domain::Whole(1, 1_000_000); has_horizon;
     /// The step size α of the learners and of vi-damped.
-    Alpha alpha: f64 = "0.1"; STEP; |run| run.algo != Algo::Vi;
-    /// A learner's chance ε of a random action.
-    Epsilon epsilon: f64 = "0.3"; UNIT; learner;
+    Alpha alpha: f64 = "0.1"; STEP; takes_steps;
+    /// The power P that makes the step of an entry's n-th update α/n^P.
+    AlphaDecay alpha_decay: f64 = "0"; Domain::Real(|x| (0.0..=2.0).contains(&x), "a number from 0 to 2"); takes_steps;
+    /// A learner's chance ε of a random action, unless it follows a given policy.
+    Epsilon epsilon: f64 = "0.3"; UNIT; |run| learner(run) && !run.algo.predicts();
     /// A learner's number of episodes.
     Episodes episodes: u32 = "3000", "300" for replay; COUNT; learner;
     /// The steps after which a learner's episode is cut.
     MaxSteps max_steps: u32 = "1000"; COUNT; learner;
+    /// What a learner's table starts at: a number, optimistic, or saved values as FILE or FILE#RUN.
+    QInit q_init: Source = "0", "optimistic" for worst_case; Domain::Source(Content::Values); tabular_learner;
     /// The transitions that ql-replay and dqn remember.
     Buffer buffer: u32 = "1000", "50000" for dqn; COUNT; replay;
     /// The step from which ql-replay and dqn replay.
     Warmup warmup: u64 = "1000"; NATURAL; replay;
     /// The transitions that ql-replay and dqn draw at a time.
     Batch batch: u32 = "100"; COUNT; replay;
-    /// The error bound at which vi stops.
-    Tolerance tolerance: f64 = "1e-6"; POSITIVE; |run| run.algo == Algo::Vi;
+    /// The policy that td0 and mc follow: optimal, uniform, or a saved one as FILE or FILE#RUN.
+    Policy policy: Source = "optimal"; Domain::Source(Content::Policy); |run| run.algo.predicts();
+    /// The error bound at which vi, pi and lspi stop, unless there is a horizon.
+    Tolerance tolerance: f64 = "1e-6"; POSITIVE; |run| run.algo.backs_up() && !has_horizon(run);
     /// The change in V below which vi-damped stops.
     Threshold threshold: f64 = "1e-3"; POSITIVE; |run| run.algo == Algo::ViDamped;
-    /// The sweeps after which a planner gives up.
-    MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); |run| !learner(run);
+    /// The iterations after which a planner with no horizon gives up.
+    MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); |run| !learner(run) && !has_horizon(run);
+    /// The features of lspi: one-hot, poly:DEGREE or rbf:COUNT on a grid, or a CSV file with a row for each state.
+    Features features: Source = "one-hot"; Domain::Source(Content::Features); |run| run.algo == Algo::Lspi;
     /// The network of dqn.
     Net net: NetKind = "cnn", "mlp" for bandit, "mlp" for file; Domain::Names(NetKind::VARIANTS); dqn;
     /// The widths of the hidden layers of dqn with --net mlp.
@@ -159,7 +192,7 @@ axes! {
     Sync sync: u32 = "0"; Domain::Whole(0, 1_000_000_000); dqn;
     /// The number type. That of dqn is always f32.
     Precision precision: Precision = "f64", "f32" for dqn; Domain::Names(Precision::VARIANTS); always;
-    /// The random seed of a learner: ql, ql-replay or dqn.
+    /// The random seed of a learner.
     Seed seed: u64 = "0"; NATURAL; learner;
 }
 
@@ -189,13 +222,17 @@ impl Axis {
 
     pub(super) fn setting(self) -> Setting {
         let default = self.defaults()[0].0;
-        let own: String = self.defaults()[1..].iter().map(|(own, case, _)| format!(", {own} for {case}")).collect();
+        let own: String = self.defaults()[1..]
+            .iter()
+            .map(|(own, case, _)| format!(", {own} for {}", case.replace('_', "-")))
+            .collect();
         let (placeholder, names) = match self.domain() {
-            Domain::Names(names) => ("NAMES", format!(": {}", names.join(", "))),
-            Domain::Env | Domain::Label => ("NAMES", String::new()),
+            Domain::Names(names) => ("NAMES", format!(": {}", names.join(", ").replace(", shortfall", ""))),
+            Domain::Env | Domain::Label | Domain::Source(_) => ("NAMES", String::new()),
             _ => ("VALUES", String::new()),
         };
-        let help = format!("{}{names} [default: {default}{own}]", self.meaning());
+        let default = if default.is_empty() { String::new() } else { format!(" [default: {default}{own}]") };
+        let help = format!("{}{names}{default}", self.meaning());
         Setting {
             name: self.flag(),
             help,

@@ -4,11 +4,13 @@ mod axes;
 mod file;
 mod options;
 mod range;
+mod source;
 mod values;
 
 pub(crate) use axes::Axis;
 pub use axes::Settings;
 pub use options::{BackendChoice, Isa, Options};
+pub use source::Source;
 pub use values::Label;
 pub(crate) use values::{Value, Values, push_number};
 
@@ -21,11 +23,17 @@ use crate::error::{Error, Result, refuse};
 /// assert_eq!(risksweep::Sweep::new(spec)?.runs(), 5 + 5 * 10);
 /// # Ok::<(), risksweep::Error>(())
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Spec {
     pub(crate) axes: [Option<Values>; Axis::COUNT],
     /// Everything but the axes.
     pub options: Options,
+}
+
+impl Default for Spec {
+    fn default() -> Self {
+        Self { axes: [const { None }; Axis::COUNT], options: Options::default() }
+    }
 }
 
 /// A setting, as a front end needs to know it to offer it.

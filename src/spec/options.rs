@@ -7,6 +7,7 @@ use strum::VariantNames;
 
 use super::values::{Domain, Field};
 use super::{Setting, Spec};
+use crate::criterion::Utility;
 
 /// What to run on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
@@ -51,6 +52,8 @@ pub struct Options {
     pub save_weights: bool,
     /// Leave out `v_optimal`, `v_policy` and `regret`.
     pub no_evaluate: bool,
+    /// The utility of the criterion `shortfall`.
+    pub utility: Option<Utility>,
     /// What to run on.
     pub backend: BackendChoice,
     /// The CPU's instruction set.

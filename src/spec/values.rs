@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::Source;
 use super::range::{Decimal, Range};
 use crate::algo::{Algo, Targets};
 use crate::criterion::Criterion;
-use crate::env::{Env, MAX_STATES, MdpFile, Size};
+use crate::env::{Content, Env, MAX_STATES, MdpFile, Size, StateFile};
 use crate::nn::{Hidden, NetKind};
 use crate::num::Precision;
 
@@ -26,7 +27,10 @@ pub struct Label {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {
+    /// Of an axis that has no default, and was not given.
+    Unset,
     Env(Env),
+    File(Arc<StateFile>),
     Label(Label),
     Real(f64),
     Whole(u64),
@@ -48,6 +52,8 @@ pub(crate) fn push_number(text: &mut String, x: f64) {
 impl Value {
     pub fn push_to(&self, text: &mut String) {
         match *self {
+            Self::Unset => {}
+            Self::File(ref file) => text.push_str(&file.name),
             Self::Env(ref env) => text.push_str(env.name()),
             Self::Label(ref label) => text.push_str(&label.text),
             Self::Real(x) => push_number(text, x),
@@ -98,6 +104,15 @@ fields! {
     Name(name) => name.parse().ok(), for Algo, Criterion, NetKind, Targets, Precision;
 }
 
+impl<T: Field> Field for Option<T> {
+    fn from_value(value: Value) -> Self {
+        (value != Value::Unset).then(|| T::from_value(value))
+    }
+    fn to_value(self) -> Value {
+        self.map_or(Value::Unset, T::to_value)
+    }
+}
+
 /// What an axis takes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Domain {
@@ -108,12 +123,19 @@ pub(crate) enum Domain {
     /// A built-in environment's name, or the path of a file.
     Env,
     Label,
+    Source(Content),
     Size,
     Widths,
     Names(&'static [&'static str]),
 }
 
 impl Domain {
+    pub(super) const ANY: Self = Self::Real(f64::is_finite, "a finite number");
+
+    fn takes_reals(self) -> bool {
+        matches!(self, Self::Real(..) | Self::Source(Content::Values))
+    }
+
     pub(super) fn parse(self, text: &str) -> Result<Value, String> {
         let whole = |text: &str| Decimal::parse(text.trim()).and_then(Decimal::whole);
         let (value, wanted) = match self {
@@ -150,6 +172,7 @@ impl Domain {
                 (!text.is_empty()).then(|| Value::Label(Label { text: text.into(), index: 0 })),
                 "a number or a name".into(),
             ),
+            Self::Source(content) => return Source::parse(text, content),
             Self::Widths => {
                 let widths: Option<Vec<_>> =
                     text.split(['x', 'X', '×']).map(|width| whole(width).filter(|&n| n > 0)).collect();
@@ -189,12 +212,16 @@ impl Values {
             return Err("the list is empty; give at least one value".into());
         }
         let item = |text: &str| -> Result<Self, String> {
-            let is_name = matches!(domain, Domain::Label) && Range::parse(text, true).is_err();
-            if !text.contains(':') || is_name || matches!(domain, Domain::Names(_) | Domain::Env) {
+            let is_name = match domain {
+                Domain::Label | Domain::Source(Content::Start) => Range::parse(text, true).is_err(),
+                Domain::Source(Content::Values) => text.contains(['/', '\\']),
+                _ => matches!(domain, Domain::Names(_) | Domain::Env | Domain::Source(_)),
+            };
+            if !text.contains(':') || is_name {
                 return Ok(Self::Listed([domain.parse(text)?].into()));
             }
             let explain = |cause| format!("in the range {text}, {cause}");
-            let range = Range::parse(text, !matches!(domain, Domain::Real(..))).map_err(explain)?;
+            let range = Range::parse(text, !domain.takes_reals()).map_err(explain)?;
             // Domains are intervals, so the ends vouch for the rest.
             for index in [0, range.len() - 1] {
                 domain.parse(&range.text(index)).map_err(explain)?;
@@ -204,7 +231,9 @@ impl Values {
         let mut items = text.split(',').map(|text| item(text.trim())).collect::<Result<Vec<_>, _>>()?;
         let total = items.iter().fold(0u64, |total, item| total.saturating_add(item.len()));
         match &items[..] {
-            [Self::Range(range, _)] if total > 1000 && !matches!(domain, Domain::Label) && range.never_repeats() => {
+            [Self::Range(range, _)]
+                if total > 1000 && !matches!(domain, Domain::Label | Domain::Source(_)) && range.never_repeats() =>
+            {
                 Ok(items.remove(0))
             }
             [_] if total == 1 => Ok(Self::Listed([items[0].get(0)].into())),
@@ -220,6 +249,10 @@ impl Values {
                 Ok(Self::Listed(items.iter().flat_map(Self::iter).filter(is_new).collect()))
             }
         }
+    }
+
+    pub fn unset() -> Self {
+        Self::Listed([Value::Unset].into())
     }
 
     pub fn len(&self) -> u64 {

@@ -33,10 +33,14 @@ fn planners_and_learners_avoid_the_classic_traps() {
         ("retry", "--gamma 1 --lambda -0.1", (0.1 / ((-0.02_f64).exp() - 0.9)).ln() / -0.1, 0.1),
     ] {
         let results = run(&format!(
-            "--env tests/mdps/{file}.csv {flags} --algo vi,ql --alpha 0.01 --episodes 4000 --max-steps 200 --seeds 16"
+            "--env tests/mdps/{file}.csv {flags} --algo vi,pi,ql,ql-replay,sarsa,td0 --batch 4 --warmup 0 --alpha 0.01 --episodes 4000 --max-steps 200 --seeds 16"
         ));
-        results.table("runs")[0].is_near("v_start", value, 1e-8);
-        results.table("summary")[1].is_near("v_start_mean", value, sampling);
+        results.table("runs")[..2].iter().for_each(|row| row.is_near("v_start", value, 1e-8));
+        // sarsa's values include what its exploring costs.
+        let summary = results.table("summary");
+        let learners =
+            summary[2..].iter().filter(|row| &row["algo"] != "sarsa" || !["ragged", "drift"].contains(&file));
+        learners.for_each(|row| row.is_near("v_start_mean", value, sampling));
     }
     let rows = runs("--env tests/mdps/loop.csv,tests/mdps/retry.csv --gamma 1 --lambda -0.6");
     assert_eq!((column(&rows, "status"), column(&rows, "proper")), (vec!["not-converged"; 2], vec!["", "false"]));

@@ -1,6 +1,7 @@
 //! The `risksweep` command, tested as a user runs it.
 
 mod backends;
+mod criteria;
 #[cfg(target_os = "linux")]
 mod cuda;
 mod dqn;

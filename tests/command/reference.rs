@@ -25,22 +25,30 @@ fn vi_matches_numpy() {
 }
 
 #[test]
-fn vi_matches_scipy_on_grids_and_on_other_projects_files() {
+fn planners_match_scipy_on_grids_and_on_other_projects_files() {
     let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared");
     // Those files are not ours to ship, so they are checked only where they lie beside the project.
     let others = Some(shared.join("reference/criteria.csv")).filter(|path| path.exists()).map(|path| read(&path));
     let others = others.into_iter().flatten().filter(|expected| expected["size"].is_empty());
     for expected in reference("criteria.csv").into_iter().chain(others) {
-        let lambda = match &expected["criterion"] {
-            "neutral" => String::new(),
-            "entropic" => format!("--lambda {}", &expected["parameter"]),
-            _ => continue,
+        let parameter = match &expected["criterion"] {
+            "neutral" | "worst-case" => None,
+            "entropic" => Some("lambda"),
+            "piecewise" => Some("kappa"),
+            "pessimistic" => Some("beta"),
+            "cvar" => Some("level"),
+            _ => Some("radius"),
         };
+        let parameter = parameter.map_or(String::new(), |flag| format!("--{flag} {}", &expected["parameter"]));
         let is_file = expected["size"].is_empty();
         let place = flags(&expected, if is_file { "env start gamma criterion" } else { "env size gamma criterion" });
-        let mut command = risksweep(&format!("run {place} {lambda}"));
+        let mut command = risksweep(&format!("run {place} {parameter} --algo vi,pi,lspi"));
         let results = Results::of(if is_file { command.current_dir(shared.join("mdps")) } else { &mut command });
-        results.table("runs")[0].is_near("v_start", expected.number("v_start"), 1e-6);
+        for row in results.table("runs") {
+            for name in ["v_start", "v_optimal", "v_policy"] {
+                row.is_near(name, expected.number("v_start"), 1e-6);
+            }
+        }
     }
 }
 

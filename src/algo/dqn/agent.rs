@@ -1,11 +1,11 @@
 //! One run's training loop.
 
 use super::{DqnModel, DqnRun, MOST_FITTED};
-use crate::algo::learner::{Buffer, END, GREEDY, ROW, Transition, best, explore};
-use crate::algo::{Job, Progress, Run, Sample, Solution, Verdict};
+use crate::algo::learner::{Buffer, END, GREEDY, ROW, Transition, best, explore, row_worth};
+use crate::algo::{CurvePoint, Job, Progress, Run, Solution, Verdict};
 use crate::criterion::{Risk, Sure, Update, Watch, WithUpdate};
 use crate::nn::{IsaOf, Network, Vectors};
-use crate::num::{Precision, Real, random};
+use crate::num::{Real, random};
 
 /// What stopped a run early.
 type Step<T = ()> = Result<T, Verdict>;
@@ -14,6 +14,7 @@ type Rule = fn(f32, f32, &Risk<f32>, &mut Watch<f32>) -> f32;
 pub(super) struct Agent<'a, V: Vectors> {
     job: &'a Job,
     model: &'a DqnModel,
+    given: &'a Run,
     run: DqnRun<f32>,
     rule: Rule,
     network: Network<'a, V>,
@@ -27,7 +28,9 @@ pub(super) struct Agent<'a, V: Vectors> {
     places: Vec<u32>,
     /// A permutation of the states that have actions, whose front is the sample of a large table.
     shuffled: Vec<u32>,
-    curve: Vec<Sample<f32>>,
+    /// How often each slot has been updated, if the step decays.
+    counts: Vec<f32>,
+    curve: Vec<CurvePoint>,
 }
 
 const ABSENT: u32 = u32::MAX;
@@ -37,22 +40,17 @@ struct Compile;
 impl WithUpdate for Compile {
     type Output = Rule;
     fn with<C: Update>(self) -> Rule {
-        |q, y, risk, watch| {
-            f32::accelerated(
-                (),
-                #[inline(always)]
-                || C::update(q, &Sure(y), risk, watch),
-            )
-        }
+        |q, y, risk, watch| accelerated!(f32, (), { C::update(q, &Sure(y), risk, watch) })
     }
 }
 
 impl<'a, V: Vectors> Agent<'a, V> {
-    pub fn new(isa: IsaOf<V>, job: &'a Job, model: &'a DqnModel, run: &Run) -> Self {
-        let (run, weights) = model.start(job, run);
+    pub fn new(isa: IsaOf<V>, job: &'a Job, model: &'a DqnModel, given: &'a Run) -> Self {
+        let (run, weights) = model.start(job, given);
         Self {
             job,
             model,
+            given,
             run,
             rule: job.kind.criterion.with_update(Compile).expect("dqn takes only updates"),
             network: Network::new(isa, &model.shape, weights, run.rate),
@@ -60,8 +58,9 @@ impl<'a, V: Vectors> Agent<'a, V> {
             table: Vec::new(),
             frozen: model.learner.blank.clone(),
             fitted: Vec::new(),
-            places: vec![ABSENT; model.row_of.len()],
+            places: vec![ABSENT; model.learner.rows.len()],
             shuffled: model.states.clone(),
+            counts: vec![0.0; if job.kind.decays { model.learner.blank.len() } else { 0 }],
             curve: Vec::new(),
         }
     }
@@ -70,14 +69,15 @@ impl<'a, V: Vectors> Agent<'a, V> {
     pub fn train(mut self, progress: &Progress) -> Option<Solution> {
         let verdict = self.episodes(progress).unwrap_or_else(|stopped| stopped);
         self.run.learner.verdict = verdict as u32;
-        let solution = || self.model.solution(self.job, &self.run, &self.curve, &self.frozen, &self.network.weights);
+        let solution =
+            || self.model.solution(self.job, (self.given, &self.run), self.curve, &self.frozen, &self.network.weights);
         (verdict != Verdict::Running).then(solution)
     }
 
     fn episodes(&mut self, progress: &Progress) -> Step<Verdict> {
         self.freeze()?;
         self.table = self.frozen.clone();
-        let start = self.model.learner.start;
+        let (job, model) = (self.job, &self.model.learner);
         loop {
             while self.run.learner.state != END {
                 if progress.is_stopped() {
@@ -92,11 +92,19 @@ impl<'a, V: Vectors> Agent<'a, V> {
                 self.freeze()?;
             }
             if self.job.keep.curves {
-                let (v_start, run) = (best(self.network_row(start)).0, &self.run.learner);
-                let (episode_return, steps) = (run.episode_return.into(), run.episode_steps.into());
-                self.curve.push(Sample { v_start, max_utility: run.episode_utility, episode_return, steps });
+                let starts: Vec<_> =
+                    job.mdp.start_states().map(|state| best(self.network_row(model.rows[state])).0.into()).collect();
+                let run = &self.run.learner;
+                let episode = Some((run.episode_return.into(), run.episode_steps.into()));
+                self.curve.push(CurvePoint::new(
+                    job,
+                    self.given,
+                    starts.into_iter(),
+                    run.episode_utility.into(),
+                    episode,
+                ));
             }
-            if let Some(verdict) = self.run.learner.end_episode(start, std::mem::take(&mut self.run.episode_updates)) {
+            if let Some(verdict) = self.run.learner.end_episode(model, std::mem::take(&mut self.run.episode_updates)) {
                 return Ok(verdict);
             }
         }
@@ -118,7 +126,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
         let model = self.model;
         for states in model.states.chunks(MOST_FITTED) {
             for (&state, outputs) in states.iter().zip(self.network.forward(states)) {
-                let row = model.row_of[state as usize] as usize;
+                let row = model.learner.rows[state as usize] as usize;
                 let outputs = &outputs[..model.learner.actions[row / ROW] as usize];
                 if !outputs.iter().all(|q| q.is_finite()) {
                     return Err(Verdict::Overflowed);
@@ -166,8 +174,13 @@ impl<'a, V: Vectors> Agent<'a, V> {
     /// The criterion's update of `q` toward what `transition` is worth by the frozen values.
     fn updated(&mut self, q: f32, transition: &Transition<f32>) -> Step<f32> {
         let run = &mut self.run.learner;
-        let y = best(self.model.learner.row(&self.frozen, transition.next)).0 * run.gamma + transition.reward;
-        let mut watch = Watch::new((), Precision::F32);
+        let beta = self.job.kind.criterion.traits().hedges.then_some(run.risk.parameter);
+        let y = row_worth(self.model.learner.row(&self.frozen, transition.next), beta) * run.gamma + transition.reward;
+        if let Some(count) = self.counts.get_mut(transition.slot as usize) {
+            *count += 1.0;
+            accelerated!(f32, (), { run.risk.slow_down(*count) });
+        }
+        let mut watch = self.job.kind.watch(());
         let value = (self.rule)(q, y, &run.risk, &mut watch);
         self.run.episode_updates += 1;
         run.underflows += u64::from(watch.underflowed());
@@ -189,7 +202,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
             self.shuffled.swap(place, place + pick as usize);
         }
         let states = &self.shuffled[..count.min(MOST_FITTED)];
-        let row = |state: u32| model.learner.row(&self.table, model.row_of[state as usize]);
+        let row = |state: u32| model.learner.row(&self.table, model.learner.rows[state as usize]);
         let scale = 2.0 / states.iter().map(|&state| row(state).len()).sum::<usize>() as f32;
         for (&state, outputs) in states.iter().zip(self.network.forward(states)) {
             let (fitted, unused) = outputs.split_at_mut(row(state).len());
@@ -215,7 +228,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
         let mut errors = vec![0.0; outputs.len()];
         for transition in batch {
             let entry = self.places[state(transition)] as usize * width
-                + (transition.slot - model.row_of[state(transition)]) as usize;
+                + (transition.slot - model.learner.rows[state(transition)]) as usize;
             errors[entry] += (outputs[entry] - self.updated(outputs[entry], transition)?) * (2.0 / batch.len() as f32);
         }
         self.network

@@ -2,10 +2,10 @@
 
 use super::Targets;
 use crate::algo::learner::{LearnerModel, LearnerRun, ROW};
-use crate::algo::{Job, Run, Sample, Solution};
+use crate::algo::{CurvePoint, Job, Run, Solution};
 use crate::nn::cnn::Pictures;
 use crate::nn::{Net, Shape};
-use crate::num::{Aligned, device_struct};
+use crate::num::{Aligned, device_struct, random};
 
 /// With more states than this, each step with table targets fits a fresh sample of this many.
 pub(crate) const MOST_FITTED: usize = 256;
@@ -17,8 +17,7 @@ pub(crate) struct DqnModel {
     pub shape: Shape,
     /// The states that have actions.
     pub states: Vec<u32>,
-    /// Each state's row in a table, and the state of the row that holds slot `ROW`·i.
-    pub row_of: Vec<u32>,
+    /// The state of the row that holds slot `ROW`·i.
     pub state_of: Vec<u32>,
 }
 
@@ -50,18 +49,18 @@ impl DqnModel {
             }
             Net::Mlp(hidden) => Shape::mlp(mdp.states(), hidden, actions),
         };
-        let (mut row_of, mut state_of) = (vec![0; mdp.states()], vec![0]);
+        let mut state_of = vec![0];
         for state in mdp.acting_states() {
-            row_of[state] = (state_of.len() * ROW) as u32;
             state_of.resize(state_of.len() + mdp.pairs(state).len().div_ceil(ROW), state as u32);
         }
-        Self { learner, shape, states: mdp.acting_states().map(|state| state as u32).collect(), row_of, state_of }
+        Self { learner, shape, states: mdp.acting_states().map(|state| state as u32).collect(), state_of }
     }
 
     /// A run and its first weights, which are the first draws from its stream.
     pub fn start(&self, job: &Job, run: &Run) -> (DqnRun<f32>, Aligned<f32>) {
-        let mut learner = LearnerRun::new(job, &self.learner, run);
-        let weights = self.shape.initial_weights(&mut learner.stream);
+        let mut stream = random::seeded(run.seed);
+        let weights = self.shape.initial_weights(&mut stream);
+        let learner = LearnerRun::with_stream(job, &self.learner, run, stream);
         let (rate, sync, direct) = (run.learning_rate, run.sync, (run.targets == Targets::Direct).into());
         (
             DqnRun {
@@ -82,12 +81,12 @@ impl DqnModel {
     pub fn solution(
         &self,
         job: &Job,
-        run: &DqnRun<f32>,
-        curve: &[Sample<f32>],
+        (given, run): (&Run, &DqnRun<f32>),
+        curve: Vec<CurvePoint>,
         outputs: &[f32],
         weights: &[f32],
     ) -> Solution {
-        let mut solution = run.learner.solution(job, curve, outputs);
+        let mut solution = run.learner.solution(job, given, &self.learner, curve, outputs);
         if job.keep.weights && solution.greedy.is_some() {
             solution.weights = self.shape.tensors(weights);
         }

@@ -113,12 +113,12 @@ fn plain_dqn(job: &Job, settings: &Run) -> Vec<f64> {
         END => vec![0.0],
         _ => network.forward(&[state(row)]).next().unwrap()[..learner.actions[row as usize / ROW] as usize].to_vec(),
     };
-    let rows: Vec<u32> = model.states.iter().map(|&state| model.row_of[state as usize]).collect();
+    let rows: Vec<u32> = model.states.iter().map(|&state| model.learner.rows[state as usize]).collect();
     let mut table = learner.blank.clone();
     for &row in &rows {
         q(&mut online, row).into_iter().zip(row as usize..).for_each(|(q, slot)| table[slot] = q);
     }
-    let (direct, Run { lambda, alpha, gamma, .. }) = (settings.targets == Targets::Direct, *settings);
+    let (direct, Run { parameter: lambda, alpha, gamma, .. }) = (settings.targets == Targets::Direct, *settings);
     let update = |q: f32, y: f64| {
         (((1.0 - alpha) * (lambda * f64::from(q)).exp() + alpha * (lambda * y).exp()).ln() / lambda) as f32
     };
@@ -136,7 +136,7 @@ fn plain_dqn(job: &Job, settings: &Run) -> Vec<f64> {
             let mut fitted = Vec::new();
             for _ in 0..buffer.begin_batch(run.batch) {
                 let drawn = learner.transitions[buffer.draw(random::next_word(&mut run.stream)) as usize];
-                let (slot, row) = (drawn.slot as usize, model.row_of[state(drawn.slot) as usize]);
+                let (slot, row) = (drawn.slot as usize, model.learner.rows[state(drawn.slot) as usize]);
                 let y = f64::from(drawn.reward) + gamma * f64::from(best(&q(&mut frozen, drawn.next)).0);
                 table[slot] = update(if direct { q(&mut online, row)[slot - row as usize] } else { table[slot] }, y);
                 fitted.push((row, slot - row as usize, table[slot]));
@@ -159,7 +159,7 @@ fn plain_dqn(job: &Job, settings: &Run) -> Vec<f64> {
                 frozen = copy(&online.weights);
             }
         }
-        run.end_episode(learner.start, 0);
+        run.end_episode(learner, 0);
         if settings.sync == 0 {
             frozen = copy(&online.weights);
         }
@@ -175,7 +175,7 @@ pub fn short_runs(seed: u64) -> Vec<Run> {
         .map(|(targets, sync, lambda)| Run {
             targets,
             sync,
-            lambda,
+            parameter: lambda,
             seed,
             alpha: 0.5,
             episodes: 4,

@@ -20,6 +20,8 @@ pub(crate) struct Chain<'a> {
     path: Vec<(u32, u32, usize)>,
     waiting: Vec<u32>,
     proper: bool,
+    /// Whether it went wherever any action leads, as a criterion that hedges has to.
+    is_wide: bool,
     /// The model last followed.
     model: Option<&'a Mdp>,
 }
@@ -27,9 +29,10 @@ pub(crate) struct Chain<'a> {
 impl<'a> Chain<'a> {
     /// Follows `policy` from the start, by Pearce's form of Tarjan's algorithm. A component's states are listed as the
     /// search leaves them, which puts most of them after their successors.
-    pub fn follow(&mut self, mdp: &'a Mdp, policy: &[u32]) {
+    pub fn follow(&mut self, mdp: &'a Mdp, policy: &[u32], is_wide: bool) {
         // Neighbouring runs often act alike wherever they go.
-        if self.model.replace(mdp).is_some_and(|last| std::ptr::eq(last, mdp)) && self.agrees_with(policy) {
+        let is_same_model = self.model.replace(mdp).is_some_and(|last| std::ptr::eq(last, mdp));
+        if std::mem::replace(&mut self.is_wide, is_wide) == is_wide && is_same_model && self.agrees_with(policy) {
             return;
         }
         self.steps.drain(..).for_each(|(state, _)| self.rank[state as usize] = UNSEEN);
@@ -37,12 +40,18 @@ impl<'a> Chain<'a> {
         self.proper = true;
         self.rank.resize(mdp.states(), UNSEEN);
         let pair = |state: u32| (mdp.pairs(state as usize).start as u32) + policy[state as usize];
-        let outcomes = |state: u32| mdp.outcomes(pair(state) as usize);
+        let outcomes =
+            |state: u32| if is_wide { mdp.all_outcomes(state as usize) } else { mdp.outcomes(pair(state) as usize) };
 
-        let mut visits = 1;
-        self.rank[mdp.start] = visits;
-        self.path.push((mdp.start as u32, visits, 0));
-        while let Some((state, visit, tried)) = self.path.last_mut() {
+        let (mut visits, mut starts) = (0, mdp.start_states());
+        loop {
+            let Some((state, visit, tried)) = self.path.last_mut() else {
+                let Some(start) = starts.find(|&start| self.rank[start] == UNSEEN) else { return };
+                visits += 1;
+                self.rank[start] = visits;
+                self.path.push((start as u32, visits, 0));
+                continue;
+            };
             let (state, visit) = (*state, *visit);
             match outcomes(state).get(*tried).map(|outcome| outcome.next) {
                 Some(Some(next)) if self.rank[next as usize] == UNSEEN => {

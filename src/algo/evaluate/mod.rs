@@ -2,5 +2,7 @@
 
 mod chain;
 mod value;
+mod yardstick;
 
 pub(crate) use chain::Chain;
+pub(crate) use yardstick::Yardstick;

@@ -1,10 +1,13 @@
 //! A chain's value in `f64`, to rounding: one component at a time, each after those that it leads to.
 
-use super::Chain;
+use std::collections::HashMap;
+
+use super::yardstick::Worths;
+use super::{Chain, Yardstick};
 use crate::algo::Progress;
-use crate::criterion::{Backup, Criterion, Outcomes, Risk, Watch, WithBackup};
-use crate::env::{Mdp, Outcome};
-use crate::num::{Precision, Real};
+use crate::criterion::{Backup, Risk, WithBackup};
+use crate::env::Mdp;
+use crate::num::Real;
 
 /// Stands in for ∞ while solving at γ = 1, where a risk-seeking backup can still make a finite value of it.
 const ENDLESS: f64 = 1e290;
@@ -13,41 +16,29 @@ const MOST_BACKUPS: usize = 200_000_000;
 
 impl Chain<'_> {
     /// The value at the start of the policy last followed. It can be infinite at γ = 1.
-    pub fn value(&mut self, criterion: Criterion, lambda: f64, gamma: f64, progress: &Progress) -> Option<f64> {
+    pub fn value(&mut self, yardstick: Yardstick, progress: &Progress) -> Option<f64> {
         let mdp = self.mdp();
         self.values.resize(mdp.states(), 0.0);
-        let (risk, values) = (Risk::new(lambda, 1.0, 0.0), &mut self.values[..]);
-        let mut solver = Solver { mdp, values, risk, gamma, progress, steps: &[], moves: Vec::new() };
+        let (Yardstick { criterion, gamma, .. }, values) = (yardstick, &mut self.values[..]);
+        let mut solver =
+            Solver { mdp, values, yardstick, risk: yardstick.risk(), gamma, progress, steps: &[], moves: Vec::new() };
         let mut start = 0;
         for &end in &self.ends {
             solver.steps = &self.steps[std::mem::replace(&mut start, end)..end];
             criterion.with_backup(&mut solver).expect("a yardstick has a backup")?;
         }
-        let value = self.values[mdp.start];
+        let mut starts: Vec<_> = mdp.start_states().map(|state| self.values[state]).collect();
+        if criterion.traits().hedges {
+            // The first action is the policy's own, so it is worth its Q and not the hedged value.
+            let pairs: HashMap<_, _> = self.steps.iter().copied().collect();
+            for (start, state) in starts.iter_mut().zip(mdp.start_states()) {
+                let outcomes = mdp.outcomes(pairs[&(state as u32)] as usize);
+                *start = yardstick.backup(&Worths { outcomes, values: &self.values, gamma });
+            }
+        }
+        let value = yardstick.at_start(mdp, starts.into_iter());
         let endless = gamma == 1.0 && value.abs() > ENDLESS.sqrt() * (1.0 + mdp.reward_bound);
         Some(if endless { value * f64::INFINITY } else { value })
-    }
-}
-
-struct Worths<'a> {
-    outcomes: &'a [Outcome],
-    values: &'a [f64],
-    gamma: f64,
-}
-
-impl Outcomes<f64> for Worths<'_> {
-    #[inline(always)]
-    fn count(&self) -> usize {
-        self.outcomes.len()
-    }
-    #[inline(always)]
-    fn probability(&self, index: usize) -> f64 {
-        self.outcomes[index].probability
-    }
-    #[inline(always)]
-    fn worth(&self, index: usize) -> f64 {
-        let Outcome { next, reward, .. } = self.outcomes[index];
-        next.map_or(0.0, |next| self.values[next as usize]).fma(self.gamma, reward)
     }
 }
 
@@ -55,6 +46,7 @@ impl Outcomes<f64> for Worths<'_> {
 struct Solver<'a> {
     mdp: &'a Mdp,
     values: &'a mut [f64],
+    yardstick: Yardstick,
     risk: Risk<f64>,
     gamma: f64,
     progress: &'a Progress,
@@ -77,7 +69,7 @@ impl Solver<'_> {
         self.steps.iter().for_each(|&(state, _)| self.values[state as usize] = 0.0);
         self.moves.resize(self.steps.len(), 0.0);
         if let [(state, pair)] = *self.steps
-            && self.mdp.outcomes(pair as usize).iter().all(|outcome| outcome.next != Some(state))
+            && Yardstick::outcomes_read::<C>(self.mdp, state, pair).iter().all(|outcome| outcome.next != Some(state))
         {
             self.sweep::<C>();
             return Some(());
@@ -115,22 +107,16 @@ impl Solver<'_> {
 
     /// Returns the largest move, with its sign, and the largest magnitude that took part.
     fn sweep<C: Backup>(&mut self) -> (f64, f64) {
-        f64::accelerated(
-            (),
-            #[inline(always)]
-            || {
-                let (mut change, mut magnitude) = (0.0_f64, self.mdp.reward_bound);
-                for (&(state, pair), moved) in self.steps.iter().zip(&mut self.moves) {
-                    let outcomes = self.mdp.outcomes(pair as usize);
-                    let worths = Worths { outcomes, values: self.values, gamma: self.gamma };
-                    let value = C::backup(&worths, &self.risk, &mut Watch::new((), Precision::F64));
-                    *moved = value - std::mem::replace(&mut self.values[state as usize], value);
-                    change = if moved.abs() <= change.abs() { change } else { *moved };
-                    magnitude = magnitude.at_least(value.abs());
-                }
-                (change, magnitude)
-            },
-        )
+        accelerated!(f64, (), {
+            let (mut change, mut magnitude) = (0.0_f64, self.mdp.reward_bound);
+            for (&(state, pair), moved) in self.steps.iter().zip(&mut self.moves) {
+                let (_, value) = self.yardstick.step::<C>(self.mdp, &self.risk, self.values, state, pair);
+                *moved = value - std::mem::replace(&mut self.values[state as usize], value);
+                change = if moved.abs() <= change.abs() { change } else { *moved };
+                magnitude = magnitude.at_least(value.abs());
+            }
+            (change, magnitude)
+        })
     }
 
     /// Whether the values, put immensely far out in `direction`, all move further still. A backup is monotone, so the

@@ -1,6 +1,7 @@
 //! ε-greedy action selection.
 
 use super::model::ROW;
+use crate::criterion::hedged;
 use crate::num::{Float, Real, random};
 
 /// The largest Q of a row, and the first action that has it.
@@ -11,6 +12,13 @@ pub(crate) fn best<T: Float>(row: &[T]) -> (T, u32) {
         (best, action) = if q > best { (q, other as u32) } else { (best, action) };
     }
     (best, action)
+}
+
+/// What the state of `row` is worth to a learner: its best Q, or under `pessimistic` that hedged by `beta`.
+#[inline(always)]
+pub(crate) fn row_worth<T: Float>(row: &[T], beta: Option<T>) -> T {
+    let Some(beta) = beta else { return best(row).0 };
+    hedged(best(row).0, row.iter().fold(row[0], |worst, &q| worst.at_most(q)), beta)
 }
 
 /// 2³²/φ. The words that explore are the small ones, and multiplying by this spreads them evenly over all words.
@@ -24,6 +32,12 @@ pub(crate) fn explore(word: u32, explore_below: u32, actions: u32) -> i32 {
     let spread = word.wrapping_mul(SPREAD);
     let any = if actions as usize <= ROW { ((spread >> 2) * actions) >> 30 } else { random::below(spread, actions) };
     if word >> 1 < explore_below { any as i32 } else { GREEDY }
+}
+
+/// The action in `row`: the one `explored`, unless that is [`GREEDY`].
+#[inline(always)]
+pub(super) fn take_alone<T: Float>(row: &[T], explored: i32) -> u32 {
+    std::hint::select_unpredictable(explored == GREEDY, best(row).1, explored as u32)
 }
 
 /// For a row given as its `columns`: the action taken, which is `explored` unless that is [`GREEDY`], and its Q.

@@ -1,13 +1,14 @@
 //! A vector's worth of learners, and what happens to one of them at the ends of its episodes and of its run.
 
-use super::act::best;
+use super::act::GREEDY;
 use super::model::{LearnerModel, ROW};
+use super::monte_carlo::Trail;
 use super::replay::Buffer;
 use super::run::LearnerRun;
 use super::tables::Tables;
-use crate::algo::{Progress, Queue, Sample, Solution, Verdict};
+use crate::algo::{CurvePoint, Kind, Progress, Queue, Solution, Verdict};
 use crate::criterion::Risk;
-use crate::num::{Float, Precision, Real, random};
+use crate::num::{Float, Real, random, set_bits};
 
 /// What the blocks of one thread share.
 pub(super) struct Worker<'a, T> {
@@ -27,8 +28,9 @@ pub(super) struct Lane<T> {
     /// Those of its fields that the block also has are out of date.
     pub run: LearnerRun<T>,
     pub buffer: Buffer,
+    pub trail: Trail,
     first_tick: u64,
-    curve: Vec<Sample<T>>,
+    curve: Vec<CurvePoint>,
 }
 
 /// `N` runs, with each field that a tick touches laid out as a vector. The arrays come first, to stay aligned.
@@ -48,6 +50,9 @@ pub(super) struct Block<R: Real, const N: usize> {
     pub reward: [R::Float; N],
     pub best_next: [R::Float; N],
     pub episode_return: [R::Float; N],
+    /// `sarsa`: as in [`LearnerRun`].
+    pub planned: [R::Float; N],
+    pub choice: [u32; N],
     pub slot: [u32; N],
     pub next: [u32; N],
     /// Where the packed fork of `slot` starts.
@@ -59,7 +64,7 @@ pub(super) struct Block<R: Real, const N: usize> {
     pub state: [u32; N],
     pub episode_steps: [u32; N],
     pub max_steps: [u32; N],
-    /// `ql`: episodes until one needs [`Block::end_episode`]. `ql-replay`: updates left in the batch.
+    /// Episodes until one needs [`Block::end_episode`]. For `ql-replay` and `mc`, updates left until it acts again.
     pub countdown: [u32; N],
     /// Lanes, as bits, whose last update stopped their run.
     pub overflowed: u64,
@@ -67,19 +72,12 @@ pub(super) struct Block<R: Real, const N: usize> {
     /// `ql`: whether this step ran any countdown out, and whether it cut any episode.
     pub any_due: bool,
     pub any_cut: bool,
-    pub precision: Precision,
+    pub hedges: bool,
+    pub kind: Kind,
     pub tables: Tables<R::Float, N>,
+    /// How often each slot has been updated, if the step decays.
+    pub counts: Option<Tables<R::Float, N>>,
     pub lanes: [Lane<R::Float>; N],
-}
-
-/// The positions of the set bits.
-#[inline(always)]
-pub(super) fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        lowest
-    })
 }
 
 impl<R: Real, const N: usize> Block<R, N> {
@@ -97,6 +95,8 @@ impl<R: Real, const N: usize> Block<R, N> {
             reward: zeros,
             best_next: zeros,
             episode_return: zeros,
+            planned: zeros,
+            choice: [0; N],
             slot: [0; N],
             next: [0; N],
             fork: [0; N],
@@ -111,7 +111,9 @@ impl<R: Real, const N: usize> Block<R, N> {
             vanished: 0,
             any_due: false,
             any_cut: false,
-            precision: worker.queue.job.kind.precision,
+            hedges: worker.queue.job.kind.criterion.traits().hedges,
+            kind: worker.queue.job.kind,
+            counts: worker.queue.job.kind.decays.then(|| Tables::new(worker.model)),
             tables: Tables::new(worker.model),
             lanes: std::array::from_fn(|_| Lane::default()),
         };
@@ -135,32 +137,39 @@ impl<R: Real, const N: usize> Block<R, N> {
     /// Starts the job's run `index` in `lane`, or leaves the lane idle.
     fn begin(&mut self, lane: usize, worker: &Worker<R::Float>, index: Option<usize>) {
         let (job, model) = (worker.queue.job, worker.model);
-        let idle = || LearnerRun { state: model.start, ..LearnerRun::default() };
+        let idle = || LearnerRun { state: model.start(|| 0), ..LearnerRun::default() };
         let run = index.map_or_else(idle, |index| LearnerRun::new(job, model, &job.runs[index]));
         self.risk.set_lane(lane, &run.risk);
         self.gamma.set_lane(lane, run.gamma);
         (0..4).for_each(|word| self.stream[word][lane] = run.stream[word]);
         (self.explore_below[lane], self.max_steps[lane]) = (run.explore_below, run.max_steps);
-        self.tables.of_mut(lane).copy_from_slice(&model.blank);
+        self.choice[lane] = run.choice;
+        match index {
+            Some(index) => model.fill(job, &job.runs[index], self.tables.of_mut(lane)),
+            None => self.tables.of_mut(lane).copy_from_slice(&model.blank),
+        }
+        self.counts.iter_mut().for_each(|counts| counts.of_mut(lane).fill(Default::default()));
         let own = &mut self.lanes[lane];
         (own.index, own.run, own.first_tick) = (index, run, worker.tick);
         own.curve.clear();
         own.buffer.clear();
-        self.begin_episode(lane, worker);
+        own.trail.clear();
+        self.begin_episode(lane, worker, run.state);
     }
 
-    fn begin_episode(&mut self, lane: usize, worker: &Worker<R::Float>) {
+    fn begin_episode(&mut self, lane: usize, worker: &Worker<R::Float>, start: u32) {
         let job = worker.queue.job;
-        (self.state[lane], self.episode_steps[lane]) = (worker.model.start, 0);
+        (self.state[lane], self.episode_steps[lane], self.planned[lane]) = (start, 0, R::Float::from_i32(GREEDY));
         self.episode_return[lane] = Default::default();
-        let start = &self.tables.of(lane)[worker.model.start as usize..][..ROW];
+        let start = &self.tables.of(lane)[start as usize..][..ROW];
         self.columns.iter_mut().zip(start).for_each(|(column, &q)| column.set_lane(lane, q));
         self.stale[lane] = R::Float::from_i32(-1);
         self.episode_utility.set_lane(lane, Default::default());
         let run = &mut self.lanes[lane].run;
         (run.earlier_updates, run.underflows) = (run.updates, 0);
-        // Without curves, all of `ql`'s episodes but the last can pass as one.
-        let episodes = if job.keep.curves || job.kind.buffer > 0 { 1 } else { run.episodes_left.max(2) - 1 };
+        // With no curve to record and no start to draw, all episodes but the last can pass as one.
+        let one_by_one = job.keep.curves || job.kind.buffer > 0 || worker.model.only_start().is_none();
+        let episodes = if one_by_one { 1 } else { run.episodes_left.max(2) - 1 };
         run.episodes_left = run.episodes_left.saturating_sub(episodes);
         self.countdown[lane] = if job.kind.buffer > 0 { 0 } else { episodes };
         if self.lanes[lane].index.is_none() {
@@ -171,21 +180,20 @@ impl<R: Real, const N: usize> Block<R, N> {
     /// Records the episode that `lane` has finished, and starts its next episode or its next run.
     #[inline(never)]
     pub fn end_episode(&mut self, lane: usize, worker: &mut Worker<R::Float>) {
-        if worker.queue.job.keep.curves {
-            let sample = Sample {
-                v_start: best(worker.model.row(self.tables.of(lane), worker.model.start)).0,
-                max_utility: self.episode_utility.lane(lane),
-                episode_return: self.episode_return[lane].into(),
-                steps: self.episode_steps[lane].into(),
-            };
-            self.lanes[lane].curve.push(sample);
+        let job = worker.queue.job;
+        if let Some(index) = self.lanes[lane].index.filter(|_| job.keep.curves) {
+            let starts = worker.model.start_values(&job.mdp, self.tables.of(lane));
+            let episode = Some((self.episode_return[lane].into(), self.episode_steps[lane].into()));
+            let point = CurvePoint::new(job, &job.runs[index], starts, self.episode_utility.lane(lane).into(), episode);
+            self.lanes[lane].curve.push(point);
         }
         self.update_counters(lane, worker);
         let run = &self.lanes[lane].run;
         if run.episodes_left == 0 {
             self.end_run(lane, worker, run.final_verdict(run.updates - run.earlier_updates));
         } else {
-            self.begin_episode(lane, worker);
+            let start = worker.model.start(|| self.next_word(lane));
+            self.begin_episode(lane, worker, start);
         }
     }
 
@@ -216,9 +224,11 @@ impl<R: Real, const N: usize> Block<R, N> {
     #[inline(never)]
     fn end_run(&mut self, lane: usize, worker: &mut Worker<R::Float>, verdict: Verdict) {
         self.lanes[lane].run.verdict = verdict as u32;
-        let Lane { index, run, curve, .. } = &self.lanes[lane];
+        let (job, Lane { index, run, curve, .. }) = (worker.queue.job, &mut self.lanes[lane]);
         let next = index.and_then(|index| {
-            worker.solved.push((index, run.solution(worker.queue.job, curve, self.tables.of(lane))));
+            let solution =
+                run.solution(job, &job.runs[index], worker.model, std::mem::take(curve), self.tables.of(lane));
+            worker.solved.push((index, solution));
             worker.queue.take()
         });
         self.begin(lane, worker, next);

@@ -1,4 +1,4 @@
-//! `ql` and `ql-replay`.
+//! The tabular learners: `ql`, `ql-replay`, `sarsa`, `td0` and `mc`.
 //!
 //! A thread holds a few [`Block`]s of runs, and every *tick* gives each run one update. A tick is split into phases,
 //! each of which goes through all the blocks. So the loads of one run never wait for its own arithmetic, and only the
@@ -7,19 +7,21 @@
 mod act;
 mod block;
 mod model;
+mod monte_carlo;
 mod online;
 mod replay;
 mod run;
+mod sarsa;
 mod tables;
 mod update;
 
-pub(crate) use act::{GREEDY, best, explore};
+pub(crate) use act::{GREEDY, best, explore, row_worth};
 use block::{Block, Worker};
 pub(crate) use model::{END, LearnerModel, ROW, Transition};
 pub(crate) use replay::Buffer;
 pub(crate) use run::LearnerRun;
 #[cfg(test)]
-pub(crate) use {act::SPREAD, replay::PERIOD};
+pub(crate) use {act::SPREAD, monte_carlo::FIRST_VISIT, replay::PERIOD};
 
 use super::{Algo, Progress, Queue, Solution};
 use crate::num::Real;
@@ -45,19 +47,22 @@ pub(crate) fn train<R: Real, const N: usize>(
     while blocks.iter().any(Block::is_busy) && !progress.is_stopped() {
         blocks.retain(Block::is_busy);
         let solved_before = worker.solved.len();
-        R::accelerated(
-            isa,
-            #[inline(always)]
-            || {
-                for _ in 0..SLICE {
-                    if kind.algo == Algo::Ql {
-                        online::tick(&mut blocks, &mut worker, update);
-                    } else {
-                        replay::tick(&mut blocks, &mut worker, update);
+        // Each has a function of its own, or the compiler stops vectorising their loops over lanes.
+        macro_rules! slice_of {
+            ($tick:expr) => {
+                accelerated!(R, isa, {
+                    for _ in 0..SLICE {
+                        $tick(&mut blocks, &mut worker, update);
                     }
-                }
-            },
-        );
+                })
+            };
+        }
+        match kind.algo {
+            Algo::QlReplay => slice_of!(replay::tick),
+            Algo::Mc => slice_of!(monte_carlo::tick),
+            Algo::Sarsa => slice_of!(sarsa::tick),
+            _ => slice_of!(online::tick),
+        }
         progress.add(queue.job, worker.solved.len() - solved_before);
     }
     worker.solved

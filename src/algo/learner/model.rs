@@ -3,6 +3,7 @@
 //! A run's table is an array of *slots*, and a state is known by the first slot of its row. Row 0 stands for the end
 //! of the episode and stays 0, so a transition that ends needs no special case.
 
+use crate::algo::{Job, Run};
 use crate::env::{Mdp, Outcome};
 use crate::num::{Float, device_struct, random};
 
@@ -22,9 +23,12 @@ device_struct! {
 
 /// Outcomes are drawn in constant time by the alias method: pick one of the slot's *forks*, then one of its two sides.
 pub(crate) struct LearnerModel<T> {
-    /// The table that every run starts from.
+    /// A table of zeros and padding.
     pub blank: Vec<T>,
-    pub start: u32,
+    /// Each state's row.
+    pub rows: Vec<u32>,
+    /// The forks that an episode's first row is drawn from, each as its chance and its two rows.
+    pub starts: Vec<[u32; 3]>,
     /// The number of actions of the row that starts at slot `ROW`·i.
     pub actions: Vec<u32>,
     /// That number, if it is the same in all states and at most `ROW`, else 0.
@@ -54,16 +58,17 @@ impl<T: Float> LearnerModel<T> {
         let narrow = if same { actions[1] } else { 0 };
 
         let (mut first_fork, mut chances, mut transitions) = (Vec::new(), Vec::new(), Vec::new());
+        let row = |outcome: Outcome| outcome.next.map_or(END, |next| rows[next as usize]);
         let mut pairs = 0..mdp.pair_count();
         let unused = [Outcome { next: None, probability: 1.0, reward: 0.0 }];
         for (slot, q) in blank.iter().enumerate() {
             let pair = if slot >= ROW && q.finite() { pairs.next() } else { None };
             first_fork.push(chances.len() as u32);
             for_each_fork(pair.map_or(&unused, |pair| mdp.outcomes(pair)), |sides, chance| {
-                chances.push((chance * (1u64 << 32) as f64).round() as u32);
+                chances.push(chance);
                 transitions.extend(sides.map(|outcome| Transition {
                     reward: T::from_f64(outcome.reward),
-                    next: outcome.next.map_or(END, |next| rows[next as usize]),
+                    next: row(outcome),
                     slot: slot as u32,
                 }));
             });
@@ -78,7 +83,51 @@ impl<T: Float> LearnerModel<T> {
         };
         let packable = narrow > 0 && first_fork.is_empty() && actions.len() <= 1 << 16;
         let packed = chances.iter().zip(transitions.chunks(2)).take_while(|_| packable).map(pack).collect();
-        Self { blank, start: rows[mdp.start], actions, narrow, first_fork, chances, transitions, packed }
+
+        // An episode that starts at its end teaches nothing, and is not drawn.
+        let acting = || mdp.starts.iter().filter(|start| start.next.is_some());
+        let (total, mut starts) = (acting().map(|start| start.probability).sum::<f64>(), Vec::new());
+        let scaled: Vec<_> =
+            acting().map(|start| Outcome { probability: start.probability / total, ..*start }).collect();
+        for_each_fork(&scaled, |[first, second], chance| starts.push([chance, row(first), row(second)]));
+        Self { blank, rows, starts, actions, narrow, first_fork, chances, transitions, packed }
+    }
+
+    /// The row in which all episodes begin, if they do.
+    pub fn only_start(&self) -> Option<u32> {
+        let [[_, first, second]] = self.starts[..] else { return None };
+        (first == second).then_some(first)
+    }
+
+    /// The row in which an episode begins. It takes a `word` only if there are several.
+    #[inline(always)]
+    pub fn start(&self, word: impl FnOnce() -> u32) -> u32 {
+        self.only_start().unwrap_or_else(|| {
+            let (word, forks) = (word(), self.starts.len() as u32);
+            let [chance, first, second] = self.starts[random::below(word, forks) as usize];
+            if word.wrapping_mul(forks) < chance { second } else { first }
+        })
+    }
+
+    /// Sets `table` to what `run` starts from. To follow a policy is to be greedy with all other actions at −∞.
+    pub fn fill(&self, job: &Job, run: &Run, table: &mut [T]) {
+        table.copy_from_slice(&self.blank);
+        let (values, policy) = (job.given.values.as_ref(), run.policy.map(|index| &job.given.policies[index as usize]));
+        if run.q_init == 0.0 && values.is_none() && policy.is_none() {
+            return;
+        }
+        for state in job.mdp.acting_states() {
+            for (action, pair) in job.mdp.pairs(state).enumerate() {
+                let is_open = policy.is_none_or(|policy| policy[state] as usize == action);
+                let q = if is_open { values.map_or(run.q_init, |values| values[pair]) } else { f64::NEG_INFINITY };
+                table[self.rows[state] as usize + action] = job.kind.precision.stored(T::from_f64(q));
+            }
+        }
+    }
+
+    /// The best Q of each start state.
+    pub fn start_values(&self, mdp: &Mdp, table: &[T]) -> impl Iterator<Item = f64> {
+        mdp.start_states().map(|state| super::best(self.row(table, self.rows[state])).0.to_f64())
     }
 
     /// The index of the transition that the random `word` picks for `slot`.
@@ -103,8 +152,9 @@ impl<T: Float> LearnerModel<T> {
 }
 
 /// Splits a distribution into equally likely forks (Vose, 1991), and passes each one's two sides and the chance of the
-/// second.
-fn for_each_fork(outcomes: &[Outcome], mut fork: impl FnMut([Outcome; 2], f64)) {
+/// second, in units of 2⁻³².
+fn for_each_fork(outcomes: &[Outcome], mut take: impl FnMut([Outcome; 2], u32)) {
+    let mut fork = |sides, chance: f64| take(sides, (chance * (1u64 << 32) as f64).round() as u32);
     match *outcomes {
         [only] => return fork([only; 2], 0.0),
         [first, second] => return fork([first, second], second.probability),

@@ -1,6 +1,6 @@
-//! `ql`: each tick is one step in the environment, and its update.
+//! `ql` and `td0`: each tick is one step in the environment, and its update.
 
-use super::act::{GREEDY, best, explore, take};
+use super::act::{explore, take, take_alone};
 use super::block::{Block, Worker};
 use super::model::{END, LearnerModel, ROW};
 use super::tables::index;
@@ -26,12 +26,7 @@ pub(super) fn tick<R: Real, const N: usize>(
             (0..N).for_each(|lane| block.act_alone(lane, model));
         }
     }
-    for block in &mut *blocks {
-        block.land(model);
-    }
-    for block in &mut *blocks {
-        block.move_on(model.start);
-    }
+    step(blocks, model);
     for block in &mut *blocks {
         if model.narrow > 0 {
             block.look_around(model);
@@ -39,6 +34,29 @@ pub(super) fn tick<R: Real, const N: usize>(
             block.look_ahead(model);
         }
     }
+    learn(blocks, worker, apply);
+}
+
+/// Takes the action of each lane's `slot`.
+#[inline(always)]
+pub(super) fn step<R: Real, const N: usize>(blocks: &mut [Block<R, N>], model: &LearnerModel<R::Float>) {
+    for block in &mut *blocks {
+        block.land(model);
+    }
+    // With several starts, `end_episode` draws the real one.
+    let start = model.starts[0][1];
+    for block in &mut *blocks {
+        block.move_on(start);
+    }
+}
+
+/// Makes the update, and ends the episodes and the runs that are over.
+#[inline(always)]
+pub(super) fn learn<R: Real, const N: usize>(
+    blocks: &mut [Block<R, N>],
+    worker: &mut Worker<R::Float>,
+    apply: Apply<R, N>,
+) {
     apply(blocks);
     worker.tick += 1;
     for block in blocks {
@@ -65,7 +83,7 @@ impl<R: Real, const N: usize> Block<R, N> {
 
     /// Sets `slot` and `q` in every lane, from the short row in `columns` and the explored action in `scratch`.
     #[inline(always)]
-    fn act_together(&mut self, model: &LearnerModel<R::Float>) {
+    pub fn act_together(&mut self, model: &LearnerModel<R::Float>) {
         let (isa, mut columns) = (self.gamma.isa(), self.columns);
         let (updated, stale) = (R::load(isa, &self.q), R::load(isa, &self.stale));
         for (action, column) in columns.iter_mut().enumerate() {
@@ -85,8 +103,14 @@ impl<R: Real, const N: usize> Block<R, N> {
     #[inline(always)]
     pub fn act_alone(&mut self, lane: usize, model: &LearnerModel<R::Float>) {
         let explored = self.draw(lane, model.actions[self.state[lane] as usize / ROW]);
+        self.act_as(lane, model, explored);
+    }
+
+    /// The same, for an action that has been `explored` already.
+    #[inline(always)]
+    pub fn act_as(&mut self, lane: usize, model: &LearnerModel<R::Float>, explored: i32) {
         let row = model.row(self.tables.of(lane), self.state[lane]);
-        let action = std::hint::select_unpredictable(explored == GREEDY, best(row).1, explored as u32);
+        let action = take_alone(row, explored);
         (self.slot[lane], self.q[lane]) = (self.state[lane] + action, row[action as usize]);
     }
 
@@ -141,20 +165,22 @@ impl<R: Real, const N: usize> Block<R, N> {
 
     /// Loads the new state's short row once, both for this update's `best_next` and for the next step's action.
     #[inline(always)]
-    fn look_around(&mut self, model: &LearnerModel<R::Float>) {
+    pub fn look_around(&mut self, model: &LearnerModel<R::Float>) {
         let isa = self.gamma.isa();
         for lane in 0..N {
             self.stale[lane] = R::Float::from_i32(self.slot[lane].wrapping_sub(self.state[lane]) as i32);
             self.scratch[lane] = R::Float::from_i32(self.next[lane] as i32);
         }
         self.columns = self.tables.columns::<R>(isa);
-        let ([a, b, c, d], zero) = (self.columns, self.gamma.constant(0.0));
+        let zero = self.gamma.constant(0.0);
         let ended = R::load(isa, &self.scratch).equals(zero.constant(END.into()));
-        R::select(ended, zero, a.at_least(b).at_least(c.at_least(d))).store(&mut self.best_next);
+        R::select(ended, zero, self.columns_worth(self.columns, model)).store(&mut self.best_next);
         // An episode that was cut is back at the start, but still looks ahead from where it was going.
         if self.any_cut {
-            for lane in (0..N).filter(|&lane| self.next[lane] != self.state[lane]) {
-                self.best_next[lane] = best(model.row(self.tables.of(lane), self.next[lane])).0;
+            for lane in 0..N {
+                if self.next[lane] != self.state[lane] {
+                    self.look_ahead_alone(lane, model);
+                }
             }
         }
         self.tables.aim(&self.slot);

@@ -2,7 +2,7 @@
 
 use super::block::{Block, Lane, Worker};
 use super::model::{END, Transition};
-use super::update::Apply;
+use super::update::{Apply, replay};
 use crate::num::{Real, random};
 
 /// A batch is due at every this many steps of an episode.
@@ -89,15 +89,7 @@ pub(super) fn tick<R: Real, const N: usize>(
     for block in &mut *blocks {
         block.look_ahead(model);
     }
-    for block in &mut *blocks {
-        block.tables.gather(&mut block.q);
-    }
-    apply(blocks);
-    worker.tick += 1;
-    for block in blocks {
-        block.tables.scatter(&block.q);
-        block.end_stopped_runs(worker);
-    }
+    replay(blocks, worker, apply);
 }
 
 impl<R: Real, const N: usize> Block<R, N> {

@@ -1,8 +1,10 @@
 //! A learner's run: its settings, its counters and what they come to.
 
-use super::model::{END, LearnerModel, ROW, Transition};
+use super::act::GREEDY;
+use super::model::{END, LearnerModel, Transition};
 use super::replay::PERIOD;
-use crate::algo::{Greedy, Job, Run, Sample, Solution, Verdict};
+use crate::algo::solution::utility_met;
+use crate::algo::{Algo, CurvePoint, Greedy, Job, Run, Solution, Verdict};
 use crate::criterion::Risk;
 use crate::num::{Float, device_struct, random};
 
@@ -32,22 +34,31 @@ device_struct! {
         episode_steps: u32,
         /// Where the next transition goes in the buffer.
         cursor: u32,
+        /// `sarsa`: the word that chooses the next action, and the action if the last update has already used it.
+        choice: u32,
+        planned: u32,
         verdict: u32,
     }
 }
 
 impl<T: Float> LearnerRun<T> {
     pub fn new(job: &Job, model: &LearnerModel<T>, run: &Run) -> Self {
+        Self::with_stream(job, model, run, random::seeded(run.seed))
+    }
+
+    pub fn with_stream(job: &Job, model: &LearnerModel<T>, run: &Run, mut stream: [u32; 4]) -> Self {
         Self {
+            choice: if job.kind.algo == Algo::Sarsa { random::next_word(&mut stream) } else { 0 },
+            planned: GREEDY as u32,
+            state: model.start(|| random::next_word(&mut stream)),
             risk: run.risk(&job.mdp),
             gamma: T::from_f64(run.gamma),
-            stream: random::seeded(run.seed),
+            stream,
             warmup: run.warmup,
             explore_below: (run.epsilon * f64::from(1u32 << 31)).round() as u32,
             episodes_left: run.episodes,
             max_steps: run.max_steps,
             batch: run.batch,
-            state: model.start,
             ..Self::default()
         }
     }
@@ -67,26 +78,34 @@ impl<T: Float> LearnerRun<T> {
     }
 
     /// Ends an episode that made so many `updates`. Returns the run's verdict if that was its last.
-    pub fn end_episode(&mut self, start: u32, updates: u64) -> Option<Verdict> {
-        let verdict = self.final_verdict(updates);
+    pub fn end_episode(&mut self, model: &LearnerModel<T>, updates: u64) -> Option<Verdict> {
+        let (verdict, start) = (self.final_verdict(updates), model.start(|| random::next_word(&mut self.stream)));
         self.max_utility = self.max_utility.at_least(std::mem::take(&mut self.episode_utility));
         (self.state, self.episode_steps, self.episode_return, self.underflows) = (start, 0, T::default(), 0);
         self.episodes_left -= 1;
         (self.episodes_left == 0).then_some(verdict)
     }
 
-    pub fn solution(&self, job: &Job, curve: &[Sample<T>], table: &[T]) -> Solution {
-        let greedy = || {
-            // The slots that are not padding, which alone is infinite, are the pairs in order.
-            let mut q = Vec::with_capacity(job.mdp.pair_count());
-            q.extend(table[ROW..].iter().filter(|q| q.finite()).map(|&q| q.to_f64()));
-            Greedy::new(job, 0.0, q)
-        };
-        let has_utility = job.kind.criterion.traits().computes_utility && !self.risk.is_neutral();
-        let mut solution = Solution::new(job, Verdict::from_code(self.verdict), has_utility, curve, greedy);
+    pub fn solution(
+        &self,
+        job: &Job,
+        run: &Run,
+        model: &LearnerModel<T>,
+        curve: Vec<CurvePoint>,
+        table: &[T],
+    ) -> Solution {
+        let (mut q, mut verdict) = (Vec::with_capacity(job.mdp.pair_count()), Verdict::from_code(self.verdict));
+        for state in job.mdp.acting_states() {
+            q.extend(table[model.rows[state] as usize..][..job.mdp.pairs(state).len()].iter().map(|q| q.to_f64()));
+        }
+        // Only a first value that its type cannot hold is infinite without having stopped the run.
+        let open = if run.policy.is_some() { job.mdp.acting_states().count() } else { q.len() };
+        if verdict.leaves_values() && q.iter().filter(|q| q.is_finite()).count() < open {
+            verdict = Verdict::Overflowed;
+        }
+        let mut solution = Solution::new(verdict, curve, || Greedy::new(job, run, 0.0, q));
         (solution.steps, solution.updates) = (Some(self.steps), Some(self.updates));
-        let max_utility = self.max_utility.at_least(self.episode_utility).to_f64();
-        solution.max_utility = Some(max_utility).filter(|&largest| has_utility && largest > 0.0);
+        solution.max_utility = utility_met(job, run, self.max_utility.at_least(self.episode_utility).to_f64());
         solution
     }
 }

@@ -1,10 +1,14 @@
-//! The model as planners read it, on the CPU and on the GPU.
+//! The model as planners read it, on the CPU and on the GPU: the states that have actions, in the order of a sweep.
 
+use std::ops::Range;
+
+use super::order::Order;
+use crate::algo::Job;
 use crate::env::Mdp;
 use crate::num::{Float, device_struct};
 
 device_struct! {
-    /// An outcome. One that ends the episode leads to an extra state, whose value stays 0.
+    /// An outcome. One that ends the episode leads to an extra place, whose value stays 0.
     struct Term<T> {
         probability: T,
         reward: T,
@@ -12,54 +16,65 @@ device_struct! {
     }
 }
 
-/// The model in the run's number type, with the order in which `vi` sweeps it.
+/// A state is known here by its *place* in the sweep, so that a sweep reads the model from front to back.
 pub(crate) struct PlannerModel<T> {
-    /// The states that have actions, nearest to the end of the episode first: each then sees its successors' new
-    /// values. On the river that saves a quarter of the sweeps.
-    pub order: Vec<u32>,
+    pub order: Order,
+    pub place_of: Vec<u32>,
+    /// By place, and by pair in the order of the places.
     pub first_pair: Vec<u32>,
     pub first_term: Vec<u32>,
     pub terms: Vec<Term<T>>,
+    /// The sweeps that a run may spend on evaluating its policies.
+    pub evaluations: u64,
 }
 
 impl<T: Float> PlannerModel<T> {
-    pub fn new(mdp: &Mdp) -> Self {
-        let mut order = mdp.states_that_can_end(|_| true);
-        let mut placed = vec![false; mdp.states()];
-        order.iter().for_each(|&state| placed[state as usize] = true);
-        order.extend(mdp.acting_states().filter(|&state| !placed[state]).map(|state| state as u32));
-
-        let first_pair = (0..mdp.states()).map(|state| mdp.pairs(state).start).chain([mdp.pair_count()]);
-        let (mut first_term, mut terms) = (vec![0], Vec::new());
-        for pair in 0..mdp.pair_count() {
-            terms.extend(mdp.outcomes(pair).iter().map(|outcome| Term {
-                probability: T::from_f64(outcome.probability),
-                reward: T::from_f64(outcome.reward),
-                next: outcome.next.map_or(mdp.states() as u64, u64::from),
-            }));
-            first_term.push(terms.len() as u32);
+    pub fn new(job: &Job) -> Self {
+        let (mdp, order) = (&*job.mdp, Order::of(job));
+        let mut place_of = vec![order.states.len() as u32; mdp.states()];
+        (0..).zip(&order.states).for_each(|(place, &state)| place_of[state as usize] = place);
+        let (mut first_pair, mut first_term) = (vec![0], Vec::with_capacity(mdp.pair_count() + 1));
+        let mut terms = Vec::with_capacity((0..mdp.states()).map(|state| mdp.all_outcomes(state).len()).sum());
+        for &state in &order.states {
+            for pair in mdp.pairs(state as usize) {
+                first_term.push(terms.len() as u32);
+                terms.extend(mdp.outcomes(pair).iter().map(|outcome| Term {
+                    probability: T::from_f64(outcome.probability),
+                    reward: T::from_f64(outcome.reward),
+                    next: outcome.next.map_or(order.states.len() as u64, |next| place_of[next as usize].into()),
+                }));
+            }
+            first_pair.push(first_term.len() as u32);
         }
-        Self { order, first_pair: first_pair.map(|pair| pair as u32).collect(), first_term, terms }
+        first_term.push(terms.len() as u32);
+        Self { order, place_of, first_pair, first_term, terms, evaluations: super::run::evaluations(job) }
     }
 
-    /// Regroups `order` into stages whose states do not read each other. Updating a stage all at once gives the same
-    /// bits as sweeping `order` one state at a time. Returns the new order, and where each stage starts and the last
-    /// one ends.
-    pub fn stages(&self, mdp: &Mdp) -> (Vec<u32>, Vec<u32>) {
-        // A state comes after those earlier in the order that it reads, and after those that read it.
-        let (mut stage, mut placed) = (vec![0u32; mdp.states()], vec![false; mdp.states()]);
-        for state in self.order.iter().map(|&state| state as usize) {
-            let read = || mdp.successors(state).flatten().filter(|&next| next != state);
-            let own = read().filter(|&next| placed[next]).fold(stage[state], |own, next| own.max(stage[next] + 1));
-            read().filter(|&next| !placed[next]).for_each(|next| stage[next] = stage[next].max(own + 1));
-            (stage[state], placed[state]) = (own, true);
-        }
-        let mut order = self.order.clone();
-        order.sort_by_key(|&state| stage[state as usize]);
-        let mut bounds = vec![0];
-        for members in order.chunk_by(|&a, &b| stage[a as usize] == stage[b as usize]) {
-            bounds.push(bounds[bounds.len() - 1] + members.len() as u32);
-        }
-        (order, bounds)
+    pub fn places(&self) -> usize {
+        self.order.states.len()
+    }
+
+    /// The pairs of these places.
+    #[inline(always)]
+    pub fn pairs(&self, places: Range<usize>) -> Range<usize> {
+        self.first_pair[places.start] as usize..self.first_pair[places.end] as usize
+    }
+
+    pub fn term_count(&self, places: Range<usize>) -> usize {
+        let pairs = self.pairs(places);
+        (self.first_term[pairs.end] - self.first_term[pairs.start]) as usize
+    }
+
+    /// Where the pairs of a state that has actions are.
+    pub fn pairs_of_state(&self, state: usize) -> Range<usize> {
+        let place = self.place_of[state] as usize;
+        self.pairs(place..place + 1)
+    }
+
+    /// `q(pair)` for the pairs of `mdp`, in its own order.
+    pub fn by_pair(&self, mdp: &Mdp, q: impl Fn(usize) -> T) -> Vec<f64> {
+        let mut values = Vec::with_capacity(mdp.pair_count());
+        mdp.acting_states().for_each(|state| values.extend(self.pairs_of_state(state).map(|pair| q(pair).to_f64())));
+        values
     }
 }

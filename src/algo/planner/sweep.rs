@@ -1,37 +1,38 @@
-//! One sweep over the model, for a vector of runs.
+//! The inner loop: some places of a sweep, for a vector of runs.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
-use super::{PlannerModel, PlannerRun, Term};
+use super::{PlannerModel, Term};
 use crate::algo::{Algo, Kind};
-use crate::criterion::{Backup, Outcomes, Risk, Update, Watch, WithBackup, WithUpdate};
-use crate::env::Mdp;
-use crate::num::{Float, Precision, Real};
+use crate::criterion::{Backup, Outcomes, Risk, Rule, Update, Watch, WithBackup, WithUpdate, hedged};
+use crate::num::{Mask, Real};
 
-pub(super) struct Tables<R> {
-    /// By state, and then the end of the episode.
-    pub v: Vec<R>,
-    /// By pair.
-    pub q: Vec<R>,
+/// What all places of a sweep read.
+pub(super) struct Shared<'a, R: Real> {
+    pub model: &'a PlannerModel<R::Float>,
+    pub kind: Kind,
     pub risk: Risk<R>,
-    gamma: R,
-    precision: Precision,
+    pub gamma: R,
+    /// For a sweep that evaluates policies: the lanes that take part, and the action in each place.
+    pub evaluated: Option<(R::Mask, &'a [R])>,
 }
 
-impl<R: Real> Tables<R> {
-    pub fn new(isa: R::Isa, mdp: &Mdp, precision: Precision) -> Self {
-        let zero = R::splat(isa, Default::default());
-        let (v, q) = (vec![zero; mdp.states() + 1], vec![zero; mdp.pair_count()]);
-        Self { v, q, risk: Risk::zeros(isa), gamma: zero, precision }
-    }
+/// V by place, and then the end of the episode.
+pub(super) enum Values<'a, R> {
+    InPlace(&'a mut [R]),
+    /// `new` holds only the places being swept.
+    Apart {
+        old: &'a [R],
+        new: &'a mut [R],
+    },
+}
 
-    pub fn restart(&mut self, lane: usize, run: &PlannerRun<R::Float>) {
-        // Only `vi-damped` reads Q before it writes it.
-        let read: &mut [R] = if run.threshold > 0.0 { &mut self.q } else { &mut [] };
-        self.v.iter_mut().chain(read).for_each(|entry| entry.set_lane(lane, Default::default()));
-        self.risk.set_lane(lane, &run.risk);
-        self.gamma.set_lane(lane, R::Float::from_f64(run.gamma));
-    }
+/// Consecutive places, with their Q.
+pub(super) struct Part<'a, R> {
+    pub places: Range<usize>,
+    pub v: Values<'a, R>,
+    pub q: &'a mut [R],
 }
 
 /// The outcomes of one pair, each worth r + γ·V(next).
@@ -39,13 +40,6 @@ struct Worths<'a, R: Real> {
     terms: &'a [Term<R::Float>],
     v: &'a [R],
     gamma: R,
-}
-
-impl<'a, R: Real> Worths<'a, R> {
-    #[inline(always)]
-    fn of(pair: usize, model: &'a PlannerModel<R::Float>, v: &'a [R], gamma: R) -> Self {
-        Self { terms: &model.terms[model.first_term[pair] as usize..model.first_term[pair + 1] as usize], v, gamma }
-    }
 }
 
 impl<R: Real> Outcomes<R> for Worths<'_, R> {
@@ -58,101 +52,141 @@ impl<R: Real> Outcomes<R> for Worths<'_, R> {
         self.terms[index].probability
     }
     #[inline(always)]
+    fn chance(&self, index: usize) -> R {
+        R::splat(self.gamma.isa(), self.probability(index))
+    }
+    #[inline(always)]
     fn worth(&self, index: usize) -> R {
         let term = &self.terms[index];
         self.v[term.next as usize].fma(self.gamma, R::splat(self.gamma.isa(), term.reward))
     }
 }
 
-/// What a sweep did, lane by lane.
+/// What a sweep, or a part of one, did to each lane. Parts merge in any order to the same bits.
 pub(super) struct Swept<R: Real> {
     pub change: R,
+    /// The extremes of V, with the 0 of the episode's end, and the largest utility.
     pub lowest: R,
     pub highest: R,
-    pub overflowed: R::Mask,
-    pub watch: Watch<R>,
+    pub largest: R,
+    /// Lanes, as bits.
+    pub overflowed: u64,
+    pub vanished: u64,
+    pub underflowed: u64,
 }
 
-/// Takes each state's new Q from `action_value(tables, pair, watch)`, and sets V to the best.
+impl<R: Real> Swept<R> {
+    pub fn merge(self, other: Self) -> Self {
+        Self {
+            change: self.change.at_least(other.change),
+            lowest: self.lowest.at_most(other.lowest),
+            highest: self.highest.at_least(other.highest),
+            largest: self.largest.at_least(other.largest),
+            overflowed: self.overflowed | other.overflowed,
+            vanished: self.vanished | other.vanished,
+            underflowed: self.underflowed | other.underflowed,
+        }
+    }
+}
+
+/// Replaces each Q by `action_value(q, outcomes, watch)`, and sets V from them.
 #[inline(always)]
-fn improve<R: Real>(
-    tables: &mut Tables<R>,
-    model: &PlannerModel<R::Float>,
-    mut watch: Watch<R>,
-    action_value: impl Fn(&Tables<R>, usize, &mut Watch<R>) -> R,
+fn visit<R: Real, C: Rule>(
+    shared: &Shared<R>,
+    Part { places, mut v, q }: Part<R>,
+    action_value: impl Fn(&R, &Worths<R>, &Risk<R>, &mut Watch<R>) -> R,
 ) -> Swept<R> {
-    let zero = tables.gamma.constant(0.0);
+    let Shared { model, kind, risk, gamma, evaluated } = *shared;
+    let (zero, first_place, first_pair) = (gamma.constant(0.0), places.start, model.pairs(places.clone()).start);
+    let mut watch = kind.watch(gamma.isa());
     // `poison` stays 0 until it meets an infinity or a NaN.
     let (mut change, mut lowest, mut highest, mut poison) = (zero, zero, zero, zero);
-    for &state in &model.order {
-        let state = state as usize;
-        let mut best = zero.constant(f64::NEG_INFINITY);
-        for pair in model.first_pair[state] as usize..model.first_pair[state + 1] as usize {
-            let q = action_value(tables, pair, &mut watch);
-            (tables.q[pair], best, poison) = (q, best.at_least(q), q.fma(zero, poison));
-        }
-        change = change.at_least((best - tables.v[state]).magnitude());
-        (tables.v[state], lowest, highest) = (best, lowest.at_most(best), highest.at_least(best));
-    }
-    Swept { change, lowest, highest, overflowed: !(poison + watch.largest).finite(), watch }
-}
-
-/// `vi`: Gauss–Seidel, in the model's order.
-fn in_place<R: Real, C: Backup>(tables: &mut Tables<R>, model: &PlannerModel<R::Float>) -> Swept<R> {
-    R::accelerated(
-        tables.gamma.isa(),
-        #[inline(always)]
-        || {
-            let (risk, gamma, precision) = (tables.risk, tables.gamma, tables.precision);
-            improve(
-                tables,
-                model,
-                Watch::new(gamma.isa(), precision),
+    for place in places {
+        let old: &[R] = match &v {
+            Values::InPlace(old) => old,
+            Values::Apart { old, .. } => old,
+        };
+        let (mut meant, mut worst) = (zero.constant(f64::NEG_INFINITY), zero.constant(f64::INFINITY));
+        for (action, pair) in model.pairs(place..place + 1).enumerate() {
+            let taken = evaluated.map(
                 #[inline(always)]
-                |tables, pair, watch| {
-                    precision.stored(C::backup(&Worths::of(pair, model, &tables.v, gamma), &risk, watch))
-                },
-            )
-        },
-    )
-}
-
-/// `vi-damped`: every Q takes its step from the old V.
-fn damped<R: Real, C: Update>(tables: &mut Tables<R>, model: &PlannerModel<R::Float>) -> Swept<R> {
-    R::accelerated(
-        tables.gamma.isa(),
-        #[inline(always)]
-        || {
-            let (risk, gamma, precision) = (tables.risk, tables.gamma, tables.precision);
-            let mut watch = Watch::new(gamma.isa(), precision);
-            for (pair, q) in tables.q.iter_mut().enumerate() {
-                *q = precision.stored(C::update(*q, &Worths::of(pair, model, &tables.v, gamma), &risk, &mut watch));
+                |(lanes, policy)| lanes & policy[place].equals(zero.constant(action as f64)),
+            );
+            if let Some(taken) = taken
+                && !C::TRAITS.hedges
+                && !taken.any()
+            {
+                continue;
             }
-            improve(tables, model, watch, |tables, pair, _| tables.q[pair])
-        },
-    )
+            let terms = &model.terms[model.first_term[pair] as usize..model.first_term[pair + 1] as usize];
+            let entry = &mut q[pair - first_pair];
+            let value = kind.precision.stored(action_value(entry, &Worths { terms, v: old, gamma }, &risk, &mut watch));
+            meant = if let Some(taken) = taken { R::select(taken, value, meant) } else { meant.at_least(value) };
+            (*entry, worst, poison) = (value, worst.at_most(value), value.fma(zero, poison));
+        }
+        let mut value =
+            if C::TRAITS.hedges { kind.precision.stored(hedged(meant, worst, risk.parameter)) } else { meant };
+        if let Some((lanes, _)) = evaluated {
+            value = R::select(lanes, value, old[place]);
+        }
+        change = change.at_least((value - old[place]).magnitude());
+        (lowest, highest) = (lowest.at_most(value), highest.at_least(value));
+        match &mut v {
+            Values::InPlace(new) => new[place] = value,
+            Values::Apart { new, .. } => new[place - first_place] = value,
+        }
+    }
+    let (overflowed, vanished) = ((!(poison + watch.largest).finite()).bits(), watch.vanished.bits());
+    Swept {
+        change,
+        lowest,
+        highest,
+        largest: watch.largest,
+        overflowed,
+        vanished,
+        underflowed: watch.underflowed().bits(),
+    }
 }
 
-type Sweep<R> = fn(&mut Tables<R>, &PlannerModel<<R as Real>::Float>) -> Swept<R>;
+pub(super) type Visit<R> = fn(&Shared<R>, Part<R>) -> Swept<R>;
 
 struct Compile<R>(PhantomData<R>);
 
 impl<R: Real> WithBackup for Compile<R> {
-    type Output = Sweep<R>;
-    fn with<C: Backup>(self) -> Sweep<R> {
-        in_place::<R, C>
+    type Output = Visit<R>;
+    fn with<C: Backup>(self) -> Visit<R> {
+        |shared, part| {
+            accelerated!(R, shared.gamma.isa(), {
+                visit::<R, C>(
+                    shared,
+                    part,
+                    #[inline(always)]
+                    |_, outcomes, risk, watch| C::backup(outcomes, risk, watch),
+                )
+            })
+        }
     }
 }
 
 impl<R: Real> WithUpdate for Compile<R> {
-    type Output = Sweep<R>;
-    fn with<C: Update>(self) -> Sweep<R> {
-        damped::<R, C>
+    type Output = Visit<R>;
+    fn with<C: Update>(self) -> Visit<R> {
+        |shared, part| {
+            accelerated!(R, shared.gamma.isa(), {
+                visit::<R, C>(
+                    shared,
+                    part,
+                    #[inline(always)]
+                    |q, outcomes, risk, watch| C::update(*q, outcomes, risk, watch),
+                )
+            })
+        }
     }
 }
 
-pub(super) fn compiled_for<R: Real>(kind: Kind) -> Sweep<R> {
+pub(super) fn compiled_for<R: Real>(kind: Kind) -> Visit<R> {
     let (criterion, compile) = (kind.criterion, Compile(PhantomData));
-    let sweep = if kind.algo == Algo::Vi { criterion.with_backup(compile) } else { criterion.with_update(compile) };
-    sweep.expect("a plan holds only criteria that the algorithm takes")
+    let visit =
+        if kind.algo == Algo::ViDamped { criterion.with_update(compile) } else { criterion.with_backup(compile) };
+    visit.expect("a plan holds only criteria that the algorithm takes")
 }

@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use super::Batch;
 use super::device::{Array, Device};
 use super::learner::{LearnerLaunch, Learners};
-use super::slices;
+use super::slices::{self, Slice};
 use crate::algo::dqn::{DqnModel, DqnRun, MOST_FITTED};
-use crate::algo::{Sample, Solution};
+use crate::algo::{CurvePoint, Solution};
 use crate::error::Result;
 use crate::nn::cnn::{POSITIONS, Pictures, WIDTH};
 use crate::nn::{LINE, Shape};
@@ -169,7 +169,8 @@ impl<'a> Agents<'a> {
         let (moments, frozen) = (device.zeros(3 * weights.len())?, device.zeros(count * slots)?);
         let (runs, weights) = (device.upload(runs)?, device.upload(weights)?);
         let (learners, mut held) = (Learners::new(device, batch, &model.learner)?, Held(device, Vec::new()));
-        let net = held.network(&model.shape, count, model.row_of.len(), acting.min(largest_batch.max(MOST_FITTED)))?;
+        let net =
+            held.network(&model.shape, count, model.learner.rows.len(), acting.min(largest_batch.max(MOST_FITTED)))?;
         let launch = DqnLaunch {
             learner: learners.launch,
             net: NetLaunch { weights: weights.pointer, moments: moments.pointer, ..net },
@@ -179,7 +180,7 @@ impl<'a> Agents<'a> {
             draws: held.zeros(count * (acting + largest_batch))?,
             errors: held.zeros(count * largest_batch)?,
             states: held.upload(&model.states)?,
-            row_of: held.upload(&model.row_of)?,
+            row_of: held.upload(&model.learner.rows)?,
             state_of: held.upload(&model.state_of)?,
             acting: acting as u32,
             largest_batch: largest_batch as u32,
@@ -188,26 +189,33 @@ impl<'a> Agents<'a> {
     }
 
     /// Trains them to the end, and returns their curves.
-    pub fn train(&self) -> Result<Vec<Vec<Sample<f32>>>> {
+    pub fn train(&self, model: &DqnModel) -> Result<Vec<Vec<CurvePoint>>> {
         let device = self.held.0;
-        slices::advance(device, self.batch, 4, |slice| {
+        let advance = |slice: Slice<f32>| {
             let shape =
                 LaunchConfig { grid_dim: (slice.places, 1, 1), block_dim: (DQN_THREADS, 1, 1), shared_mem_bytes: 0 };
             let argument = DqnLaunch { learner: LearnerLaunch { slice, ..self.learners.launch }, ..self.launch };
             // SAFETY: `dqn` takes a `DqnLaunch`, whose arrays were sized for the batch and live as long as `self`.
             unsafe { device.launch("dqn", shape, argument) }
-        })
+        };
+        slices::advance(device, self.batch, (4, &model.learner.rows), advance, |_, _| {})
     }
 
-    fn solutions(&self, model: &DqnModel, curves: &[Vec<Sample<f32>>]) -> Result<Vec<Solution>> {
+    fn solutions(&self, model: &DqnModel, curves: Vec<Vec<CurvePoint>>) -> Result<Vec<Solution>> {
         let (device, job, count, slots) = (self.held.0, self.batch.job, curves.len(), model.learner.blank.len());
         let size = if job.keep.weights { model.shape.weights() } else { 0 };
         let (runs, frozen) = (device.download(&self.runs, count)?, device.download(&self.frozen, count * slots)?);
         let weights = device.download(&self.weights, count * size)?;
-        let solution = |i: usize| {
-            model.solution(job, &runs[i], &curves[i], &frozen[i * slots..][..slots], &weights[i * size..][..size])
+        let solution = |(i, curve): (usize, _)| {
+            model.solution(
+                job,
+                (&job.runs[self.batch.runs.start + i], &runs[i]),
+                curve,
+                &frozen[i * slots..][..slots],
+                &weights[i * size..][..size],
+            )
         };
-        Ok((0..count).into_par_iter().map(solution).collect())
+        Ok(curves.into_par_iter().enumerate().map(solution).collect())
     }
 }
 
@@ -217,5 +225,5 @@ pub(super) fn train(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
         job.runs[batch.runs.clone()].par_iter().map(|run| model.start(job, run)).unzip();
     let weights: Vec<f32> = weights.into_iter().flat_map(|weights| weights.to_vec()).collect();
     let agents = Agents::new(device, batch, &model, &runs, &weights)?;
-    agents.solutions(&model, &agents.train()?)
+    agents.solutions(&model, agents.train(&model)?)
 }

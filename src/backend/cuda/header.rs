@@ -6,13 +6,13 @@ use strum::VariantArray;
 
 use super::dqn::{DQN_THREADS, DqnLaunch, NetLaunch};
 use super::learner::LearnerLaunch;
-use super::planner::{PLANNER_WARPS, PlannerLaunch};
-use super::slices::Slice;
+use super::planner::{PLANNER_WARPS, PlannerLaunch, SWEPT_LENGTH};
+use super::slices::{RECORD_HEAD, REPORT_LENGTH, Slice};
 use crate::algo::dqn::{DqnRun, MOST_FITTED, NEVER_FROZEN};
-use crate::algo::learner::{END, LearnerRun, PERIOD, ROW, SPREAD, Transition};
+use crate::algo::learner::{END, FIRST_VISIT, GREEDY, LearnerRun, PERIOD, ROW, SPREAD, Transition};
 use crate::algo::planner::{PlannerRun, Term};
-use crate::algo::{Sample, Verdict};
-use crate::criterion::{Criterion, Risk, SMALLEST_BLEND};
+use crate::algo::{Algo, Verdict};
+use crate::criterion::{Criterion, MOST_KL_STEPS, Risk, SMALLEST_BLEND};
 use crate::num::{DeviceType, Float, Precision};
 
 fn constants<T: Float>(cpp: &str) -> String {
@@ -44,24 +44,31 @@ fn codes<E: VariantArray + Debug>(name: &str) -> String {
     format!("enum class {name} : u32 {{ {} }};\n", variants.join(", "))
 }
 
+macro_rules! declare {
+    ($type:literal $suffix:literal: $($name:ident)*) => {
+        [$(format!("constexpr {} {} = {:?}{};\n", $type, stringify!($name), $name, $suffix)),*].concat()
+    };
+}
+
 fn network_constants() -> String {
     use crate::nn::cnn::*;
     use crate::nn::{BETA_1, BETA_2, EPSILON, LINE, NEGLIGIBLE};
-    macro_rules! declare {
-        ($type:literal $suffix:literal: $($name:ident)*) => {
-            [$(format!("constexpr {} {} = {:?}{};\n", $type, stringify!($name), $name, $suffix)),*].concat()
-        };
-    }
     declare!("u32" "": DQN_THREADS MOST_FITTED LINE POSITIONS UNITS WIDTH CONV1 CONV1_BIAS CONV2 CONV2_BIAS FC1 FC1_BIAS)
         + &declare!("u64" "ull": NEVER_FROZEN)
         + &declare!("double" "": BETA_1 BETA_2 EPSILON NEGLIGIBLE)
 }
 
+fn with_kernels() -> impl Iterator<Item = Criterion> {
+    Criterion::VARIANTS.iter().copied().filter(|criterion| !criterion.traits().is_supplied)
+}
+
 fn header() -> String {
     let rules = |name, offers: fn(Criterion) -> bool| {
-        let rules = Criterion::VARIANTS.iter().filter(|&&criterion| offers(criterion));
+        let rules = with_kernels().filter(|&criterion| offers(criterion));
         format!("#define {name}(X){}\n", rules.map(|criterion| format!(" X({criterion:?})")).collect::<String>())
     };
+    let hedging: String =
+        with_kernels().filter(|c| c.traits().hedges).map(|c| format!("c == Criterion::{c:?} || ")).collect();
     let smallest_normals: Vec<_> =
         Precision::VARIANTS.iter().map(|p| format!("p == Precision::{p:?} ? {:?}", p.smallest_normal())).collect();
     [
@@ -69,13 +76,17 @@ fn header() -> String {
         "#pragma once\n#include \"num/base.cuh\"\n".into(),
         constants::<f32>("float"),
         constants::<f64>("double"),
-        format!("constexpr u32 END = {END}, ROW = {ROW}, PERIOD = {PERIOD}, SPREAD = {SPREAD}u, PLANNER_WARPS = {PLANNER_WARPS};\n"),
+        declare!("u32" "u": END ROW PERIOD SPREAD GREEDY FIRST_VISIT MOST_KL_STEPS),
+        declare!("u32" "": PLANNER_WARPS SWEPT_LENGTH REPORT_LENGTH RECORD_HEAD),
         network_constants(),
-        codes::<Precision>("Precision") + &codes::<Verdict>("Verdict") + &codes::<Criterion>("Criterion"),
+        codes::<Precision>("Precision")
+            + &codes::<Verdict>("Verdict")
+            + &codes::<Criterion>("Criterion")
+            + &codes::<Algo>("Algo"),
+        format!("DEVICE bool hedges(Criterion c) {{ return {hedging}false; }}\n"),
         format!("DEVICE double smallest_normal(Precision p) {{ return {} : 0; }}\n", smallest_normals.join(" : ")),
         rules("EACH_BACKUP", Criterion::has_backup) + &rules("EACH_UPDATE", Criterion::has_update),
         Risk::definition(),
-        Sample::definition(),
         Slice::definition(),
         Term::definition(),
         PlannerRun::definition(),
@@ -92,7 +103,7 @@ fn header() -> String {
 
 /// `kernels/criterion/all.cuh`: the header of each criterion in the list.
 fn criteria() -> String {
-    let mut modules: Vec<_> = Criterion::VARIANTS.iter().map(|criterion| criterion.module()).collect();
+    let mut modules: Vec<_> = with_kernels().map(Criterion::module).collect();
     modules.dedup();
     let includes: String = modules.iter().map(|module| format!("#include \"{module}.cuh\"\n")).collect();
     format!("// Generated from the list of criteria by scripts/renew-kernels.\n#pragma once\n{includes}")

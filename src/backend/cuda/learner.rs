@@ -15,17 +15,21 @@ device_struct! {
     struct LearnerLaunch<T> {
         slice: Slice<T>,
         runs: Pointer<LearnerRun<T>>,
-        /// By run: its `slots`, and its ring and its order of `buffer` entries each.
+        /// By run: its `slots`, how often each was updated (null unless the step decays), and its `buffer_words`.
         tables: Pointer<T>,
+        counts: Pointer<T>,
         buffers: Pointer<u32>,
-        blank: Pointer<T>,
         actions: Pointer<u32>,
         /// Null if each slot has one fork.
         first_fork: Pointer<u32>,
         chances: Pointer<u32>,
         transitions: Pointer<Transition<T>>,
+        starts: Pointer<u32>,
         slots: u32,
         buffer: u32,
+        buffer_words: u32,
+        /// 0 if all episodes begin in the row `start`.
+        start_forks: u32,
         start: u32,
         narrow: u32,
     }
@@ -36,39 +40,49 @@ pub(super) struct Learners<T> {
     pub tables: Array<T>,
     /// A launch's argument, but for its slice and its runs.
     pub launch: LearnerLaunch<T>,
-    _arrays: (Array<T>, Array<Transition<T>>, [Array<u32>; 4]),
+    _arrays: (Option<Array<T>>, Array<Transition<T>>, [Array<u32>; 5]),
 }
 
 impl<T: Float> Learners<T> {
     pub fn new(device: &Device, batch: &Batch, model: &LearnerModel<T>) -> Result<Self> {
-        let (count, slots, buffer) = (batch.runs.len(), model.blank.len(), batch.job.kind.buffer);
-        let (blank, transitions) = (device.upload(&model.blank)?, device.upload(&model.transitions)?);
+        let (job, count, slots, buffer) = (batch.job, batch.runs.len(), model.blank.len(), batch.job.kind.buffer);
+        let (transitions, starts) = (device.upload(&model.transitions)?, device.upload(model.starts.as_flattened())?);
         let (actions, chances) = (device.upload(&model.actions)?, device.upload(&model.chances)?);
         let first_fork = device.upload(&model.first_fork)?;
-        let (tables, buffers) = (device.zeros(slots * count)?, device.zeros(2 * buffer as usize * count)?);
+        let mut tables = vec![T::default(); slots * count];
+        tables
+            .par_chunks_mut(slots)
+            .zip(&job.runs[batch.runs.clone()])
+            .for_each(|(table, run)| model.fill(job, run, table));
+        let buffer_words = buffer + if job.kind.algo == Algo::Mc { model.actions.len() as u32 } else { buffer };
+        let (tables, buffers) = (device.upload(&tables)?, device.zeros(buffer_words as usize * count)?);
+        let counts = job.kind.decays.then(|| device.zeros(slots * count)).transpose()?;
         let launch = LearnerLaunch {
             tables: tables.pointer,
+            counts: counts.as_ref().map_or(Pointer::default(), |counts| counts.pointer),
             buffers: buffers.pointer,
-            blank: blank.pointer,
             actions: actions.pointer,
             first_fork: if model.first_fork.is_empty() { Pointer::default() } else { first_fork.pointer },
             chances: chances.pointer,
             transitions: transitions.pointer,
+            starts: starts.pointer,
             slots: slots as u32,
             buffer,
-            start: model.start,
+            buffer_words,
+            start_forks: model.only_start().map_or(model.starts.len() as u32, |_| 0),
+            start: model.only_start().unwrap_or_default(),
             narrow: model.narrow,
             ..LearnerLaunch::default()
         };
-        Ok(Self { tables, launch, _arrays: (blank, transitions, [actions, chances, first_fork, buffers]) })
+        Ok(Self { tables, launch, _arrays: (counts, transitions, [actions, chances, first_fork, buffers, starts]) })
     }
 }
 
 pub(super) fn train<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
-    let (job, count) = (batch.job, batch.runs.len());
+    let (job, given, count) = (batch.job, &batch.job.runs[batch.runs.clone()], batch.runs.len());
     let model = LearnerModel::<T>::new(&job.mdp);
     let slots = model.blank.len();
-    let runs: Vec<_> = job.runs[batch.runs.clone()].par_iter().map(|run| LearnerRun::new(job, &model, run)).collect();
+    let runs: Vec<_> = given.par_iter().map(|run| LearnerRun::new(job, &model, run)).collect();
     let (runs, learners) = (device.upload(&runs)?, Learners::new(device, batch, &model)?);
 
     // A step is a chain of dependent loads from the table, so the table goes in shared memory if a multiprocessor
@@ -76,15 +90,19 @@ pub(super) fn train<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
     let warp_bytes = 32 * slots * size_of::<T>();
     let (place, threads, shared) =
         if 2 * warp_bytes <= device.shared_memory { ("shared", 32, warp_bytes) } else { ("global", 128, 0) };
-    let kernel = format!("{}_{place}_{}", if job.kind.algo == Algo::Ql { "ql" } else { "ql_replay" }, T::NAME);
-    let curves = slices::advance(device, batch, 1024, |slice| {
+    let algo = <&str>::from(if job.kind.algo == Algo::Td0 { Algo::Ql } else { job.kind.algo }).replace('-', "_");
+    let kernel = format!("{algo}_{}_{place}", T::NAME);
+    let advance = |slice: Slice<T>| {
         let (grid_dim, block_dim) = ((slice.places.div_ceil(threads), 1, 1), (threads, 1, 1));
         let shape = LaunchConfig { grid_dim, block_dim, shared_mem_bytes: shared as u32 };
         // SAFETY: the learners take a `LearnerLaunch`, whose arrays were sized for the batch and outlive the launches.
         unsafe { device.launch(&kernel, shape, LearnerLaunch { slice, runs: runs.pointer, ..learners.launch }) }
-    })?;
+    };
+    let curves = slices::advance(device, batch, (1024, &model.rows), advance, |_, _| {})?;
 
     let (runs, tables) = (device.download(&runs, count)?, device.download(&learners.tables, slots * count)?);
-    let solution = |index: usize| runs[index].solution(job, &curves[index], &tables[index * slots..][..slots]);
-    Ok((0..count).into_par_iter().map(solution).collect())
+    let solution = |(index, curve): (usize, _)| {
+        runs[index].solution(job, &given[index], &model, curve, &tables[index * slots..][..slots])
+    };
+    Ok(curves.into_par_iter().enumerate().map(solution).collect())
 }

@@ -18,7 +18,7 @@ use device::Device;
 pub use device::Gpu;
 use rayon::prelude::*;
 
-use super::Backend;
+use super::{Backend, Cpu};
 use crate::algo::{Algo, Job, Progress, Solution};
 use crate::error::{Error, Result};
 use crate::num::{Float, Precision};
@@ -27,7 +27,8 @@ use crate::spec::Options;
 /// Enough runs to fill every multiprocessor of a large GPU.
 const LANES_PER_DEVICE: u64 = 1 << 16;
 
-pub(crate) struct Cuda(Vec<Device>);
+/// The GPUs, and the CPU for the jobs that have no kernel.
+pub(crate) struct Cuda(Vec<Device>, Cpu);
 
 /// Some runs of a job, for one device to take.
 struct Batch<'a> {
@@ -38,7 +39,7 @@ struct Batch<'a> {
 
 impl Cuda {
     /// Opens the GPUs that `options` name, or all that are usable. Each has to hold a run of `largest_run` bytes.
-    pub fn open(options: &Options, largest_run: u64) -> std::result::Result<Self, String> {
+    pub fn open(options: &Options, cpu: Cpu, largest_run: u64) -> std::result::Result<Self, String> {
         let gpus = Gpu::all()?;
         let open = |number: usize| {
             let gpu = gpus.get(number).ok_or(format!("there is no GPU {number}, only 0 to {}", gpus.len() - 1))?;
@@ -50,12 +51,17 @@ impl Cuda {
             Ok(device)
         };
         if let Some(numbers) = &options.devices {
-            return numbers.iter().copied().map(open).collect::<std::result::Result<_, _>>().map(Self);
+            return numbers
+                .iter()
+                .copied()
+                .map(open)
+                .collect::<std::result::Result<_, _>>()
+                .map(|devices| Self(devices, cpu));
         }
         let (opened, failed): (Vec<_>, Vec<_>) = (0..gpus.len()).map(open).partition(std::result::Result::is_ok);
         match failed.into_iter().next() {
             Some(Err(cause)) if opened.is_empty() => Err(cause),
-            _ => Ok(Self(opened.into_iter().flatten().collect())),
+            _ => Ok(Self(opened.into_iter().flatten().collect(), cpu)),
         }
     }
 
@@ -102,10 +108,11 @@ impl Backend for Cuda {
         LANES_PER_DEVICE * self.0.len() as u64
     }
 
-    fn solve(&self, jobs: &[Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {
+    fn solve(&self, jobs: &[&Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {
         let batches = jobs
             .iter()
             .enumerate()
+            .filter(|(_, job)| job.kind.has_kernel())
             .flat_map(|(index, job)| self.batches(job, progress).map(move |batch| (index, batch)));
         let queue = Mutex::new(batches.collect::<Vec<_>>().into_iter());
         let queue = || queue.lock().expect("nothing panics while holding the queue");
@@ -118,7 +125,10 @@ impl Backend for Cuda {
         let by_device = self.0.par_iter().with_max_len(1).map(work).collect::<Result<Vec<_>>>()?;
         let mut parts: Vec<_> = by_device.into_iter().flatten().collect();
         parts.sort_by_key(|&(job, first, _)| (job, first));
-        let mut solutions: Vec<_> = jobs.iter().map(|_| Vec::new()).collect();
+        let on_cpu = |job: &&Job| {
+            if job.kind.has_kernel() { Ok(Vec::new()) } else { Ok(self.1.solve(&[job], progress)?.remove(0)) }
+        };
+        let mut solutions = jobs.iter().map(on_cpu).collect::<Result<Vec<_>>>()?;
         parts.into_iter().for_each(|(job, _, part)| solutions[job].extend(part));
         Ok(solutions)
     }

@@ -5,25 +5,33 @@ use std::time::Instant;
 
 use super::Batch;
 use super::device::Device;
-use crate::algo::{Job, Sample, Verdict};
+use crate::algo::{CurvePoint, Job, Span, Verdict};
 use crate::error::{Error, Result};
 use crate::num::{Float, Pointer, device_struct};
 
 const SECONDS_PER_LAUNCH: f64 = 0.05;
-/// A run that has recorded this many points of its curve waits for the next launch.
-const SAMPLES_PER_LAUNCH: usize = 128;
+/// A run that has made this many records waits for the next launch. Long records have less room.
+const MOST_RECORDS: usize = 128;
+const MOST_NUMBERS: usize = 1 << 14;
+pub(super) const REPORT_LENGTH: usize = 3;
+/// A record of an episode or an iteration starts with its largest utility, its return, and the bits of its steps.
+pub(super) const RECORD_HEAD: usize = 3;
 
 device_struct! {
-    /// The part of a kernel's argument that changes from launch to launch.
+    /// The part of a kernel's argument that changes from launch to launch. `kernels/algo/slice.cuh` writes to it.
     struct Slice<T> {
         /// The runs to advance. A run's *place* is its index here.
         active: Pointer<u32>,
-        /// By place: the run's verdict, and the number of samples that it recorded.
+        /// By place: the run's verdict, the number of records that it made, and a word for the kernel.
         reports: Pointer<u32>,
-        /// By place, `sample_room` each.
-        samples: Pointer<Sample<T>>,
+        /// By place, `room` each.
+        records: Pointer<T>,
+        /// The start states, as the kernel knows them.
+        starts: Pointer<u32>,
+        start_count: u32,
+        record_length: u32,
         places: u32,
-        sample_room: u32,
+        room: u32,
         /// The sweeps or updates that each run may make.
         budget: u32,
         /// The `Criterion` and the `Precision`, one in each half.
@@ -31,30 +39,42 @@ device_struct! {
     }
 }
 
-fn sample_room(job: &Job) -> usize {
-    if job.keep.curves { SAMPLES_PER_LAUNCH } else { 0 }
+/// The length of a record, and the number that a run has room for.
+fn records(job: &Job) -> (usize, usize) {
+    let has_policy = job.kind.span == Span::Horizon;
+    let policy = if has_policy { job.mdp.acting_states().count() } else { 0 };
+    let length = RECORD_HEAD + job.mdp.start_states().count() + policy;
+    (length, if job.keep.curves || has_policy { (MOST_NUMBERS / length).clamp(1, MOST_RECORDS) } else { 0 })
 }
 
 pub(super) fn bytes_per_run(job: &Job) -> u64 {
-    (12 + sample_room(job) * size_of::<Sample<f64>>()) as u64
+    let (length, room) = records(job);
+    (16 + 8 * length * room) as u64
 }
 
-/// Calls `launch` until every run of `batch` has ended, and returns their curves.
+/// Calls `launch` until every run of `batch` has ended, and returns their curves. The kernel knows a state as
+/// `known_as(state)`. Each policy that a run records goes to `take_policy`, with the run's index in the batch.
 pub(super) fn advance<T: Float>(
     device: &Device,
     batch: &Batch,
-    first_budget: u32,
+    (first_budget, known_as): (u32, &[u32]),
     launch: impl Fn(Slice<T>) -> Result<()>,
-) -> Result<Vec<Vec<Sample<T>>>> {
-    let (job, runs, room) = (batch.job, batch.runs.len(), sample_room(batch.job));
+    mut take_policy: impl FnMut(usize, &[T]),
+) -> Result<Vec<Vec<CurvePoint>>> {
+    let (job, runs, (length, room)) = (batch.job, batch.runs.len(), records(batch.job));
     let (mut active, mut curves) = ((0..runs as u32).collect::<Vec<_>>(), vec![Vec::new(); runs]);
-    let (mut on_device, reports, samples) = (device.zeros(runs)?, device.zeros(2 * runs)?, device.zeros(runs * room)?);
+    let (mut on_device, mut reports) = (device.zeros(runs)?, device.zeros(REPORT_LENGTH * runs)?);
+    let start_states: Vec<_> = job.mdp.start_states().map(|state| known_as[state]).collect();
+    let (records, starts) = (device.zeros(runs * room * length)?, device.upload(&start_states)?);
     let mut slice = Slice {
         active: on_device.pointer,
         reports: reports.pointer,
-        samples: samples.pointer,
+        records: records.pointer,
+        starts: starts.pointer,
+        start_count: start_states.len() as u32,
+        record_length: length as u32,
         places: 0,
-        sample_room: room as u32,
+        room: room as u32,
         budget: first_budget,
         rule: job.kind.criterion as u32 | (job.kind.precision as u32) << 16,
     };
@@ -64,19 +84,29 @@ pub(super) fn advance<T: Float>(
         }
         let began = Instant::now();
         device.write(&active, &mut on_device)?;
+        device.write(&vec![0; REPORT_LENGTH * active.len()], &mut reports)?;
         slice.places = active.len() as u32;
         launch(slice)?;
-        let reports = device.download(&reports, 2 * active.len())?;
+        let reports = device.download(&reports, REPORT_LENGTH * active.len())?;
         let pace = (SECONDS_PER_LAUNCH / began.elapsed().as_secs_f64()).clamp(0.25, 4.0);
         slice.budget = (f64::from(slice.budget) * pace).clamp(1.0, f64::from(1 << 20)) as u32;
 
-        if room > 0 {
-            let samples = device.download(&samples, room * active.len())?;
-            for ((&run, report), samples) in active.iter().zip(reports.chunks(2)).zip(samples.chunks(room)) {
-                curves[run as usize].extend_from_slice(&samples[..report[1] as usize]);
+        let records = if room > 0 { device.download(&records, room * length * active.len())? } else { Vec::new() };
+        for ((&run, report), records) in
+            active.iter().zip(reports.chunks(REPORT_LENGTH)).zip(records.chunks(room.max(1) * length))
+        {
+            for record in records.chunks(length).take(report[1] as usize) {
+                let (run, (starts, policy)) = (run as usize, record[RECORD_HEAD..].split_at(start_states.len()));
+                take_policy(run, policy);
+                if job.keep.curves {
+                    let episode = job.kind.algo.is_learner().then(|| (record[1].into(), record[2].low_bits().into()));
+                    let (given, starts) =
+                        (&job.runs[batch.runs.start + run], starts.iter().map(|value| value.to_f64()));
+                    curves[run].push(CurvePoint::new(job, given, starts, record[0].into(), episode));
+                }
             }
         }
-        let mut verdicts = reports.iter().step_by(2);
+        let mut verdicts = reports.iter().step_by(REPORT_LENGTH);
         active.retain(|_| verdicts.next() == Some(&(Verdict::Running as u32)));
         batch.progress.add(job, slice.places as usize - active.len());
     }

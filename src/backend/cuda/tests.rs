@@ -7,13 +7,13 @@ use super::{Batch, Cuda};
 use crate::algo::dqn::tests::{Fit, check_against_pytorch, river_job, short_runs};
 use crate::algo::learner::ROW;
 use crate::algo::{Algo, Job, Progress, Run};
-use crate::backend::Backend;
 use crate::backend::tests::any_job;
+use crate::backend::{Backend, Cpu};
 use crate::criterion::Criterion;
 use crate::nn::{Hidden, Net};
 use crate::num::Precision;
 use crate::spec::Options;
-use crate::testing::{RUN, any_mdp, job, seeded, solve};
+use crate::testing::{RUN, any_started_mdp, job, parameter, seeded, solve};
 
 #[path = "../../../tests/standin/mod.rs"]
 mod standin;
@@ -22,7 +22,7 @@ mod standin;
 /// threads in order and much shared memory, and backwards with little.
 fn on_standin(test: impl Fn(&Cuda)) {
     if std::env::var_os("STANDIN_REVERSE").is_some() {
-        return test(&Cuda::open(&Options::default(), 0).unwrap());
+        return test(&Cuda::open(&Options::default(), Cpu::new(&Options::default()).unwrap(), 0).unwrap());
     }
     for (reverse, shared) in [("0", "200000"), ("1", "1000")] {
         let mut again = std::process::Command::new(std::env::current_exe().unwrap());
@@ -35,12 +35,12 @@ fn on_standin(test: impl Fn(&Cuda)) {
 }
 
 fn solve_on(cuda: &Cuda, job: &Job) -> Vec<crate::algo::Solution> {
-    cuda.solve(std::slice::from_ref(job), &Progress::default()).unwrap().remove(0)
+    cuda.solve(&[job], &Progress::default()).unwrap().remove(0)
 }
 
 #[test]
 fn the_tabular_kernels_give_the_same_bits() {
-    on_standin(|cuda| proptest!(seeded(100), |(job in any_job())| prop_assert_eq!(solve_on(cuda, &job), solve(&job))));
+    on_standin(|cuda| proptest!(seeded(250), |(job in any_job())| prop_assert_eq!(solve_on(cuda, &job), solve(&job))));
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn the_networks_agree_with_pytorch() {
                 }
                 let mut agents = Agents::new(device, &batch, model, &[run], weights).unwrap();
                 device.write(&[&[0.0; ROW], targets].concat(), &mut agents.learners.tables).unwrap();
-                agents.train().unwrap();
+                agents.train(model).unwrap();
                 agents
             };
             Fit {
@@ -83,10 +83,13 @@ fn dqn_follows_the_cpu() {
         follows_the_cpu(cuda, &river_job(3, Net::Cnn, short_runs(1)));
         // Too many states to fit them all.
         follows_the_cpu(cuda, &river_job(18, Net::Mlp(Hidden::new(&[5])), short_runs(2)));
-        let criteria = prop::sample::select(<Criterion as strum::VariantArray>::VARIANTS);
-        proptest!(seeded(12), |(mdp in any_mdp(), criterion in criteria, seed in any::<u64>())| {
+        let criteria = prop::sample::select(<Criterion as strum::VariantArray>::VARIANTS)
+            .prop_filter("no such run", |&c| Algo::Dqn.objection(c).is_none());
+        proptest!(seeded(12), |(mdp in any_started_mdp(), criterion in criteria, seed in any::<u64>())| {
             let mut runs = short_runs(seed);
-            runs.push(Run { lambda: -300.0, ..runs[0] });
+            runs.iter_mut().for_each(|run| run.parameter = parameter(criterion, run.parameter / 3.0));
+            runs.extend(criterion.traits().computes_utility.then_some(Run { parameter: -300.0, ..runs[0] }));
+            runs.push(Run { parameter: parameter(criterion, -1.0), alpha_decay: 0.5, ..runs[0] });
             follows_the_cpu(cuda, &job(&mdp, Algo::Dqn, criterion, Precision::F32, runs));
         });
     });

@@ -1,18 +1,20 @@
 //! The user's own numbers or names for states, actions and models.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 use unicode_normalization::UnicodeNormalization;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Label {
     Number(i64),
     Name(Box<str>),
 }
 
 /// `3`, and also `3.0` or `3.000e+00`, as programs that hold only floats write it.
-fn whole(text: &str) -> Option<i64> {
+#[inline]
+pub(crate) fn whole(text: &str) -> Option<i64> {
     let as_float = || text.parse::<f64>().ok().filter(|x| x.fract() == 0.0 && x.abs() < 9e15).map(|x| x as i64);
     text.parse().ok().or_else(as_float)
 }
@@ -24,15 +26,19 @@ fn composed(name: &str) -> Cow<'_, str> {
 
 /// Each index's label.
 #[derive(Debug)]
-pub(crate) struct Labels(Vec<Label>);
+pub(crate) struct Labels {
+    labels: Vec<Label>,
+    /// Only for labels that are not in order, and only once one is looked up.
+    indices: Option<OnceLock<FxHashMap<Label, u32>>>,
+}
 
 impl Labels {
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.labels.len()
     }
 
     pub fn text(&self, index: u32) -> Cow<'_, str> {
-        match &self.0[index as usize] {
+        match &self.labels[index as usize] {
             Label::Number(number) => number.to_string().into(),
             Label::Name(name) => Cow::Borrowed(name),
         }
@@ -40,7 +46,12 @@ impl Labels {
 
     pub fn find(&self, text: &str) -> Option<u32> {
         let wanted = whole(text).map_or_else(|| Label::Name(composed(text).into()), Label::Number);
-        self.0.iter().position(|label| *label == wanted).map(|index| index as u32)
+        match &self.indices {
+            Some(indices) => {
+                indices.get_or_init(|| self.labels.iter().cloned().zip(0..).collect()).get(&wanted).copied()
+            }
+            None => self.labels.binary_search(&wanted).ok().map(|index| index as u32),
+        }
     }
 }
 
@@ -57,36 +68,51 @@ impl Interner {
         self.labels.len()
     }
 
-    pub fn index(&mut self, text: &str, decimal_comma: bool) -> Result<u32, String> {
-        let mut number = whole(text);
-        if decimal_comma && let Some((_, fraction)) = text.split_once(['.', ',']) {
-            if fraction.len() == 3 && text.replace(['.', ','], "").parse::<i64>().is_ok() {
-                return Err(format!("'{text}' may have decimals or group thousands; write it as a plain whole number"));
-            }
-            number = whole(&text.replace(',', "."));
+    #[inline]
+    pub fn index(&mut self, text: &str) -> u32 {
+        match whole(text) {
+            Some(number) => self.number(number),
+            None => self.name(&composed(text)),
         }
-        let mut add = |label| {
-            self.labels.push(label);
+    }
+
+    #[inline]
+    pub fn number(&mut self, number: i64) -> u32 {
+        *self.numbers.entry(number).or_insert_with(|| {
+            self.labels.push(Label::Number(number));
             self.labels.len() as u32 - 1
-        };
-        if let Some(number) = number {
-            return Ok(*self.numbers.entry(number).or_insert_with(|| add(Label::Number(number))));
-        }
-        let name = &*composed(text);
-        Ok(match self.names.get(name) {
-            Some(&index) => index,
-            None => *self.names.entry(name.into()).or_insert(add(Label::Name(name.into()))),
         })
+    }
+
+    fn name(&mut self, name: &str) -> u32 {
+        self.names.get(name).copied().unwrap_or_else(|| {
+            self.labels.push(Label::Name(name.into()));
+            *self.names.entry(name.into()).or_insert(self.labels.len() as u32 - 1)
+        })
+    }
+
+    /// Takes in the labels of `later` rows, and returns the index that each now has.
+    pub fn absorb(&mut self, later: Self) -> Vec<u32> {
+        let index = |label: &Label| match label {
+            Label::Number(number) => self.number(*number),
+            Label::Name(name) => self.name(name),
+        };
+        later.labels.iter().map(index).collect()
     }
 
     /// The labels in their final order, which is by number if all are numbers, and each index's place in it.
     pub fn finish(self) -> (Labels, Vec<u32>) {
-        let mut ordered: Vec<_> = self.labels.into_iter().zip(0..).collect();
-        if self.names.is_empty() {
-            ordered.sort_unstable();
+        if !self.names.is_empty() {
+            let places = (0..self.len() as u32).collect();
+            return (Labels { labels: self.labels, indices: Some(OnceLock::new()) }, places);
         }
+        let mut ordered: Vec<_> = self.numbers.into_iter().collect();
+        ordered.sort_unstable();
         let mut places = vec![0; ordered.len()];
-        ordered.iter().zip(0..).for_each(|(&(_, index), place): (&(_, usize), _)| places[index] = place);
-        (Labels(ordered.into_iter().map(|(label, _)| label).collect()), places)
+        ordered.iter().zip(0..).for_each(|(&(_, index), place)| places[index as usize] = place);
+        (
+            Labels { labels: ordered.into_iter().map(|(number, _)| Label::Number(number)).collect(), indices: None },
+            places,
+        )
     }
 }

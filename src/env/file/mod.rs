@@ -1,16 +1,19 @@
 //! MDP files: CSV with a row for each outcome, in the layout of craam2 and MDPs.jl.
 
+mod by_state;
 mod labels;
 mod rows;
+mod sheet;
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use labels::Labels;
+pub(crate) use by_state::Content;
+pub use by_state::StateFile;
+pub(crate) use labels::{Labels, whole};
 use rayon::prelude::*;
 use rows::Row;
-use sha2::{Digest, Sha256};
 
 use super::{Footprint, MdpBuilder, Names, Outcome};
 
@@ -59,12 +62,11 @@ impl MdpFile {
 
     /// An error continues the file's name.
     fn parse(path: &str, bytes: &[u8]) -> Result<Self, String> {
-        let (table, hash) = rayon::join(|| rows::read(bytes), || Sha256::digest(bytes));
+        let (table, sha256) = rayon::join(|| rows::read(bytes), || sheet::sha256(bytes));
         let rows::Table { mut rows, states, actions, models } = table?;
         if !rows.is_sorted_by_key(Row::key) {
             rows.par_sort_by_key(Row::key);
         }
-        let sha256 = hash.iter().map(|byte| format!("{byte:02x}")).collect();
         let (states, actions) = (Arc::new(states), Arc::new(actions));
         let mut file = Self { path: path.into(), sha256, states, actions, models, rows, parts: Vec::new() };
         for model in file.rows.chunk_by(|a, b| a.model == b.model) {
@@ -104,8 +106,8 @@ impl MdpFile {
         self.rows_of(model).binary_search_by_key(&state, |row| row.from).is_ok()
     }
 
-    pub(crate) fn describe(&self, model: u32, start: u32) -> MdpBuilder {
-        let (mut mdp, mut of_pair) = (MdpBuilder::new(start as usize), Vec::new());
+    pub(crate) fn describe(&self, model: u32) -> MdpBuilder {
+        let (mut mdp, mut of_pair) = (MdpBuilder::new(0), Vec::new());
         let mut pairs = by_pair(self.rows_of(model)).peekable();
         for state in 0..self.states.len() as u32 {
             while let Some(pair) = pairs.next_if(|pair| pair[0].from == state) {
@@ -147,7 +149,7 @@ mod tests {
             }
             let Ok(file) = MdpFile::parse("sample", &bytes) else { return Ok(()) };
             for model in 0..file.parts.len() as u32 {
-                let mdp = file.describe(model, 0).finish();
+                let mdp = file.describe(model).finish();
                 for outcomes in (0..mdp.pair_count()).map(|pair| mdp.outcomes(pair)) {
                     prop_assert!((outcomes.iter().map(|outcome| outcome.probability).sum::<f64>() - 1.0).abs() < 1e-15);
                     prop_assert!(outcomes.iter().all(|outcome| outcome.probability > 0.0 && outcome.reward.is_finite()));

@@ -1,14 +1,14 @@
-//! From the text of a file, as people save it, to its rows. Errors continue the file's name.
+//! The rows of an MDP file. Errors continue the file's name.
 
-use csv::{Reader, ReaderBuilder, StringRecord};
+use rayon::prelude::*;
 
 use super::labels::{Interner, Labels};
+use super::sheet::Sheet;
 use crate::env::{MAX_OUTCOMES, MAX_STATES};
 
-const COLUMNS: [&str; 7] = ["idstatefrom", "idaction", "idstateto", "probability", "reward", "terminal", "idoutcome"];
-const REQUIRED: usize = 5;
-/// The header may come after this many title rows.
-const MOST_TITLES: usize = 100;
+const REQUIRED: [&str; 5] = ["idstatefrom", "idaction", "idstateto", "probability", "reward"];
+/// Small enough that a part's labels stay in cache.
+const PART_BYTES: usize = if cfg!(test) { 16 } else { 1 << 20 };
 
 #[derive(Clone, Copy)]
 pub(super) struct Row {
@@ -34,145 +34,103 @@ pub(super) struct Table {
     pub models: Option<Labels>,
 }
 
-/// A reader that is just past a row that may be the header.
-struct Header<'a> {
-    reader: Reader<&'a [u8]>,
-    delimiter: u8,
-    names: Vec<String>,
+/// Rows whose states, actions and models are numbered as they first appear.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub rows: Vec<Row>,
+    pub states: Interner,
+    pub actions: Interner,
+    pub models: Interner,
 }
 
-impl<'a> Header<'a> {
-    fn place(&self, column: &str) -> Option<usize> {
-        self.names.iter().position(|name| name == column)
-    }
-
-    fn missing(&self) -> Vec<&'static str> {
-        COLUMNS[..REQUIRED].iter().copied().filter(|column| self.place(column).is_none()).collect()
-    }
-
-    /// The first row, under any delimiter, that has the columns.
-    fn find(text: &'a str) -> Result<Self, String> {
-        let mut fewest_missing = COLUMNS[..REQUIRED].to_vec();
-        for delimiter in *b",;\t" {
-            let reader = ReaderBuilder::new()
-                .delimiter(delimiter)
-                .has_headers(false)
-                .flexible(true)
-                .from_reader(text.as_bytes());
-            let mut header = Self { reader, delimiter, names: Vec::new() };
-            for _ in 0..=MOST_TITLES {
-                let Some(Ok(record)) = header.reader.records().next() else { break };
-                header.names = record
-                    .iter()
-                    .map(|name| name.replace(|c: char| c.is_whitespace() || c == '_', "").to_lowercase())
-                    .collect();
-                match header.missing() {
-                    missing if missing.is_empty() => return Ok(header),
-                    missing if missing.len() < fewest_missing.len() => fewest_missing = missing,
-                    _ => {}
-                }
+impl Draft {
+    fn read(sheet: &Sheet) -> Result<Self, String> {
+        let mut places = [0; REQUIRED.len()];
+        for (place, column) in places.iter_mut().zip(REQUIRED) {
+            *place = sheet.place(column)?.expect("the header has the required columns");
+        }
+        let (terminal, model) = (sheet.place("terminal")?, sheet.place("idoutcome")?);
+        let (mut draft, mut numbers) = (Self::default(), sheet.numbers());
+        draft.rows.reserve(sheet.lines().min(MAX_OUTCOMES as usize / 10));
+        sheet.for_each(|cells| {
+            let cell = |column: usize| cells.filled(REQUIRED[column], places[column]);
+            let (from, action, to, probability, reward) = (cell(0)?, cell(1)?, cell(2)?, cell(3)?, cell(4)?);
+            let terminal = terminal.map_or(Ok("0"), |place| cells.filled("terminal", place))?;
+            let model = model.map(|place| numbers.label(cells.filled("idoutcome", place)?)).transpose()?;
+            let row = Row {
+                model: model.map_or(0, |model| draft.models.index(&model)),
+                from: draft.states.index(&numbers.label(from)?),
+                action: draft.actions.index(&numbers.label(action)?),
+                to: draft.states.index(&numbers.label(to)?),
+                probability: numbers.read("probability", probability)?,
+                reward: numbers.read("reward", reward)?,
+                ends: read_flag(terminal)
+                    .ok_or_else(|| format!("terminal '{terminal}' is not valid; use true, false, 1 or 0"))?,
+            };
+            draft.rows.push(row);
+            if row.probability < 0.0 {
+                Err(format!("probability '{probability}' is negative"))
+            } else {
+                draft.check_limits()
             }
+        })?;
+        Ok(draft)
+    }
+
+    pub fn check_limits(&self) -> Result<(), String> {
+        match () {
+            () if self.states.len() as u64 > MAX_STATES => {
+                Err(format!("the states are past the limit of {MAX_STATES}"))
+            }
+            () if self.rows.len() as u64 > MAX_OUTCOMES => {
+                Err(format!("the outcomes are past the limit of {MAX_OUTCOMES}"))
+            }
+            () => Ok(()),
         }
-        Err(format!(
-            " has no column {}; its header needs {}",
-            fewest_missing.join(", "),
-            COLUMNS[..REQUIRED].join(", ")
-        ))
+    }
+
+    fn append(&mut self, later: Self) {
+        let places =
+            [self.states.absorb(later.states), self.actions.absorb(later.actions), self.models.absorb(later.models)];
+        self.rows.extend(later.rows.into_iter().map(|row| renumbered(row, &places)));
+    }
+
+    pub fn finish(mut self) -> Table {
+        let ((states, state), (actions, action)) = (self.states.finish(), self.actions.finish());
+        let (models, model) = self.models.finish();
+        let places = [state, action, model];
+        self.rows.par_iter_mut().with_min_len(1 << 14).for_each(|row| *row = renumbered(*row, &places));
+        Table { rows: self.rows, states, actions, models: (models.len() > 0).then_some(models) }
     }
 }
 
-/// Reads numbers, and holds a file to one decimal mark: with both, one of them may be grouping thousands.
-struct Numbers {
-    decimal_comma: bool,
-    mark: Option<char>,
-}
-
-impl Numbers {
-    fn read(&mut self, column: &str, cell: &str) -> Result<f64, String> {
-        if let Some(mark) = self.decimal_comma.then(|| cell.chars().find(|&c| c == '.' || c == ',')).flatten()
-            && *self.mark.get_or_insert(mark) != mark
-        {
-            return Err(format!(
-                "{column} '{cell}' has another decimal mark than earlier numbers; use one, and no grouping"
-            ));
-        }
-        let plain = || cell.replace('−', "-").replace(',', if self.decimal_comma { "." } else { "," }).parse();
-        let number = cell.parse().or_else(|_| plain()).ok().filter(|number: &f64| number.is_finite());
-        number.ok_or_else(|| format!("{column} '{cell}' is not a finite number; write it like -1234.5"))
-    }
+fn renumbered(row: Row, [states, actions, models]: &[Vec<u32>; 3]) -> Row {
+    let (from, to, action) = (states[row.from as usize], states[row.to as usize], actions[row.action as usize]);
+    Row { from, to, action, model: models.get(row.model as usize).copied().unwrap_or(0), ..row }
 }
 
 pub(super) fn read(bytes: &[u8]) -> Result<Table, String> {
-    let line_at = |offset: usize| 1 + bytes[..offset].iter().filter(|&&byte| byte == b'\n').count();
-    let text = str::from_utf8(bytes)
-        .map_err(|error| format!(", line {}: the text is not UTF-8; save it as UTF-8", line_at(error.valid_up_to())))?;
-    let mut header = Header::find(text)?;
-    if let Some(column) = COLUMNS.iter().find(|&column| header.names.iter().filter(|&name| name == column).count() > 1)
-    {
-        return Err(format!(" has two columns {column}; keep one"));
-    }
-    let (places, width, decimal_comma) =
-        (COLUMNS.map(|column| header.place(column)), header.names.len(), header.delimiter != b',');
-    let (mut states, mut actions, mut models) = (Interner::default(), Interner::default(), Interner::default());
+    let sheet = Sheet::with_columns(Sheet::decode(bytes)?, &REQUIRED)?;
+    let mut all = Draft::default();
     // Growing by doubling would touch twice the memory. A row takes a line, and at least ten bytes.
-    let mut rows = Vec::with_capacity(line_at(bytes.len()).min(bytes.len() / 10).min(MAX_OUTCOMES as usize));
-    let (mut record, mut numbers) = (StringRecord::new(), Numbers { decimal_comma, mark: None });
-
-    let mut read_row = |record: &StringRecord| -> Result<Row, String> {
-        if record.len() > width && record.iter().skip(width).any(|cell| !cell.trim().is_empty()) {
-            return Err(format!(
-                "there are more cells than the header's {width}; with decimal commas, separate by semicolons"
-            ));
-        }
-        // A column that the file lacks is 0 throughout.
-        let mut cells = ["0"; COLUMNS.len()];
-        for (column, place) in places.iter().enumerate().filter_map(|(column, place)| Some((column, (*place)?))) {
-            cells[column] = record.get(place).unwrap_or("").trim();
-            if cells[column].is_empty() {
-                return Err(format!("{} is empty; fill it in", COLUMNS[column]));
-            }
-        }
-        let [from, action, to, probability, reward, terminal, model] = cells;
-        let row = Row {
-            model: if places[6].is_some() || models.len() == 0 { models.index(model, decimal_comma)? } else { 0 },
-            from: states.index(from, decimal_comma)?,
-            action: actions.index(action, decimal_comma)?,
-            to: states.index(to, decimal_comma)?,
-            probability: numbers.read("probability", probability)?,
-            reward: numbers.read("reward", reward)?,
-            ends: read_flag(terminal)
-                .ok_or_else(|| format!("terminal '{terminal}' is not valid; use true, false, 1 or 0"))?,
+    all.rows.reserve(sheet.lines().min(bytes.len() / 10).min(MAX_OUTCOMES as usize));
+    // Each round reads some parts while it takes in those of the round before.
+    let mut pending: Vec<Result<Draft, String>> = Vec::new();
+    for parts in sheet.parts(PART_BYTES).chunks(4 * rayon::current_num_threads()).chain([&[][..]]) {
+        let take_in = || {
+            pending.drain(..).try_for_each(|part| {
+                all.append(part?);
+                all.check_limits().map_err(|cause| format!(": {cause}"))
+            })
         };
-        match () {
-            () if row.probability < 0.0 => Err(format!("probability '{probability}' is negative")),
-            () if states.len() as u64 > MAX_STATES => Err(format!("the states are past the limit of {MAX_STATES}")),
-            () => Ok(row),
-        }
-    };
-    while header.reader.read_record(&mut record).map_err(|error| format!(": {error}"))? {
-        if record.iter().all(|cell| cell.trim().is_empty()) {
-            continue;
-        }
-        // The reader's own count is off by the blank lines and the halves of CRLF that it passed to get here.
-        let line = || {
-            let start = record.position().map_or(0, |position| position.byte() as usize);
-            line_at(start + bytes[start..].iter().take_while(|byte| b"\r\n".contains(byte)).count())
-        };
-        rows.push(read_row(&record).map_err(|cause| format!(", line {}: {cause}", line()))?);
-        if rows.len() as u64 > MAX_OUTCOMES {
-            return Err(format!(" is past the limit of {MAX_OUTCOMES} outcomes"));
-        }
+        let (taken, read) = rayon::join(take_in, || parts.par_iter().map(Draft::read).collect());
+        taken?;
+        pending = read;
     }
-    if rows.is_empty() {
+    if all.rows.is_empty() {
         return Err(" has no rows under its header".into());
     }
-
-    let ((states, state), (actions, action), (models, model)) = (states.finish(), actions.finish(), models.finish());
-    for row in &mut rows {
-        (row.from, row.to) = (state[row.from as usize], state[row.to as usize]);
-        (row.action, row.model) = (action[row.action as usize], model[row.model as usize]);
-    }
-    Ok(Table { rows, states, actions, models: places[6].map(|_| models) })
+    Ok(all.finish())
 }
 
 fn read_flag(cell: &str) -> Option<bool> {

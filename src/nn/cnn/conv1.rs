@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::{CONV1, CONV1_BIAS, CONV2, LINE, Line, PATCH, Stem, pool};
-use crate::nn::accelerated;
 use crate::num::{Aligned, Real};
 
 /// Where each of a pool's four inputs starts in the patch.

@@ -2,7 +2,6 @@
 //! place in four that each filter's pool took.
 
 use super::{CONV2, CONV2_BIAS, Cell, FC1, LINE, Stem, pool};
-use crate::nn::accelerated;
 use crate::nn::dense::add;
 use crate::num::{Aligned, Real};
 

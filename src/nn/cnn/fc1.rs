@@ -2,7 +2,6 @@
 //! the background's plus what its own windows change.
 
 use super::{FC1, FC1_BIAS, LINE, Line, POSITIONS, Stem, WIDTH};
-use crate::nn::accelerated;
 use crate::nn::dense::sum_rows;
 use crate::num::{Aligned, Real};
 

@@ -1,0 +1,11 @@
+// A run's parameters, where they change as it goes.
+#pragma once
+#include "../num/elementary.cuh"
+
+// Sets the step for an entry's `count`-th update.
+template <class T> DEVICE void slow_down(Risk<T>& risk, T count) {
+    Reduced<T> reduced(-risk.decay * logarithm(count));
+    T scale = shift_into_exponent(reduced.rounded);
+    risk.alpha = risk.first_alpha * fused(scale, reduced.rest, scale);
+    risk.keep = T(1) - risk.alpha;
+}

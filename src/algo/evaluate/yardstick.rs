@@ -1,0 +1,139 @@
+//! The criterion that a run is judged by, in `f64`, on the model as the user gave it.
+
+use crate::algo::{Choice, Greedy, Progress};
+use crate::criterion::{Backup, Criterion, Outcomes, Risk, Utility, Watch, WithBackup, hedged};
+use crate::env::{Mdp, Outcome};
+use crate::num::{Precision, Real};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Yardstick {
+    pub criterion: Criterion,
+    pub utility: Utility,
+    pub parameter: f64,
+    pub gamma: f64,
+}
+
+pub(super) struct Worths<'a> {
+    pub outcomes: &'a [Outcome],
+    pub values: &'a [f64],
+    pub gamma: f64,
+}
+
+impl Outcomes<f64> for Worths<'_> {
+    #[inline(always)]
+    fn count(&self) -> usize {
+        self.outcomes.len()
+    }
+    #[inline(always)]
+    fn probability(&self, index: usize) -> f64 {
+        self.outcomes[index].probability
+    }
+    #[inline(always)]
+    fn worth(&self, index: usize) -> f64 {
+        let Outcome { next, reward, .. } = self.outcomes[index];
+        next.map_or(0.0, |next| self.values[next as usize]).fma(self.gamma, reward)
+    }
+}
+
+impl Yardstick {
+    pub(super) fn risk(&self) -> Risk<f64> {
+        Risk::default().with_parameter(self.parameter)
+    }
+
+    #[inline(always)]
+    fn watch(&self) -> Watch<f64> {
+        Watch::new((), Precision::F64, self.utility)
+    }
+
+    /// What one gamble is worth.
+    pub fn backup(&self, outcomes: &impl Outcomes<f64>) -> f64 {
+        struct Once<'a, O>(&'a Yardstick, &'a O);
+        impl<O: Outcomes<f64>> WithBackup for Once<'_, O> {
+            type Output = f64;
+            fn with<C: Backup>(self) -> f64 {
+                accelerated!(f64, (), { C::backup(self.1, &self.0.risk(), &mut self.0.watch()) })
+            }
+        }
+        self.criterion.with_backup(Once(self, outcomes)).expect("a yardstick has a backup")
+    }
+
+    /// What the start is worth, from the `values` of [`Mdp::start_states`].
+    pub fn at_start(&self, mdp: &Mdp, mut values: impl Iterator<Item = f64>) -> f64 {
+        let mut worth = |start: &Outcome| start.next.and_then(|_| values.next()).unwrap_or(0.0);
+        match &mdp.starts[..] {
+            [only] => worth(only),
+            starts => self.backup(&starts.iter().map(|start| (start.probability, worth(start))).collect::<Vec<_>>()),
+        }
+    }
+
+    /// The outcomes that the value of `state` depends on, if it takes `pair`.
+    pub(super) fn outcomes_read<C: Backup>(mdp: &Mdp, state: u32, pair: u32) -> &[Outcome] {
+        if C::TRAITS.hedges { mdp.all_outcomes(state as usize) } else { mdp.outcomes(pair as usize) }
+    }
+
+    /// The Q of `pair`, and the value of its `state` under a policy that takes it.
+    #[inline(always)]
+    pub(super) fn step<C: Backup>(
+        &self,
+        mdp: &Mdp,
+        risk: &Risk<f64>,
+        values: &[f64],
+        state: u32,
+        pair: u32,
+    ) -> (f64, f64) {
+        let worths = |pair| Worths { outcomes: mdp.outcomes(pair), values, gamma: self.gamma };
+        let q = C::backup(&worths(pair as usize), risk, &mut self.watch());
+        if !C::TRAITS.hedges {
+            return (q, q);
+        }
+        let mut worst = q;
+        for other in mdp.pairs(state as usize) {
+            worst = worst.at_most(C::backup(&worths(other), risk, &mut self.watch()));
+        }
+        (q, hedged(q, worst, self.parameter))
+    }
+
+    /// The value at the start of a policy that depends on time, by backward induction.
+    pub fn over_time(&self, mdp: &Mdp, greedy: &Greedy, progress: &Progress) -> Option<f64> {
+        self.criterion
+            .with_backup(Induction { yardstick: self, mdp, greedy, progress })
+            .expect("a yardstick has a backup")
+    }
+}
+
+struct Induction<'a> {
+    yardstick: &'a Yardstick,
+    mdp: &'a Mdp,
+    greedy: &'a Greedy,
+    progress: &'a Progress,
+}
+
+impl WithBackup for Induction<'_> {
+    type Output = Option<f64>;
+
+    fn with<C: Backup>(self) -> Option<f64> {
+        let Self { yardstick, mdp, greedy, progress } = self;
+        // Going forward through the changes leaves the last policy, and in each change the action that it replaced.
+        let (mut policy, mut changes) = (greedy.policy.clone(), greedy.changes.clone());
+        changes.iter_mut().for_each(|change| std::mem::swap(&mut policy[change.state as usize], &mut change.action));
+        let (mut values, mut fresh) = (vec![0.0; mdp.states()], vec![0.0; mdp.states()]);
+        for step in (0..greedy.steps).rev() {
+            while let Some(Choice { state, action, .. }) = changes.pop_if(|change| change.step > step) {
+                policy[state as usize] = action;
+            }
+            let risk = yardstick.risk();
+            accelerated!(f64, (), {
+                for state in mdp.acting_states() {
+                    let pair = mdp.pairs(state).start as u32 + policy[state];
+                    let (q, value) = yardstick.step::<C>(mdp, &risk, &values, state as u32, pair);
+                    fresh[state] = if step == 0 { q } else { value };
+                }
+            });
+            std::mem::swap(&mut values, &mut fresh);
+            if progress.is_stopped() {
+                return None;
+            }
+        }
+        Some(yardstick.at_start(mdp, mdp.start_states().map(|state| values[state])))
+    }
+}

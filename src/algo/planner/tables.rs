@@ -1,0 +1,149 @@
+//! V, Q and the policy of a vector of runs, and the passes over them.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::sweep::{self, Part, Shared, Swept, Values, Visit};
+use super::{Basis, PlannerModel, PlannerRun};
+use crate::algo::{Algo, Job};
+use crate::criterion::Risk;
+use crate::num::{Float, Mask, Real};
+
+/// A thread takes about this many outcomes of a stage at a time, and a stage with fewer than two shares is not shared.
+const SHARE: usize = if cfg!(test) { 2 } else { 2048 };
+
+pub(super) struct Tables<'a, R: Real> {
+    job: &'a Job,
+    model: &'a PlannerModel<R::Float>,
+    visit: Visit<R>,
+    /// The places of a sweep, in runs of stages, each with whether threads share it.
+    stretches: Vec<(Range<usize>, bool)>,
+    v: Vec<R>,
+    /// New values, until they may replace the old.
+    fresh: Vec<R>,
+    pub q: Vec<R>,
+    /// The action in each place, for runs that choose as they go.
+    pub policy: Vec<R>,
+    pub risk: Risk<R>,
+    gamma: R,
+}
+
+impl<'a, R: Real> Tables<'a, R> {
+    /// With `in_parallel`, wide stages go to all threads.
+    pub fn new(isa: R::Isa, job: &'a Job, model: &'a PlannerModel<R::Float>, in_parallel: bool) -> Self {
+        let mut stretches: Vec<(Range<usize>, bool)> = Vec::new();
+        for stage in model.order.stages() {
+            let is_shared = in_parallel && model.term_count(stage.clone()) >= 2 * SHARE;
+            match stretches.last_mut() {
+                Some((last, false)) if !is_shared => last.end = stage.end,
+                _ => stretches.push((stage, is_shared)),
+            }
+        }
+        let apart = stretches.iter().filter(|stretch| stretch.1 || model.order.is_apart).map(|stretch| stretch.0.len());
+        let (zero, chooses) = (R::splat(isa, Default::default()), job.kind.chooses_as_it_goes());
+        Self {
+            job,
+            model,
+            visit: sweep::compiled_for::<R>(job.kind),
+            v: vec![zero; model.places() + 1],
+            fresh: vec![zero; apart.max().unwrap_or(0)],
+            q: vec![zero; job.mdp.pair_count()],
+            policy: vec![zero; if chooses { model.places() } else { 0 }],
+            stretches,
+            risk: Risk::zeros(isa),
+            gamma: zero,
+        }
+    }
+
+    pub fn restart(&mut self, lane: usize, run: &PlannerRun<R::Float>) {
+        // Only `vi-damped` reads Q before it writes it.
+        let read: &mut [R] = if self.job.kind.algo == Algo::ViDamped { &mut self.q } else { &mut [] };
+        self.v.iter_mut().chain(read).for_each(|entry| entry.set_lane(lane, Default::default()));
+        self.policy.iter_mut().for_each(|action| action.set_lane(lane, R::Float::from_i32(-1)));
+        self.risk.set_lane(lane, &run.risk);
+        self.gamma.set_lane(lane, R::Float::from_f64(run.gamma));
+    }
+
+    /// `of(lane)` in each lane.
+    pub fn vector(&self, of: impl Fn(usize) -> f64) -> R {
+        let mut vector = self.gamma;
+        (0..R::LANES).for_each(|lane| vector.set_lane(lane, R::Float::from_f64(of(lane))));
+        vector
+    }
+
+    /// Takes every lane through a sweep with the best actions, or the lanes in `evaluating` through one with their
+    /// policies. Either way, the Q of all lanes are overwritten.
+    pub fn sweep(&mut self, evaluating: u64) -> Swept<R> {
+        let lanes = (evaluating != 0).then(|| self.vector(|lane| (evaluating >> lane & 1) as f64));
+        let Self { job, model, visit, ref mut v, ref mut fresh, ref mut q, risk, gamma, .. } = *self;
+        let lanes = lanes.map(|lanes| gamma.constant(0.0).below(lanes));
+        let shared = Shared { model, kind: job.kind, risk, gamma, evaluated: lanes.zip(Some(&self.policy[..])) };
+        let sweep = |(places, is_shared): &(Range<usize>, bool)| {
+            let (places, q) = (places.clone(), &mut q[model.pairs(places.clone())]);
+            if !is_shared && !model.order.is_apart {
+                return visit(&shared, Part { places, v: Values::InPlace(v), q });
+            }
+            let new = &mut fresh[..places.len()];
+            let mut swept = if *is_shared {
+                in_shares(visit, &shared, places.clone(), v, new, q)
+            } else {
+                visit(&shared, Part { places: places.clone(), v: Values::Apart { old: v, new }, q })
+            };
+            if let Some(basis) = &job.given.basis {
+                swept.change = Basis::project(basis, job.kind.precision, lanes, v, new);
+            }
+            if new.len() < 1 << 15 {
+                v[places].copy_from_slice(new);
+            } else {
+                v[places]
+                    .par_chunks_mut(1 << 13)
+                    .zip(new.par_chunks(1 << 13))
+                    .for_each(|(v, new)| v.copy_from_slice(new));
+            }
+            swept
+        };
+        self.stretches.iter().map(sweep).reduce(Swept::merge).expect("some state has actions")
+    }
+
+    /// Sets the policy to the first action within `tie` of the best, and passes each `(place, lane)` where it changed.
+    pub fn choose(&mut self, tie: R, mut changed: impl FnMut(usize, usize, u32)) {
+        accelerated!(R, tie.isa(), {
+            for (place, action) in self.policy.iter_mut().enumerate() {
+                let row = &self.q[self.model.pairs(place..place + 1)];
+                let mut enough = row[0];
+                for &q in row {
+                    enough = enough.at_least(q);
+                }
+                let (enough, mut chosen) = (enough - tie, tie.constant(0.0));
+                for (other, q) in row.iter().enumerate().rev() {
+                    chosen = R::select(q.below(enough), chosen, tie.constant(other as f64));
+                }
+                for lane in (!chosen.equals(std::mem::replace(action, chosen))).lanes() {
+                    changed(place, lane, chosen.lane(lane).to_f64() as u32);
+                }
+            }
+        });
+    }
+}
+
+/// Visits a stage on all threads.
+fn in_shares<R: Real>(
+    visit: Visit<R>,
+    shared: &Shared<R>,
+    places: Range<usize>,
+    old: &[R],
+    new: &mut [R],
+    q: &mut [R],
+) -> Swept<R> {
+    if places.len() == 1 || shared.model.term_count(places.clone()) < 2 * SHARE {
+        return visit(shared, Part { places, v: Values::Apart { old, new }, q });
+    }
+    let (front, back) = (places.start..places.start + places.len() / 2, places.start + places.len() / 2..places.end);
+    let (new, q) = (new.split_at_mut(front.len()), q.split_at_mut(shared.model.pairs(front.clone()).len()));
+    let halves = rayon::join(
+        || in_shares(visit, shared, front, old, new.0, q.0),
+        || in_shares(visit, shared, back, old, new.1, q.1),
+    );
+    halves.0.merge(halves.1)
+}

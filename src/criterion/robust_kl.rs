@@ -1,0 +1,75 @@
+//! `robust-kl`: the worst mean within a relative entropy of p.
+//!
+//! With d the worths scaled to [0, 1], it is the largest −(log Σ p·e^(−θd) + radius)/θ over θ > 0, which is where the
+//! weights p·e^(−θd) are just the radius away. The root of that distance is nearly linear in θ, so Newton's method
+//! works on the root. A step that would leave the bracket halves it instead.
+
+use super::neutral::or_mean;
+use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, Watch};
+use crate::num::elementary::{exp_and_expm1, log1p};
+use crate::num::{Float, Mask, Precision, Real};
+
+pub(crate) struct RobustKl;
+
+/// Halving alone would close the bracket in fewer.
+pub(crate) const MOST_KL_STEPS: u32 = 100;
+
+impl Rule for RobustKl {
+    const TRAITS: Traits = Traits::taking(Parameter::Radius);
+}
+
+impl Backup for RobustKl {
+    #[inline(always)]
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
+        if outcomes.count() == 1 {
+            return outcomes.worth(0);
+        }
+        let ((worst, span, scale), radius) = (outcomes.unit_scale(), risk.parameter);
+        let (zero, one, unit) = (span.constant(0.0), span.constant(1.0), span.constant(R::Float::ROUNDING));
+        let (mut mean, mut squares, mut at_worst, mut elsewhere) = (zero, zero, zero, zero);
+        for index in 0..outcomes.count() {
+            let (d, chance) = ((outcomes.worth(index) - worst) * scale, outcomes.chance(index));
+            (mean, squares) = (d.fma(chance, mean), (d * d).fma(chance, squares));
+            at_worst = R::select(zero.below(d), at_worst, at_worst + chance);
+            elsewhere = R::select(zero.below(d), elsewhere + chance, elsewhere);
+        }
+        let negligible = radius.below(unit * unit);
+        // A radius that reaches the worst outcome alone has no finite θ.
+        let mut open = !negligible & radius.below(-log1p(-elsewhere, at_worst));
+        let (mut low, mut high) = ((radius * span.constant(8.0)).root(), span.constant(1024.0 / R::Float::ROUNDING));
+        let mut theta = ((radius + radius) / (-mean).fma(mean, squares).at_least(unit)).root().at_most(high);
+        let mut value = zero;
+
+        for _ in 0..MOST_KL_STEPS {
+            if !open.any() {
+                break;
+            }
+            let [mut sum, mut excess, mut first, mut second] = [zero; 4];
+            for index in 0..outcomes.count() {
+                let (d, chance) = ((outcomes.worth(index) - worst) * scale, outcomes.chance(index));
+                let (exp, expm1) = exp_and_expm1(-theta * d);
+                let weight = exp * chance;
+                (sum, excess) = (sum + weight, expm1.fma(chance, excess));
+                (first, second) = (d.fma(weight, first), (d * d).fma(weight, second));
+            }
+            let (log_sum, mean) = (log1p(excess, sum), first / sum);
+            let (variance, distance) = ((-mean).fma(mean, second / sum), -theta.fma(mean, log_sum));
+            value = R::select(open, value.at_least(-(log_sum + radius) / theta), value);
+
+            let short = distance.below(radius);
+            (low, high) = (R::select(short, theta, low), R::select(short, high, theta));
+            let step = ((distance * radius).root() - distance) * span.constant(2.0) / (theta * variance);
+            // The objective is concave in 1/θ, with the slope distance − radius. That bounds what is left to gain.
+            let near = (step.magnitude() * span.constant(1024.0)).below(theta);
+            let reach = R::select(near, step.magnitude() / (theta * theta), one / low - one / high);
+            open = open & unit.below((distance - radius).magnitude() * reach);
+            let inside = low.below(theta + step) & (theta + step).below(high);
+            theta = R::select(inside, theta + step, (low * high).root());
+        }
+        or_mean(negligible, value.fma(span, worst), outcomes)
+    }
+
+    fn rounding(count: f64, unit: f64, _: f64, _: Precision) -> Rounding {
+        Rounding { per_span: (3.0 * count + 32.0) * unit, absolute: 0.0 }
+    }
+}

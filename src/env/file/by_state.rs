@@ -1,0 +1,215 @@
+//! Files that say something of each state: a start distribution, saved values, a saved policy, or features.
+
+use std::fmt;
+
+use super::SLACK;
+use super::labels::whole;
+use super::sheet::{Sheet, sha256};
+use crate::env::Mdp;
+
+/// What such a file holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Content {
+    Start,
+    Values,
+    Policy,
+    Features,
+}
+
+/// A file that has been read, but not yet held against a model.
+pub struct StateFile {
+    /// As it was given: `FILE`, or `FILE#RUN`.
+    pub(crate) name: String,
+    pub(crate) sha256: String,
+    /// By row. Features may go without states, and only values and policies have actions.
+    states: Vec<Box<str>>,
+    actions: Vec<Box<str>>,
+    /// `width` for each row.
+    numbers: Vec<f64>,
+    pub(crate) width: usize,
+}
+
+impl fmt::Debug for StateFile {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl PartialEq for StateFile {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.sha256) == (&other.name, &other.sha256)
+    }
+}
+
+/// `FILE#RUN` as its two parts.
+fn split_run(name: &str) -> (&str, Option<i64>) {
+    name.rsplit_once('#').and_then(|(path, run)| Some((path, Some(run.parse().ok()?)))).unwrap_or((name, None))
+}
+
+impl StateFile {
+    /// The path in `name`.
+    pub(crate) fn path(name: &str) -> &str {
+        split_run(name).0
+    }
+
+    pub(crate) fn read(name: &str, content: Content) -> Result<Self, String> {
+        let path = Self::path(name);
+        let bytes = &std::fs::read(path).map_err(|cause| format!("cannot read {path}: {cause}"))?;
+        let (states, actions, numbers) = Default::default();
+        let mut file = Self { name: name.into(), sha256: sha256(bytes), states, actions, numbers, width: 0 };
+        file.read_rows(bytes, content).map_err(|cause| format!("{path}{cause}"))?;
+        Ok(file)
+    }
+
+    fn read_rows(&mut self, bytes: &[u8], content: Content) -> Result<(), String> {
+        let (text, wanted) = (Sheet::decode(bytes)?, split_run(&self.name).1);
+        let (sheet, number) = match content {
+            Content::Start => (Sheet::with_columns(text, &["state", "probability"])?, Some("probability")),
+            Content::Values => (Sheet::with_columns(text, &["state", "action", "q"])?, Some("q")),
+            Content::Policy => (Sheet::with_columns(text, &["state", "action"])?, None),
+            Content::Features => (Sheet::with_columns(text, &["state"]).or_else(|_| Sheet::of_numbers(text))?, None),
+        };
+        let is_saved = matches!(content, Content::Values | Content::Policy);
+        let saved = |column| Ok::<_, String>(sheet.place(column)?.filter(|_| is_saved));
+        let (state, action, run, step) = (sheet.place("state")?, saved("action")?, saved("run")?, saved("step")?);
+        let columns: Vec<usize> = match number {
+            Some(column) => sheet.place(column)?.into_iter().collect(),
+            None if is_saved => Vec::new(),
+            None => (0..sheet.names.len()).filter(|&place| Some(place) != state).collect(),
+        };
+        self.width = columns.len();
+
+        let (mut numbers, mut only_run) = (sheet.numbers(), wanted);
+        sheet.for_each(|cells| {
+            if let Some(run) = run.map(|place| cells.filled("run", place)).transpose()? {
+                let run = whole(&numbers.label(run)?).ok_or_else(|| format!("run '{run}' is not a whole number"))?;
+                match *only_run.get_or_insert(run) {
+                    only if only == run => {}
+                    _ if wanted.is_some() => return Ok(()),
+                    only => return Err(format!("there are several runs; name one, as in {}#{only}", self.name)),
+                }
+            }
+            if step.is_some_and(|place| !cells.get(place).is_empty()) {
+                return Err("this policy depends on the step; give one that does not".into());
+            }
+            // Results guard some names with a leading quote.
+            let label = |cell: &str| {
+                Ok::<_, String>(numbers.label(cell.strip_prefix('\'').filter(|_| is_saved).unwrap_or(cell))?.into())
+            };
+            self.states.extend(state.map(|place| label(cells.filled("state", place)?)).transpose()?);
+            self.actions.extend(action.map(|place| label(cells.get(place))).transpose()?);
+            for &place in &columns {
+                let column = Some(&*sheet.names[place]).filter(|name| !name.is_empty()).unwrap_or("a feature");
+                self.numbers.push(numbers.read(column, cells.filled(column, place)?)?);
+            }
+            Ok(())
+        })?;
+        match wanted {
+            Some(wanted) if run.is_none() || self.states.is_empty() => Err(format!(" has no rows of run {wanted}")),
+            _ if self.states.is_empty() && self.numbers.is_empty() => Err(" has no rows under its header".into()),
+            _ if self.width == 0 && content == Content::Features => Err(" has no column beside state".into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn state(&self, row: usize, mdp: &Mdp) -> Result<usize, String> {
+        let state = &self.states[row];
+        mdp.state_named(state).ok_or_else(|| format!("{} has state '{state}', which the model lacks", self.name))
+    }
+
+    fn action(&self, row: usize, state: usize, mdp: &Mdp) -> Result<usize, String> {
+        let (name, action) = (&self.name, &self.actions[row]);
+        let unknown = || format!("{name} has action '{action}' in state {}, which the model lacks", self.states[row]);
+        mdp.action_named(state, action).ok_or_else(unknown)
+    }
+
+    /// Fills an entry that belongs to the state of `row`, unless an earlier row has.
+    fn fill<T>(&self, row: usize, entry: &mut Option<T>, value: T) -> Result<(), String> {
+        entry
+            .replace(value)
+            .map_or(Ok(()), |_| Err(format!("{} repeats a row of state {}", self.name, self.states[row])))
+    }
+
+    fn lacks(&self, state: usize, mdp: &Mdp) -> String {
+        format!("{} lacks a row of state {}; it needs all that have actions", self.name, mdp.state_label(state))
+    }
+
+    /// Each state's probability.
+    pub(crate) fn start(&self, mdp: &Mdp) -> Result<Vec<(usize, f64)>, String> {
+        let (name, total) = (&self.name, self.numbers.iter().sum::<f64>());
+        let mut chances = vec![None; mdp.states()];
+        for (row, &chance) in self.numbers.iter().enumerate() {
+            if chance < 0.0 {
+                return Err(format!("{name} has a negative probability for state {}", self.states[row]));
+            }
+            self.fill(row, &mut chances[self.state(row, mdp)?], chance / total)?;
+        }
+        if (total - 1.0).abs() > SLACK {
+            return Err(format!(
+                "the probabilities of {name} sum to {}; make them sum to 1",
+                (total * 1e9).round() / 1e9
+            ));
+        }
+        Ok(chances.into_iter().enumerate().filter_map(|(state, chance)| Some((state, chance?))).collect())
+    }
+
+    /// Q by pair. A row with no action holds V, which stands for all the state's actions.
+    pub(crate) fn values(&self, mdp: &Mdp) -> Result<Vec<f64>, String> {
+        let mut q = vec![None; mdp.pair_count()];
+        for (row, &value) in self.numbers.iter().enumerate() {
+            let state = self.state(row, mdp)?;
+            let own = &mut q[mdp.pairs(state)];
+            if self.actions[row].is_empty() {
+                own.iter_mut().try_for_each(|entry| self.fill(row, entry, value))?;
+            } else {
+                self.fill(row, &mut own[self.action(row, state, mdp)?], value)?;
+            }
+        }
+        match mdp.acting_states().find(|&state| q[mdp.pairs(state)].contains(&None)) {
+            Some(state) => Err(self.lacks(state, mdp)),
+            None => Ok(q.into_iter().flatten().collect()),
+        }
+    }
+
+    /// For each state, what `of` makes of its row.
+    fn by_state<T: Clone>(
+        &self,
+        mdp: &Mdp,
+        of: impl Fn(usize, usize) -> Result<T, String>,
+    ) -> Result<Vec<Option<T>>, String> {
+        let mut entries = vec![None; mdp.states()];
+        for row in 0..self.states.len() {
+            let state = self.state(row, mdp)?;
+            self.fill(row, &mut entries[state], of(row, state)?)?;
+        }
+        mdp.acting_states()
+            .find(|&state| entries[state].is_none())
+            .map_or(Ok(entries), |state| Err(self.lacks(state, mdp)))
+    }
+
+    /// The action of each state, if it has any.
+    pub(crate) fn policy(&self, mdp: &Mdp) -> Result<Vec<Option<usize>>, String> {
+        self.by_state(mdp, |row, state| self.action(row, state, mdp))
+    }
+
+    /// Each feature, over the states that have actions.
+    pub(crate) fn features(&self, mdp: &Mdp) -> Result<Vec<Vec<f64>>, String> {
+        let (count, acting) = (self.numbers.len() / self.width, mdp.acting_states().count());
+        let rows: Vec<usize> = if !self.states.is_empty() {
+            let rows = self.by_state(mdp, |row, _| Ok(row))?;
+            mdp.acting_states().filter_map(|state| rows[state]).collect()
+        } else if count == mdp.states() {
+            mdp.acting_states().collect()
+        } else if count == acting {
+            (0..count).collect()
+        } else {
+            let (name, states) = (&self.name, mdp.states());
+            return Err(format!(
+                "{name} has {count} rows for {states} states; give one for each, or add a column state"
+            ));
+        };
+        Ok((0..self.width)
+            .map(|column| rows.iter().map(|row| self.numbers[row * self.width + column]).collect())
+            .collect())
+    }
+}

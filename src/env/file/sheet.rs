@@ -1,0 +1,191 @@
+//! CSV as people save it, for every file that a user gives. Errors continue the file's name.
+
+use std::borrow::Cow;
+
+use csv::{ReaderBuilder, StringRecord};
+use sha2::{Digest, Sha256};
+
+/// The header may come after this many title rows.
+const MOST_TITLES: usize = 100;
+
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn line_at(bytes: &[u8], offset: usize) -> usize {
+    1 + bytes[..offset].iter().filter(|&&byte| byte == b'\n').count()
+}
+
+fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
+    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes())
+}
+
+fn is_blank(record: &StringRecord) -> bool {
+    record.iter().all(|cell| cell.trim().is_empty())
+}
+
+/// The rows under a header, or some of them.
+#[derive(Clone)]
+pub(super) struct Sheet<'a> {
+    text: &'a str,
+    rows: std::ops::Range<usize>,
+    delimiter: u8,
+    /// The header's, without case, spaces and underscores. A sheet with no header has empty ones.
+    pub names: Vec<String>,
+}
+
+impl<'a> Sheet<'a> {
+    pub fn decode(bytes: &[u8]) -> Result<&str, String> {
+        let line = |error: std::str::Utf8Error| line_at(bytes, error.valid_up_to());
+        str::from_utf8(bytes)
+            .map_err(|error| format!(", line {}: the text is not UTF-8; save it as UTF-8", line(error)))
+    }
+
+    /// Each way to take one of the first rows for the header.
+    fn candidates(text: &'a str) -> impl Iterator<Item = Self> {
+        b",;\t".iter().flat_map(move |&delimiter| {
+            let mut reader = reader(text, delimiter);
+            let next = move || {
+                let record = reader.records().find(|record| !record.as_ref().is_ok_and(is_blank))?.ok()?;
+                let plain = |name: &str| name.replace(|c: char| c.is_whitespace() || c == '_', "").to_lowercase();
+                let rows = reader.position().byte() as usize..text.len();
+                Some(Self { text, rows, delimiter, names: record.iter().map(plain).collect() })
+            };
+            std::iter::from_fn(next).take(MOST_TITLES + 1)
+        })
+    }
+
+    /// Under the first row, with any delimiter, that has the `required` columns.
+    pub fn with_columns(text: &'a str, required: &[&str]) -> Result<Self, String> {
+        let mut fewest_missing = required.to_vec();
+        for sheet in Self::candidates(text) {
+            let missing: Vec<_> =
+                required.iter().copied().filter(|&name| !sheet.names.iter().any(|n| n == name)).collect();
+            if missing.is_empty() {
+                return Ok(sheet);
+            } else if missing.len() < fewest_missing.len() {
+                fewest_missing = missing;
+            }
+        }
+        Err(format!(" has no column {}; its header needs {}", fewest_missing.join(", "), required.join(", ")))
+    }
+
+    /// A sheet whose columns have no fixed names. Its first row is a header unless it is all numbers.
+    pub fn of_numbers(text: &'a str) -> Result<Self, String> {
+        let first_line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+        let delimiter = b"\t;".iter().copied().find(|&mark| first_line.contains(char::from(mark))).unwrap_or(b',');
+        let mut sheet = Self::candidates(text).find(|sheet| sheet.delimiter == delimiter).ok_or(" is empty")?;
+        let mut numbers = sheet.numbers();
+        if sheet.names.iter().all(|name| numbers.read("", name).is_ok()) {
+            sheet.rows.start = 0;
+            sheet.names.fill(String::new());
+        }
+        Ok(sheet)
+    }
+
+    pub fn place(&self, column: &str) -> Result<Option<usize>, String> {
+        let mut places = (0..self.names.len()).filter(|&place| self.names[place] == column);
+        let first = places.next();
+        places.next().map_or(Ok(first), |_| Err(format!(" has two columns {column}; keep one")))
+    }
+
+    pub fn numbers(&self) -> Numbers {
+        Numbers { decimal_comma: self.delimiter != b',', mark: None }
+    }
+
+    /// No fewer than its rows.
+    pub fn lines(&self) -> usize {
+        line_at(self.text[self.rows.clone()].as_bytes(), self.rows.len())
+    }
+
+    /// Cuts the rows into parts of about `bytes` that can be read apart. A quoted cell can hold a line break, and
+    /// decimal marks are compared from row to row, so sheets with either stay whole.
+    pub fn parts(&self, bytes: usize) -> Vec<Self> {
+        let (text, end) = (self.text.as_bytes(), self.rows.end);
+        if self.delimiter != b',' || text[self.rows.clone()].contains(&b'"') {
+            return vec![self.clone()];
+        }
+        let mut start = self.rows.start;
+        let next = || {
+            let length = text.get(start + bytes..).and_then(|rest| rest.iter().position(|&byte| byte == b'\n'));
+            let cut = length.map_or(end, |length| start + bytes + length + 1);
+            (start < end).then(|| Self { rows: std::mem::replace(&mut start, cut)..cut, ..self.clone() })
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    /// Passes each row that is not blank, and adds its line to an error.
+    pub fn for_each(&self, mut take: impl FnMut(Cells) -> Result<(), String>) -> Result<(), String> {
+        let (mut reader, mut record) = (reader(&self.text[self.rows.clone()], self.delimiter), StringRecord::new());
+        let (bytes, width) = (self.text.as_bytes(), self.names.len());
+        while reader.read_record(&mut record).map_err(|error| format!(": {error}"))? {
+            let taken = if is_blank(&record) {
+                Ok(())
+            } else if record.len() > width && record.iter().skip(width).any(|cell| !cell.trim().is_empty()) {
+                Err(format!(
+                    "there are more cells than the header's {width}; with decimal commas, separate by semicolons"
+                ))
+            } else {
+                take(Cells(&record))
+            };
+            // The reader's own count is off by the blank lines and the halves of CRLF that it passed to get here.
+            taken.map_err(|cause| {
+                let start = self.rows.start + record.position().map_or(0, |position| position.byte() as usize);
+                let start = start + bytes[start..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
+                format!(", line {}: {cause}", line_at(bytes, start))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Cells<'a>(&'a StringRecord);
+
+impl<'a> Cells<'a> {
+    #[inline]
+    pub fn get(self, place: usize) -> &'a str {
+        let cell = self.0.get(place).unwrap_or("");
+        let is_bare = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
+        if is_bare(cell.as_bytes().first()) && is_bare(cell.as_bytes().last()) { cell } else { cell.trim() }
+    }
+
+    #[inline]
+    pub fn filled(self, column: &str, place: usize) -> Result<&'a str, String> {
+        Some(self.get(place)).filter(|cell| !cell.is_empty()).ok_or_else(|| format!("{column} is empty; fill it in"))
+    }
+}
+
+/// Reads numbers, and holds a file to one decimal mark: with both, one of them may be grouping thousands.
+pub(super) struct Numbers {
+    decimal_comma: bool,
+    mark: Option<char>,
+}
+
+impl Numbers {
+    pub fn read(&mut self, column: &str, cell: &str) -> Result<f64, String> {
+        if let Some(mark) = self.decimal_comma.then(|| cell.chars().find(|&c| c == '.' || c == ',')).flatten()
+            && *self.mark.get_or_insert(mark) != mark
+        {
+            return Err(format!(
+                "{column} '{cell}' has another decimal mark than earlier numbers; use one, and no grouping"
+            ));
+        }
+        let plain = || cell.replace('−', "-").replace(',', if self.decimal_comma { "." } else { "," }).parse();
+        let number = cell.parse().or_else(|_| plain()).ok().filter(|number: &f64| number.is_finite());
+        number.ok_or_else(|| format!("{column} '{cell}' is not a finite number; write it like -1234.5"))
+    }
+
+    /// A state's or an action's label, with a decimal point if it is a number.
+    #[inline]
+    pub fn label<'a>(&self, cell: &'a str) -> Result<Cow<'a, str>, String> {
+        let Some((_, fraction)) = self.decimal_comma.then(|| cell.split_once(['.', ','])).flatten() else {
+            return Ok(cell.into());
+        };
+        if fraction.len() == 3 && cell.replace(['.', ','], "").parse::<i64>().is_ok() {
+            return Err(format!("'{cell}' may have decimals or group thousands; write it as a plain whole number"));
+        }
+        let pointed = cell.replace(',', ".");
+        Ok(if super::labels::whole(&pointed).is_some() { pointed.into() } else { cell.into() })
+    }
+}
