@@ -125,7 +125,11 @@ def robust_kl(x: Array, p: Array, n: int, radius: float, order: Array) -> float:
         mean, squares, at_worst = mean + p[i] * d, squares + p[i] * d * d, at_worst + (p[i] if d == 0 else 0.0)
     if radius >= -math.log(at_worst):
         return worst
-    theta, low, high, value = math.sqrt(2 * radius / max(squares - mean * mean, 1e-30)), 1e-20, 1e20, 0.0
+    span = 0.0
+    for i in range(n):
+        span = max(span, x[i] - worst)
+    low, high = math.sqrt(8 * radius) / span, 1e19 / span
+    theta, value = math.sqrt(2 * radius / max(squares - mean * mean, 1e-16 * span * span)), 0.0
     for _ in range(100):
         total, first, second = 0.0, 0.0, 0.0
         for i in range(n):
@@ -133,11 +137,12 @@ def robust_kl(x: Array, p: Array, n: int, radius: float, order: Array) -> float:
             weight = p[i] * math.exp(-theta * d)
             total, first, second = total + weight, first + weight * d, second + weight * d * d
         log, mean = math.log(total), first / total
-        distance, value = max(-theta * mean - log, 0.0), -(log + radius) / theta
-        step = 2 * (math.sqrt(distance * radius) - distance) / (theta * max(second / total - mean * mean, 1e-300))
-        if abs(step) < 1e-7 * theta:
-            break
+        distance, value = max(-theta * mean - log, 0.0), max(value, -(log + radius) / theta)
         low, high = (theta, high) if distance < radius else (low, theta)
+        step = 2 * (math.sqrt(distance * radius) - distance) / (theta * max(second / total - mean * mean, 1e-200))
+        reach = abs(step) / theta**2 if 1024 * abs(step) < theta else 1 / low - 1 / high
+        if abs(distance - radius) * reach <= 1e-16 * span:
+            break
         theta = theta + step if low < theta + step < high else math.sqrt(low * high)
     return worst + value
 

@@ -6,7 +6,7 @@ use super::monte_carlo::Trail;
 use super::replay::Buffer;
 use super::run::LearnerRun;
 use super::tables::Tables;
-use crate::algo::{CurvePoint, Kind, Progress, Queue, Solution, Verdict};
+use crate::algo::{Algo, CurvePoint, Kind, Progress, Queue, Solution, Verdict};
 use crate::criterion::Risk;
 use crate::num::{Float, Real, random, set_bits};
 
@@ -28,7 +28,7 @@ pub(super) struct Lane<T> {
     /// Those of its fields that the block also has are out of date.
     pub run: LearnerRun<T>,
     pub buffer: Buffer,
-    pub trail: Trail,
+    pub trail: Trail<T>,
     first_tick: u64,
     curve: Vec<CurvePoint>,
 }
@@ -153,7 +153,9 @@ impl<R: Real, const N: usize> Block<R, N> {
         (own.index, own.run, own.first_tick) = (index, run, worker.tick);
         own.curve.clear();
         own.buffer.clear();
-        own.trail.clear();
+        if job.kind.algo == Algo::Mc {
+            own.trail.restart(model, self.tables.of(lane));
+        }
         self.begin_episode(lane, worker, run.state);
     }
 
