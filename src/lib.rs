@@ -22,6 +22,8 @@ mod error;
 #[macro_use]
 mod num;
 
+mod table;
+
 mod criterion;
 mod env;
 
@@ -39,6 +41,8 @@ mod results;
 
 mod sweep;
 
+pub mod cli;
+
 #[doc(hidden)]
 pub mod bench;
 #[cfg(test)]
@@ -51,6 +55,7 @@ pub use env::{Env, MdpFile, Size, StateFile};
 pub use error::{Error, Result};
 pub use nn::{Hidden, NetKind, Tensor};
 pub use num::Precision;
-pub use results::{Row, Rows, Summary};
-pub use spec::{BackendChoice, Isa, Label, Options, Setting, Settings, Source, Spec};
+pub use results::{Row, Rows, Stored, Summary, Table, merge};
+pub use spec::{BackendChoice, Format, Isa, Label, Options, Setting, Settings, Shard, Source, Spec};
 pub use sweep::Sweep;
+pub use table::{Column, Frame};

@@ -2,12 +2,21 @@
 
 use std::time::Instant;
 
+use rayon::prelude::*;
+
 use crate::algo::Progress;
 use crate::backend::{self, Backend, Cpu, WIDE_RUNS_PER_THREAD};
 use crate::error::{Error, Result, refuse};
-use crate::plan::{Demand, Plan};
-use crate::results::{self, Folder, Manifest, Rows, Summary};
-use crate::spec::Spec;
+use crate::plan::{Demand, Plan, Reused};
+use crate::results::{self, Folder, Layout, Manifest, Reuse, Rows, Stored, Summary};
+use crate::spec::{Settings, Spec};
+
+/// A window is what an interruption can lose. It is sized to take this long, or a fiftieth of the time so far up to
+/// `LONGEST_WINDOW`, unless it then could not fill each lane twice.
+const WINDOW_SECONDS: f64 = 0.75;
+const LONGEST_WINDOW: f64 = 30.0;
+/// The work that a thread gets through in the first.
+const FIRST_WINDOW_WORK: f64 = 1e8;
 
 /// A sweep that has been checked and is ready to run.
 pub struct Sweep {
@@ -17,6 +26,10 @@ pub struct Sweep {
     backend: Box<dyn Backend>,
     /// Why `auto` chose that backend.
     reason: Option<String>,
+    manifest: Manifest,
+    /// The runs that its folder already holds.
+    done: u64,
+    reused: Option<Stored>,
 }
 
 impl Sweep {
@@ -26,13 +39,23 @@ impl Sweep {
         let cpu = Cpu::new(&plan.options)?;
         let demand = plan.check(cpu.memory, cpu.lanes(), WIDE_RUNS_PER_THREAD * cpu.threads as u64)?;
         let (backend, reason) = backend::choose(&plan.options, cpu, &demand)?;
-        if let Some(out) = plan.options.out.as_ref().filter(|out| out.exists()) {
-            Folder::is_complete(out, &Manifest::new(&plan, &*backend))?;
-        }
-        Ok(Self { plan, demand, cpu, backend, reason })
+        let manifest = Manifest::new(&plan, &*backend);
+        let begun = plan.options.out.as_ref().map(|out| Folder::inspect(out, &manifest)).transpose()?.flatten();
+        let reused = plan.options.reuse.as_ref().map(|reuse| Reuse::check(reuse, &manifest)).transpose()?;
+        Ok(Self { plan, demand, cpu, backend, reason, manifest, done: begun.map_or(0, |begun| begun.done), reused })
     }
 
-    /// The number of runs.
+    /// The runs that its folder `out` already holds.
+    pub fn done(&self) -> u64 {
+        self.done
+    }
+
+    /// The names of the files that it reads.
+    pub fn inputs(&self) -> impl Iterator<Item = &str> {
+        self.manifest.inputs.keys().map(String::as_str)
+    }
+
+    /// The number of its runs, or of those in its shard.
     pub fn runs(&self) -> u64 {
         self.plan.runs
     }
@@ -58,22 +81,46 @@ impl Sweep {
         &self.plan.left_out
     }
 
-    /// Runs the sweep, and writes it to the folder `out` if that is set. Returns `None`, having done nothing, if the
-    /// folder already holds all of it.
+    /// Runs the sweep, and writes it to the folder `out` if that is set, carrying on from what that holds. Returns
+    /// `None`, having done nothing, if it already holds all of it.
     pub fn run(&self, progress: &Progress) -> Result<Option<Summary>> {
-        let (began, plan) = (Instant::now(), &self.plan);
-        let claim = |out| Folder::claim(out, Manifest::new(plan, &*self.backend), plan);
-        let mut folder = match plan.options.out.as_deref().map(claim).transpose()? {
-            Some(None) => return Ok(None),
-            folder => folder.flatten(),
-        };
-        let mut summary = Summary::new(plan);
-        self.for_each(progress, |window| {
-            let complete = summary.add(&window);
-            folder.as_mut().map_or(Ok(()), |folder| folder.append(plan, &window, &complete))
-        })?;
-        folder.map_or(Ok(()), |folder| folder.finish(began.elapsed().as_secs_f64()))?;
-        Ok(Some(summary))
+        self.in_pool(|| {
+            let layout = Layout::of(&self.plan);
+            let mut summary = layout.summary();
+            let claim = |out| Folder::claim(out, self.manifest.clone(), layout.headers(), true, &mut summary);
+            let mut folder = match self.plan.options.out.as_deref().map(claim).transpose()? {
+                Some(None) => return Ok(None),
+                folder => folder.flatten(),
+            };
+            for (name, hash) in self.manifest.inputs.iter().filter(|(name, _)| self.plan.provided.0.contains_key(*name))
+            {
+                folder.iter().try_for_each(|folder| folder.keep_input(hash, &self.plan.provided.0[name]))?;
+            }
+            let reuse = self.reused.clone().map(|stored| Reuse::new(stored, &layout)).transpose()?;
+            let (reuse, done) =
+                (std::cell::RefCell::new(reuse), folder.as_ref().map_or(0, |folder| folder.manifest.done));
+            progress.skip(done);
+
+            let held =
+                |group: &Settings| reuse.borrow().as_ref().map_or(Vec::new(), |reuse| reuse.seeds(&layout, group));
+            let outcome = self.windows(done, held, progress, |rows, reused| {
+                let mut window: Vec<_> = rows.into_par_iter().map(|rows| layout.lines(&rows)).collect();
+                for piece in reused {
+                    window.push(reuse.borrow_mut().as_mut().expect("only it holds runs").lines(&layout, piece)?);
+                    progress.skip(piece.seeds.len() as u64);
+                }
+                window.sort_by_key(|lines| lines.first_run);
+                let groups = summary.add(&window);
+                folder.iter_mut().try_for_each(|folder| folder.add_summary(&groups).and_then(|()| folder.add(&window)))
+            });
+            // After a failed write the tables may end in mid-window, and the last checkpoint has to stand.
+            if let (Err(Error::Interrupted | Error::Backend(_)), Some(folder)) = (&outcome, &mut folder) {
+                folder.checkpoint()?;
+            }
+            let last = outcome.map(|()| summary.finish())?;
+            folder.map_or(Ok(()), |mut folder| folder.add_summary(&last).and_then(|()| folder.finish()))?;
+            Ok(Some(summary))
+        })
     }
 
     /// Writes the sweep's one built-in environment as an MDP file, and returns its start state, which a file lacks.
@@ -100,22 +147,39 @@ impl Sweep {
         Ok(all)
     }
 
-    /// Runs the sweep and hands over its rows in order, as many at a time as suit the memory. It writes nothing.
+    /// Runs the sweep and hands over its rows in order, as many at a time as suit the memory. It neither reads nor
+    /// writes results.
     pub fn for_each(&self, progress: &Progress, mut take: impl FnMut(Vec<Rows>) -> Result<()> + Send) -> Result<()> {
+        self.in_pool(|| self.windows(0, |_| Vec::new(), progress, |rows, _| take(rows)))
+    }
+
+    fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(self.cpu.threads).build();
-        let pool =
-            pool.map_err(|cause| Error::Backend(format!("cannot start {} threads: {cause}", self.cpu.threads)))?;
-        pool.install(|| {
-            // Several rounds for each lane, so that few of them idle while the last runs finish.
-            for mut window in self.plan.windows(4 * self.backend.lanes(), self.cpu.memory) {
-                let solutions = window.solve(|jobs| self.backend.solve(jobs, progress))?;
-                let rows = results::judge(&window, solutions, progress);
-                if progress.is_stopped() {
-                    return Err(Error::Interrupted);
-                }
-                take(rows)?;
+        pool.map_err(|cause| Error::Backend(format!("cannot start {} threads: {cause}", self.cpu.threads)))?
+            .install(work)
+    }
+
+    /// Solves and judges each window after the runs that are `done`, but for the seeds that are `held` elsewhere.
+    fn windows(
+        &self,
+        done: u64,
+        held: impl Fn(&Settings) -> Vec<std::ops::RangeInclusive<u64>>,
+        progress: &Progress,
+        mut take: impl FnMut(Vec<Rows>, &[Reused]) -> Result<()>,
+    ) -> Result<()> {
+        let mut windows = self.plan.windows(2 * self.backend.lanes(), self.cpu.memory, done);
+        let (began, mut work) = (Instant::now(), FIRST_WINDOW_WORK * self.cpu.threads as f64);
+        while let Some(mut window) = windows.next(work, &held) {
+            let opened = Instant::now();
+            let solutions = window.solve(|jobs| self.backend.solve(jobs, progress))?;
+            let rows = results::judge(&window, solutions, progress);
+            if progress.is_stopped() {
+                return Err(Error::Interrupted);
             }
-            Ok(())
-        })
+            take(rows, &window.reused)?;
+            let seconds = (began.elapsed().as_secs_f64() / 50.0).clamp(WINDOW_SECONDS, LONGEST_WINDOW);
+            work = window.work * (seconds / opened.elapsed().as_secs_f64()).min(8.0);
+        }
+        Ok(())
     }
 }

@@ -136,7 +136,7 @@ impl Kind {
 
     /// How many lanes' worth of a processor one run keeps busy.
     pub fn lanes(&self) -> u64 {
-        if self.net.is_some() { 32 } else { 1 }
+        if self.net.is_some() { 64 } else { 1 }
     }
 
     /// A rough number of sweeps in a planner's run.
@@ -208,7 +208,7 @@ pub(crate) struct Job {
 #[derive(Debug, Default)]
 pub struct Progress {
     done: AtomicU64,
-    stopped: AtomicBool,
+    pub(crate) stopped: Arc<AtomicBool>,
 }
 
 impl Progress {
@@ -224,6 +224,11 @@ impl Progress {
 
     pub(crate) fn is_stopped(&self) -> bool {
         self.stopped.load(Relaxed)
+    }
+
+    /// Counts runs that needed no work.
+    pub(crate) fn skip(&self, runs: u64) {
+        self.done.fetch_add(runs, Relaxed);
     }
 
     pub(crate) fn add(&self, job: &Job, runs: usize) {

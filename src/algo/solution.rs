@@ -6,7 +6,7 @@ use crate::nn::Tensor;
 use crate::num::Real;
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Status {
     /// It finished, and none of the others applies.

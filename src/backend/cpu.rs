@@ -204,6 +204,10 @@ impl Backend for Cpu {
         format!("{}, {} thread{plural}", self.isa.map_or("one run at a time", <&str>::from), self.threads)
     }
 
+    fn arithmetic(&self) -> String {
+        self.isa.map_or("scalar", <&str>::from).into()
+    }
+
     fn lanes(&self) -> u64 {
         (self.threads * LANES_PER_THREAD) as u64
     }

@@ -17,6 +17,8 @@ pub(crate) trait Backend: Send + Sync {
     /// `cpu`, `scalar` or `cuda`.
     fn name(&self) -> &'static str;
     fn device(&self) -> String;
+    /// What the last digits of `dqn` depend on.
+    fn arithmetic(&self) -> String;
     /// How many runs it can usefully have in progress at once.
     fn lanes(&self) -> u64;
     /// The solutions of each job's runs, in order. Called from within the sweep's thread pool.

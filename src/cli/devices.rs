@@ -2,15 +2,15 @@
 
 use std::io::Write;
 
+use crate::{Gpu, Isa};
 use bytesize::ByteSize;
-use clap::Command;
-use risksweep::{Gpu, Isa};
+use clap::{ArgMatches, Command};
 
 pub fn command() -> Command {
     Command::new("devices").about("List the CPU's instruction sets and the GPUs")
 }
 
-pub fn execute() -> anyhow::Result<()> {
+pub fn execute(_: &ArgMatches) -> anyhow::Result<()> {
     let mut stdout = std::io::stdout();
     let sets: Vec<_> = Isa::available().into_iter().map(<&str>::from).chain(["scalar"]).collect();
     writeln!(stdout, "cpu: {} threads; {}", std::thread::available_parallelism()?, sets.join(", "))?;

@@ -1,9 +1,9 @@
 //! `risksweep export`.
 
+use crate::{Spec, Sweep};
 use clap::{ArgMatches, Command};
-use risksweep::{Spec, Sweep};
 
-use crate::{flags, notice};
+use super::{flags, notice};
 
 pub fn command() -> Command {
     let shaping = Spec::settings().filter(|setting| setting.shapes_model);

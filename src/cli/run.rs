@@ -1,17 +1,14 @@
 //! `risksweep run`.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytesize::ByteSize;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use indicatif::{ProgressBar, ProgressState, ProgressStyle};
-use risksweep::{Progress, Spec, Sweep};
 
-use crate::{flags, notice};
+use super::{flags, notice, progress};
+use crate::{Progress, Spec, Summary, Sweep};
 
 const SYNTAX: &str = "\
 A sweep is the product of its axes. Each takes a list (0.1,0.2), a range with both ends (-1.5:1.5:0.1) or a \
@@ -31,7 +28,7 @@ pub fn command() -> Command {
         .arg(dry_run.help("Print the number of runs, the memory and the output size, and stop"))
 }
 
-fn spec(arguments: &ArgMatches) -> risksweep::Result<Spec> {
+fn spec(arguments: &ArgMatches) -> crate::Result<Spec> {
     let Some(file) = arguments.get_one::<PathBuf>("file") else { return flags::apply(arguments, Spec::default()) };
     // A flag that lacks its value swallows the next flag, whose value then looks like a file. So flags are blamed first.
     let from_file = Spec::from_file(file).or_else(|error| flags::apply(arguments, Spec::default()).and(Err(error)))?;
@@ -43,7 +40,7 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
     let (out, saves) = (spec.options.out.clone(), !spec.options.saved().is_empty());
     let dry_run = arguments.get_flag("dry-run");
     if saves && out.is_none() && !dry_run {
-        return Err(risksweep::Error::Input("--save needs a folder to write to; add --out DIR".into()).into());
+        return Err(crate::Error::Input("--save needs a folder to write to; add --out DIR".into()).into());
     }
     let sweep = Sweep::new(spec)?;
     sweep.left_out().iter().for_each(|reason| notice(format_args!("Left out: {reason}.")));
@@ -59,15 +56,23 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
         return Ok(stdout.flush()?);
     }
 
-    let progress = Arc::new(Progress::default());
-    let interrupted = progress.clone();
-    ctrlc::set_handler(move || interrupted.stop())?;
+    let (began, summary) = (Instant::now(), carry_out(&sweep, &progress::interruptible()?)?);
+    conclude(summary, out, began)
+}
+
+/// Runs `sweep`, and says on what.
+pub fn carry_out(sweep: &Sweep, progress: &Progress) -> crate::Result<Option<Summary>> {
+    if (1..sweep.runs()).contains(&sweep.done()) {
+        notice(format_args!("Resuming after {} of {} runs.", sweep.done(), sweep.runs()));
+    }
     notice(format_args!("Running on {}.", sweep.backend()));
-    let began = Instant::now();
-    let summary = with_progress_bar(sweep.runs(), &progress, || sweep.run(&progress))?;
+    progress::with_bar(sweep.runs(), progress, || sweep.run(progress))
+}
+
+/// Prints the `summary` of a sweep, and says where its results are.
+pub fn conclude(summary: Option<Summary>, out: Option<PathBuf>, began: Instant) -> anyhow::Result<()> {
     if let Some(summary) = &summary {
-        writeln!(stdout, "{summary}")?;
-        stdout.flush()?;
+        std::io::stdout().write_all(format!("{summary}\n").as_bytes())?;
         summary.cautions().for_each(|caution| notice(format_args!("Note: {caution}.")));
     }
     let seconds = began.elapsed().as_secs_f64();
@@ -79,24 +84,4 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
         (None, _) => notice(format_args!("Took {seconds:.2} s. Add --out DIR to keep the results.")),
     }
     Ok(())
-}
-
-fn with_progress_bar<T>(runs: u64, progress: &Progress, work: impl FnOnce() -> T) -> T {
-    if !std::io::stderr().is_terminal() {
-        return work();
-    }
-    let rate = |state: &ProgressState, text: &mut dyn std::fmt::Write| _ = write!(text, "{:.0}", state.per_sec());
-    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} runs, {rate} a second, {eta} left");
-    let bar = ProgressBar::new(runs).with_style(style.expect("the template is valid").with_key("rate", rate));
-    let (working, finished) = mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            while finished.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
-                bar.set_position(progress.done());
-            }
-            bar.finish_and_clear();
-        });
-        let _until_done = working;
-        work()
-    })
 }

@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::time::Instant;
 
+use crate::{Gpu, Isa, Row, Spec, Sweep};
 use anyhow::bail;
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use risksweep::{Gpu, Isa, Row, Spec, Sweep};
 
 /// An algorithm's check, as `name=value` words.
 struct Check {
@@ -85,7 +85,7 @@ pub fn command() -> Command {
 }
 
 /// Runs the sweep of `name=value` words, and returns its rows and the seconds that it took.
-fn sweep(words: &[&str]) -> risksweep::Result<(Vec<Row>, f64)> {
+fn sweep(words: &[&str]) -> crate::Result<(Vec<Row>, f64)> {
     let words = words.iter().chain(&["no-evaluate=true"]).flat_map(|words| words.split_whitespace());
     let spec = words
         .filter_map(|word| word.split_once('='))
@@ -95,17 +95,17 @@ fn sweep(words: &[&str]) -> risksweep::Result<(Vec<Row>, f64)> {
 }
 
 impl Check {
-    fn rows(&self, backend: &str) -> risksweep::Result<Vec<Row>> {
+    fn rows(&self, backend: &str) -> crate::Result<Vec<Row>> {
         let common = format!("algo={} {backend} save=values,curves", self.algo);
         let sweeps = self.checked.iter().map(|words| Ok(sweep(&[words, &[common.as_str()][..]].concat())?.0));
-        Ok(sweeps.collect::<risksweep::Result<Vec<_>>>()?.concat())
+        Ok(sweeps.collect::<crate::Result<Vec<_>>>()?.concat())
     }
 
     fn agrees(&self, row: &Row, expected: &Row) -> bool {
         if self.algo == "dqn" { row.solution.is_close_to(&expected.solution) } else { row == expected }
     }
 
-    fn rate(&self, backend: &str, variant: &str) -> risksweep::Result<String> {
+    fn rate(&self, backend: &str, variant: &str) -> crate::Result<String> {
         let is_dqn = self.algo == "dqn";
         let seeds = if !is_dqn {
             ""

@@ -8,7 +8,7 @@ use crate::env::{Environment, MAX_OUTCOMES, Mdp};
 use crate::error::{Error, Result, refuse};
 use crate::nn::Net;
 use crate::nn::cnn::Pictures;
-use crate::spec::{Axis, Settings, Source, Value};
+use crate::spec::{Axis, Settings, Source};
 
 const MAX_WEIGHTS: u64 = 1_000_000_000;
 
@@ -48,9 +48,7 @@ impl Plan {
         for group in Walk::new(self, sizing) {
             let (settings, kind, model) = (&group, group.kind(&self.options), group.environment().footprint());
             let (criterion, precision) = (<&str>::from(kind.criterion), <&str>::from(kind.precision));
-            if kind.criterion.traits().needs_discount
-                && self.values(Axis::Gamma, settings).extremes().contains(&Value::Real(1.0))
-            {
+            if kind.criterion.traits().needs_discount && self.is_undiscounted() {
                 refuse!("--gamma 1: {criterion} needs a gamma below 1, to know where to truncate");
             }
             if model.outcomes > MAX_OUTCOMES {
@@ -109,17 +107,20 @@ impl Plan {
             let window = bytes
                 .held
                 .saturating_mul(self.runs)
-                .min(WINDOW_BYTES.max(bytes.held.saturating_mul(4 * lanes / kind.lanes())));
+                .min(WINDOW_BYTES.max(bytes.held.saturating_mul(2 * lanes / kind.lanes())));
             let in_all = (alone + window).saturating_add(working.saturating_mul(job_runs.min(lanes / kind.lanes())));
             demand.memory = demand.memory.max(in_all.min(memory));
         }
         self.check_tables()?;
+        let share = self.runs as f64 / self.all_runs as f64;
+        (demand.work, demand.wide_work) = (demand.work * share, demand.wide_work * share);
+        demand.output = (demand.output as f64 * share) as u64;
         Ok(demand)
     }
 
     /// Refuses a start or a table that does not fit its model. Only the models that have any are built.
     fn check_tables(&self) -> Result<()> {
-        let is_undiscounted = self.values(Axis::Gamma, &self.first()).extremes().contains(&Value::Real(1.0));
+        let is_undiscounted = self.is_undiscounted();
         let is_limitless =
             |group: &Settings| is_undiscounted && group.table(Axis::QInit).is_some_and(|q| q.is("optimistic"));
         let has_tables = |group: &Settings| {

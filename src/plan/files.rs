@@ -12,10 +12,15 @@ pub(super) fn labels(spec: &Spec) -> Result<Vec<(Arc<MdpFile>, [Values; 2])>> {
     let files = envs.filter_map(|env| if let Value::Env(Env::File(file)) = env { Some(file) } else { None });
     let look_up = |file: Arc<MdpFile>| {
         // Without the column, the file's one model is at index 0, as the placeholder's is.
-        let all = Values::parse("all", Axis::Model.domain()).map_err(Error::Input);
+        let all = Values::parse("all", Axis::Model.domain(), &spec.inputs).map_err(Error::Input);
         let models =
             file.models.as_ref().map_or(all, |models| chosen(spec, Axis::Model, &file, models, models.len()))?;
-        let starts = chosen(spec, Axis::Start, &file, &file.states, 1)?;
+        let own_start = format!("{}.start.csv", file.path);
+        let starts = if spec.axes[Axis::Start as usize].is_none() && spec.inputs.0.contains_key(&own_start) {
+            Values::parse(&own_start, Axis::Start.domain(), &spec.inputs).map_err(Error::Input)?
+        } else {
+            chosen(spec, Axis::Start, &file, &file.states, 1)?
+        };
         Ok((file, [models, starts]))
     };
     files.map(look_up).collect()

@@ -3,6 +3,7 @@
 mod check;
 mod files;
 mod given;
+mod shard;
 mod walk;
 mod window;
 
@@ -10,13 +11,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub(crate) use check::Demand;
+use shard::{ByAlgo, Dealer};
 use walk::Walk;
-pub(crate) use window::{Piece, Window};
+pub(crate) use window::{Piece, Reused, Window};
 
 use crate::algo::Algo;
 use crate::env::{MdpFile, StateFile};
 use crate::error::{Result, refuse};
-use crate::spec::{Axis, Options, Settings, Spec, Value, Values};
+use crate::spec::{Axis, Inputs, Options, Settings, Spec, Value, Values};
 
 const MAX_RUNS: u128 = 100_000_000;
 
@@ -28,8 +30,11 @@ pub(crate) struct Plan {
     pub options: Options,
     /// The axes that some run uses, in order, each with one such run for each environment, algorithm and default.
     pub columns: Vec<(Axis, Vec<Settings>)>,
+    pub provided: Inputs,
+    /// In the whole sweep, and in its shard.
+    pub all_runs: u64,
     pub runs: u64,
-    pub groups: u64,
+    by_algo: ByAlgo,
     /// The combinations that were left out, and why.
     pub left_out: Vec<String>,
 }
@@ -39,25 +44,35 @@ impl Plan {
         let values = Axis::ALL.iter().map(|&axis| {
             let values = |&(default, case, _): &(&str, &str, _)| {
                 let given = spec.axes[axis as usize].clone().filter(|_| (axis, case) != (Axis::Precision, "dqn"));
-                let default = || Values::parse(default, axis.domain()).expect("defaults are valid");
+                let default = || Values::parse(default, axis.domain(), &Inputs::default()).expect("defaults are valid");
                 given.unwrap_or_else(|| if axis.defaults()[0].0.is_empty() { Values::unset() } else { default() })
             };
             axis.defaults().iter().map(values).collect()
         });
-        let (columns, left_out) = Default::default();
+        let (columns, left_out, by_algo) = Default::default();
         let files = files::labels(&spec)?;
-        let mut plan =
-            Self { values: values.collect(), files, options: spec.options, columns, runs: 0, groups: 0, left_out };
+        let mut plan = Self {
+            values: values.collect(),
+            files,
+            options: spec.options,
+            provided: spec.inputs,
+            columns,
+            all_runs: 0,
+            runs: 0,
+            by_algo,
+            left_out,
+        };
 
-        let (mut runs, mut groups) = (0u128, 0u128);
+        let (mut runs, mut by_algo) = (0u128, ByAlgo::default());
         let (mut users, mut left_out) = (vec![Vec::new(); Axis::COUNT], BTreeSet::new());
         for shape in Walk::new(&plan, Axis::takes_names).with_meaningless() {
             if let Some(reason) = shape.meaningless() {
                 left_out.insert(reason);
                 continue;
             }
-            runs = runs.saturating_add(plan.product(&shape, |axis| !axis.takes_names()));
-            groups = groups.saturating_add(plan.product(&shape, |axis| !axis.takes_names() && axis != Axis::Seed));
+            let own = plan.product(&shape, |axis| !axis.takes_names());
+            (runs, by_algo[shape.algo as usize]) =
+                (runs.saturating_add(own), by_algo[shape.algo as usize].wrapping_add(own as u64));
             let criterion = <&str>::from(shape.criterion);
             if shape.criterion.traits().is_supplied && plan.options.utility.is_none() {
                 refuse!("--criterion {criterion} needs a utility, which only the Rust library can be given");
@@ -100,7 +115,8 @@ impl Plan {
             refuse!("{runs} runs are past the limit of {MAX_RUNS} (100 million) in a sweep; use fewer values or seeds");
         }
         plan.columns = Axis::ALL.iter().copied().zip(users).filter(|(_, users)| !users.is_empty()).collect();
-        (plan.runs, plan.groups) = (runs as u64, groups as u64);
+        (plan.all_runs, plan.runs, plan.by_algo) =
+            (runs as u64, Dealer::new(plan.options.shard, by_algo).share(), by_algo);
         Ok(plan)
     }
 
@@ -126,7 +142,25 @@ impl Plan {
                 None
             }
         };
-        models.chain(tables.into_iter().flatten().filter_map(table)).collect()
+        models
+            .chain(
+                tables
+                    .into_iter()
+                    .flatten()
+                    .chain(self.files.iter().map(|(_, [_, starts])| starts.get(0)))
+                    .filter_map(table),
+            )
+            .collect()
+    }
+
+    /// Whether some run has `axis`.
+    pub fn uses(&self, axis: Axis) -> bool {
+        self.columns.iter().any(|&(own, _)| own == axis)
+    }
+
+    /// Whether some run has γ = 1.
+    pub fn is_undiscounted(&self) -> bool {
+        self.values[Axis::Gamma as usize][0].extremes().contains(&Value::Real(1.0))
     }
 
     /// The settings of its first run.

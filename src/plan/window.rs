@@ -1,12 +1,12 @@
 //! Cuts the sweep into windows of consecutive runs that fit in memory, and sorts each window into jobs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Plan, Walk, given};
+use super::{Dealer, Plan, Walk, given};
 use crate::algo::{Job, Keep, Kind, Run, Solution};
 use crate::env::{Environment, Footprint, Mdp};
 use crate::error::Result;
@@ -24,6 +24,8 @@ pub(super) struct Bytes {
     /// What a finished run takes until it is written.
     pub held: u64,
     pub written: u64,
+    /// How many lanes of a backend a run takes up.
+    pub lanes: u64,
 }
 
 impl Bytes {
@@ -38,8 +40,9 @@ impl Bytes {
         .map(|(saved, rows)| if saved { rows } else { 0 });
         let weights = kind.net.filter(|_| options.save_weights).map_or(0, |net| 4 * net.weights(&model));
         let written = 160 + weights + 28 * values + 10 * policy + 36 * curves;
+        let lanes = if kind.working_bytes(&model) > 4 << 20 { 64 } else { kind.lanes() };
         let held = 600 + 8 * model.states + 8 * values + 80 * curves + 2 * written;
-        Self { model: kind.model_bytes(&model) + 8 * model.states * group.feature_count(), held, written }
+        Self { model: kind.model_bytes(&model) + 8 * model.states * group.feature_count(), held, written, lanes }
     }
 }
 
@@ -50,8 +53,6 @@ pub(crate) type Place = (usize, usize);
 pub(crate) struct Piece {
     pub group: Arc<Settings>,
     pub first_run: u64,
-    /// Whether the group ends with it.
-    pub is_last: bool,
     /// Its job, and its runs there.
     pub job: usize,
     pub runs: Range<usize>,
@@ -60,9 +61,19 @@ pub(crate) struct Piece {
     pub is_evaluated: bool,
 }
 
+/// Consecutive runs of one group that are taken from another folder. A planner's has the seed 0.
+pub(crate) struct Reused {
+    pub group: Arc<Settings>,
+    pub first_run: u64,
+    pub seeds: Vec<u64>,
+}
+
 #[derive(Default)]
 pub(crate) struct Window {
     pub pieces: Vec<Piece>,
+    pub reused: Vec<Reused>,
+    /// The sum of [`Kind::work`] over its own runs.
+    pub work: f64,
     pub jobs: Vec<Job>,
     /// The policies that are yet to be filled in: each as its job and its index there, with the run that finds it.
     followed: Vec<((usize, usize), Place)>,
@@ -157,79 +168,108 @@ impl Model {
     }
 }
 
+/// A group that is partly handed out.
+struct Cursor {
+    group: Arc<Settings>,
+    /// The place of its next seed.
+    place: u64,
+    /// The seeds that need not be computed, in order, once they have been asked for.
+    held: Option<Vec<RangeInclusive<u64>>>,
+}
+
 pub(crate) struct Windows<'a> {
     plan: &'a Plan,
     groups: Walk<'a>,
-    /// A group that is partly handed out, and the place of its next seed.
-    unfinished: Option<(Arc<Settings>, u64)>,
+    cursor: Option<Cursor>,
     model: Option<Model>,
+    dealer: Dealer,
     next_run: u64,
+    /// The runs of this shard that are yet to be passed over.
+    done: u64,
     fewest_lanes: u64,
     most_bytes: u64,
 }
 
 impl Plan {
-    /// Windows that fill at least `fewest_lanes`, as far as `memory` allows.
-    pub fn windows(&self, fewest_lanes: u64, memory: u64) -> Windows<'_> {
+    /// Windows that fill at least `fewest_lanes`, as far as `memory` allows, after the runs that are `done`.
+    pub fn windows(&self, fewest_lanes: u64, memory: u64, done: u64) -> Windows<'_> {
         let (groups, most_bytes) = (Walk::new(self, |axis| axis != Axis::Seed), (memory / 4).min(2 << 30));
-        Windows { plan: self, groups, unfinished: None, model: None, next_run: 0, fewest_lanes, most_bytes }
+        let dealer = Dealer::new(self.options.shard, self.by_algo);
+        Windows { plan: self, groups, cursor: None, model: None, dealer, next_run: 0, done, fewest_lanes, most_bytes }
     }
 }
 
-impl Iterator for Windows<'_> {
-    type Item = Window;
+impl Windows<'_> {
+    /// The next window, of about so much `work`. `held(group)` are the seeds that can be reused.
+    pub fn next(&mut self, work: f64, held: impl Fn(&Settings) -> Vec<RangeInclusive<u64>>) -> Option<Window> {
+        let (plan, mut window, mut bytes, mut lanes) = (self.plan, Window::default(), 0, 0);
+        while bytes <= self.most_bytes && (bytes < WINDOW_BYTES && window.work < work || lanes < self.fewest_lanes) {
+            let fresh = || Some(Cursor { group: Arc::new(self.groups.next()?), place: 0, held: None });
+            let Some(mut cursor) = self.cursor.take().or_else(fresh) else { break };
+            let (group, algo) = (&cursor.group, cursor.group.algo as usize);
+            let seeds = Axis::Seed.applies(group).then(|| plan.values(Axis::Seed, group));
+            let (left, (is_own, dealt)) = (seeds.map_or(1, |seeds| seeds.len() - cursor.place), self.dealer.next(algo));
+            let mut count = left.min(dealt);
 
-    fn next(&mut self) -> Option<Window> {
-        let options = &self.plan.options;
-        let keep = Keep { values: options.save_values, curves: options.save_curves, weights: options.save_weights };
-        let (mut window, mut bytes, mut lanes) = (Window::default(), 0, 0);
-        while bytes <= self.most_bytes && (bytes < WINDOW_BYTES || lanes < self.fewest_lanes) {
-            let fresh = || Some((Arc::new(self.groups.next()?), 0));
-            let Some((group, first_seed)) = self.unfinished.take().or_else(fresh) else { break };
-            let (environment, size) = (group.environment(), Bytes::of(&group, options));
-            if self.model.take_if(|model| model.environment != environment || model.start != group.start).is_some() {
-                bytes += size.model;
+            if is_own && self.done > 0 {
+                count = count.min(self.done);
+                self.done -= count;
+            } else if is_own {
+                let size = Bytes::of(group, &plan.options);
+                count =
+                    count.min((self.most_bytes.saturating_sub(bytes) / size.held).clamp(1, PIECE_RUNS / size.lanes));
+                let seed =
+                    |place| if let Some(Value::Whole(seed)) = seeds.map(|seeds| seeds.get(place)) { seed } else { 0 };
+                let held = cursor.held.get_or_insert_with(|| held(group));
+                let is_held = |seed: &u64| {
+                    held.get(held.partition_point(|seeds| seeds.end() < seed)).is_some_and(|seeds| seeds.contains(seed))
+                };
+                let is_reused = is_held(&seed(cursor.place));
+                let seeds: Vec<_> = (cursor.place..cursor.place + count)
+                    .map(seed)
+                    .take_while(|seed| is_held(seed) == is_reused)
+                    .collect();
+                count = seeds.len() as u64;
+                if is_reused {
+                    window.reused.push(Reused { group: group.clone(), first_run: self.next_run, seeds });
+                } else {
+                    bytes += if self.add(&mut window, group, &seeds) { size.model } else { 0 };
+                }
+                (lanes, bytes) = (lanes + count * size.lanes, bytes + count * size.held + size_of::<Settings>() as u64);
             }
-            let model = self.model.get_or_insert_with(|| Model::new(environment, group.start.clone()));
-
-            let seeds = group.cell(Axis::Seed).map(|_| self.plan.values(Axis::Seed, &group));
-            let left = seeds.map_or(1, |seeds| seeds.len() - first_seed);
-            let count = left.min((self.most_bytes.saturating_sub(bytes) / size.held).clamp(1, PIECE_RUNS));
-            let (kind, mut run) = (group.kind(options), group.run(model.mdp.best_reward));
-            let (job, is_evaluated) = (model.job(&mut window.jobs, kind, Some((&group, keep))), !options.no_evaluate);
-            let has_optimum =
-                if kind.algo.predicts() { group.follows("optimal") } else { is_evaluated && !kind.is_exact() };
-            let optimum = has_optimum.then(|| model.optimum(&mut window.jobs, kind, &run));
-            if kind.algo.predicts() && !group.follows("uniform") {
-                run.policy = Some(optimum.map_or(0, |optimum| model.policy(&mut window, job, optimum)));
-            }
-            let Job { runs, work, .. } = &mut window.jobs[job];
-            runs.extend((first_seed..first_seed + count).map(|place| match seeds.map(|seeds| seeds.get(place)) {
-                Some(Value::Whole(seed)) => Run { seed, ..run },
-                _ => run,
-            }));
-            *work += count as f64 * kind.work(&run, &model.footprint);
-
-            let runs = runs.len() - count as usize..runs.len();
-            self.unfinished = (count < left).then(|| (group.clone(), first_seed + count));
-            window.pieces.push(Piece {
-                group,
-                first_run: self.next_run,
-                is_last: count == left,
-                job,
-                runs,
-                optimum,
-                is_evaluated,
-            });
-            self.next_run += count;
-            lanes += count * kind.lanes();
-            bytes += count * size.held + size_of::<Settings>() as u64;
+            self.dealer.pass(algo, count);
+            (self.next_run, cursor.place) = (self.next_run + count, cursor.place + count);
+            self.cursor = (count < left).then_some(cursor);
         }
         if let Some(model) = &mut self.model {
             model.jobs.clear();
             model.optima.clear();
             model.policies.clear();
         }
-        (!window.pieces.is_empty()).then_some(window)
+        (lanes > 0).then_some(window)
+    }
+
+    /// Adds the runs of `group` with these `seeds`. Returns whether that leaves an earlier model to the window.
+    fn add(&mut self, window: &mut Window, group: &Arc<Settings>, seeds: &[u64]) -> bool {
+        let (options, environment) = (&self.plan.options, group.environment());
+        let is_another =
+            self.model.take_if(|model| model.environment != environment || model.start != group.start).is_some();
+        let model = self.model.get_or_insert_with(|| Model::new(environment, group.start.clone()));
+
+        let keep = Keep { values: options.save_values, curves: options.save_curves, weights: options.save_weights };
+        let (kind, mut run) = (group.kind(options), group.run(model.mdp.best_reward));
+        let (job, is_evaluated) = (model.job(&mut window.jobs, kind, Some((group, keep))), !options.no_evaluate);
+        let has_optimum =
+            if kind.algo.predicts() { group.follows("optimal") } else { is_evaluated && !kind.is_exact() };
+        let optimum = has_optimum.then(|| model.optimum(&mut window.jobs, kind, &run));
+        if kind.algo.predicts() && !group.follows("uniform") {
+            run.policy = Some(optimum.map_or(0, |optimum| model.policy(window, job, optimum)));
+        }
+        let (work, own) = (seeds.len() as f64 * kind.work(&run, &model.footprint), &mut window.jobs[job]);
+        let runs = own.runs.len()..own.runs.len() + seeds.len();
+        own.runs.extend(seeds.iter().map(|&seed| Run { seed, ..run }));
+        (own.work, window.work) = (own.work + work, window.work + work);
+        window.pieces.push(Piece { group: group.clone(), first_run: self.next_run, job, runs, optimum, is_evaluated });
+        is_another
     }
 }

@@ -1,44 +1,60 @@
-//! The results folder. It is never written unless it is empty or holds this very sweep, unfinished.
+//! Writing a results folder. It is never touched unless it is empty or holds this very sweep, unfinished.
 //!
-//! Tables grow under a `.partial` name. They take their own only when they are whole and on the disk, and the manifest
-//! says `complete` only after that.
+//! Tables grow as CSV under a `.partial` name. The manifest says how many runs, and how many bytes of each table, are
+//! safely on the disk, so whatever a crash leaves beyond that is cut off. A table takes its own name only when it is
+//! whole, and the manifest says `complete` only after that.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
-use safetensors::tensor::{Dtype, TensorView};
 
-use super::manifest::FORMAT;
-use super::summary::GroupSummary;
-use super::{Manifest, Row, Rows, Table};
+use super::manifest::MANIFEST;
+use super::stored::{INPUTS, Records, weights_name};
+use super::{Lines, Manifest, Summary, Table};
 use crate::error::{Error, Result, refuse};
-use crate::nn::Tensor;
-use crate::plan::Plan;
+use crate::spec::Format;
+use crate::table::{Text, Typed, parquet};
 
-const MANIFEST: &str = "manifest.json";
-const WEIGHTS: &str = "weights";
 const LOCK: &str = ".risksweep.lock";
+/// Waiting for the disk more often would slow the shortest runs down.
+const BETWEEN_CHECKPOINTS: Duration = Duration::from_millis(200);
 
 fn partial(name: &str) -> String {
     format!("{name}.partial")
 }
 
+/// Writes a file so that it has its name only once all of it is on the disk, and returns its length.
+pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> Result<u64> {
+    let unfinished = partial(&path.to_string_lossy());
+    let steps = || {
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        let file = File::create(&unfinished)?;
+        let bytes = write(&file).and_then(|()| file.sync_data()).and_then(|()| file.metadata())?.len();
+        drop(file);
+        fs::rename(&unfinished, path).map(|()| bytes)
+    };
+    steps().map_err(Error::writing(path))
+}
+
 /// A folder that is being written. Its lock lasts as long as this does, and ends with the process.
 pub(crate) struct Folder {
     path: PathBuf,
-    manifest: Manifest,
-    tables: Vec<(Table, File)>,
+    pub manifest: Manifest,
+    tables: Vec<(Table, BufWriter<File>)>,
+    /// When the manifest last caught up with the tables.
+    checked: Instant,
     _lock: File,
 }
 
 impl Folder {
-    /// Whether `path` already holds all of `wanted`. It is refused if it holds anything else.
-    pub fn is_complete(path: &Path, wanted: &Manifest) -> Result<bool> {
+    /// The manifest of as much of `wanted` as `path` holds. It is refused if it holds anything else.
+    pub fn inspect(path: &Path, wanted: &Manifest) -> Result<Option<Manifest>> {
         let refused = |why: String| Error::Input(format!("--out {}: {why}; choose another folder", path.display()));
         let entries = match fs::read_dir(path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(false),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
             entries => entries.map_err(|cause| refused(cause.to_string()))?,
         };
         let mut names: Vec<_> =
@@ -47,33 +63,32 @@ impl Folder {
         if !names.iter().any(|name| name == MANIFEST) {
             return match names.iter().find(|&name| name != LOCK && *name != partial(MANIFEST)) {
                 Some(name) => Err(refused(format!("it holds other files, such as {name}"))),
-                None => Ok(false),
+                None => Ok(None),
             };
         }
-
-        let foreign =
-            |cause: &dyn std::fmt::Display| refused(format!("its {MANIFEST} is not a risksweep manifest ({cause})"));
-        let text = fs::read(path.join(MANIFEST)).map_err(|cause| foreign(&cause))?;
-        let json: serde_json::Value = serde_json::from_slice(&text).map_err(|cause| foreign(&cause))?;
-        if let Some(format) = json["format"].as_u64().filter(|&format| format > FORMAT) {
-            return Err(refused(format!("it has format {format}, from a newer risksweep")));
-        }
-        let stored: Manifest = serde_json::from_value(json).map_err(|cause| foreign(&cause))?;
-        if let Some(difference) = wanted.difference(&stored) {
+        let stored = Manifest::read(path).map_err(refused)?;
+        if let Some(difference) = wanted.difference(&stored, &[]) {
             return Err(refused(format!("it holds a different sweep: {difference}")));
         }
-        let changed = |&(name, &bytes): &(&String, &u64)| {
-            fs::metadata(path.join(name)).ok().map(|file| file.len()) != Some(bytes)
+        let obstacle = if stored.complete {
+            stored.damage(path)
+        } else {
+            wanted.other_numbers(&stored).filter(|_| stored.done > 0)
         };
-        if let Some((name, _)) = stored.tables.iter().find(changed) {
-            return Err(refused(format!("it holds this sweep, but {name} has since been changed or removed")));
-        }
-        Ok(stored.complete)
+        obstacle.map_or(Ok(Some(stored)), |obstacle| Err(refused(format!("it holds this sweep, but {obstacle}"))))
     }
 
-    /// Takes the folder for this sweep, or returns `None` if it already holds all of it.
-    pub fn claim(path: &Path, manifest: Manifest, plan: &Plan) -> Result<Option<Self>> {
-        if Self::is_complete(path, &manifest)? {
+    /// Takes the folder for a sweep with these tables and their headers, or returns `None` if it already holds all of
+    /// it. With `resumes`, the runs that it holds are kept, and go into `summary`.
+    pub fn claim(
+        path: &Path,
+        mut manifest: Manifest,
+        headers: Vec<(Table, Text)>,
+        resumes: bool,
+        summary: &mut Summary,
+    ) -> Result<Option<Self>> {
+        let is_complete = |stored: &Option<Manifest>| stored.as_ref().is_some_and(|stored| stored.complete);
+        if is_complete(&Self::inspect(path, &manifest)?) && !path.join(LOCK).exists() {
             return Ok(None);
         }
         let unusable = |cause| Error::Input(format!("--out {}: cannot write there: {cause}", path.display()));
@@ -87,72 +102,123 @@ impl Folder {
             );
         }
         // Another process may have come and gone since the first look.
-        if Self::is_complete(path, &manifest)? {
-            return Ok(None);
+        let stored = Self::inspect(path, &manifest)?;
+        let growing = |table: Table| path.join(partial(&table.file_name(Format::Csv)));
+        if is_complete(&stored) {
+            return tidy(path, headers.iter().map(|&(table, _)| table)).map(|()| None);
+        }
+        for &(table, _) in headers.iter().filter(|(table, _)| stored.is_some() && !growing(*table).exists()) {
+            // It was stopped while the tables were taking their names.
+            _ = fs::rename(path.join(table.file_name(Format::Csv)), growing(table));
+        }
+        let is_intact = |stored: &Manifest| {
+            stored
+                .tables
+                .iter()
+                .all(|(name, &bytes)| fs::metadata(path.join(name)).is_ok_and(|file| file.len() >= bytes))
+        };
+        if let Some(stored) = stored.filter(|stored| resumes && is_intact(stored)) {
+            (manifest.done, manifest.seconds, manifest.tables) = (stored.done, stored.seconds, stored.tables);
         }
 
-        let mut folder = Self { path: path.to_owned(), manifest, tables: Vec::new(), _lock: lock };
+        let mut folder =
+            Self { path: path.to_owned(), manifest, tables: Vec::new(), checked: Instant::now(), _lock: lock };
         folder.write_manifest()?;
-        for table in Table::of(plan) {
-            let path = path.join(partial(&table.file_name()));
-            let start = |mut file: File| file.write_all(table.header(plan).as_bytes()).map(|()| file);
-            folder.tables.push((table, File::create(&path).and_then(start).map_err(Error::writing(&path))?));
+        for (table, header) in headers {
+            let kept = folder.manifest.tables.get(&partial(&table.file_name(Format::Csv))).copied().unwrap_or(0);
+            let open = || {
+                let mut file = File::options().create(true).truncate(false).write(true).open(growing(table))?;
+                file.set_len(kept)?;
+                file.seek(SeekFrom::End(0))?;
+                file.write_all(if kept == 0 { header.0.as_bytes() } else { &[] }).map(|()| file)
+            };
+            folder
+                .tables
+                .push((table, BufWriter::with_capacity(1 << 18, open().map_err(Error::writing(&growing(table)))?)));
+        }
+        let mut runs = Records::open(&growing(Table::Runs))?;
+        while let Some(lines) = runs.tallies()? {
+            folder.add_summary(&summary.add(&lines))?;
         }
         Ok(Some(folder))
     }
 
-    pub fn append(&mut self, plan: &Plan, window: &[Rows], summaries: &[GroupSummary]) -> Result<()> {
+    /// Keeps a copy of an input that was handed over in memory, since it is nowhere else.
+    pub fn keep_input(&self, sha256: &str, bytes: &[u8]) -> Result<()> {
+        write_whole(&self.path.join(INPUTS).join(sha256), |mut file| file.write_all(bytes)).map(drop)
+    }
+
+    pub fn add_summary(&mut self, lines: &[Text]) -> Result<()> {
+        let (_, file) =
+            self.tables.iter_mut().find(|(table, _)| *table == Table::Summary).expect("every sweep has a summary");
+        lines.iter().try_for_each(|text| file.write_all(text.0.as_bytes())).map_err(Error::writing(&self.path))
+    }
+
+    pub fn add(&mut self, window: &[Lines]) -> Result<()> {
         self.tables.par_iter_mut().try_for_each(|(table, file)| {
-            let written =
-                table.lines(plan, window, summaries).iter().try_for_each(|part| file.write_all(part.as_bytes()));
-            written.map_err(Error::writing(&self.path.join(table.file_name())))
+            let written = window.iter().try_for_each(|lines| file.write_all(lines.text[*table as usize].0.as_bytes()));
+            written.map_err(Error::writing(&self.path.join(table.file_name(Format::Csv))))
         })?;
-        let rows = window.par_iter().flat_map(|rows| &rows.rows);
-        rows.filter(|row| !row.solution.weights.is_empty()).try_for_each(|row| self.write_weights(row))
-    }
-
-    fn write_weights(&self, row: &Row) -> Result<()> {
-        let view = |tensor: &'_ Tensor| {
-            (tensor.name.clone(), tensor.shape.clone(), tensor.values.iter().flat_map(|x| x.to_le_bytes()).collect())
-        };
-        let tensors: Vec<(_, _, Vec<u8>)> = row.solution.weights.iter().map(view).collect();
-        let views = tensors.iter().map(|(name, shape, bytes)| {
-            (name, TensorView::new(Dtype::F32, shape.clone(), bytes).expect("a tensor has as many values as its shape"))
-        });
-        let bytes = safetensors::serialize(views, None).expect("the tensors are valid");
-        let folder = self.path.join(WEIGHTS);
-        fs::create_dir_all(&folder).map_err(Error::writing(&folder))?;
-        self.write_whole(&format!("{WEIGHTS}/{}.safetensors", row.run), &bytes)
-    }
-
-    pub fn finish(mut self, seconds: f64) -> Result<()> {
-        for (table, file) in std::mem::take(&mut self.tables) {
-            let bytes = self.publish(file, &table.file_name())?;
-            self.manifest.tables.insert(table.file_name(), bytes);
+        window.par_iter().flat_map(|lines| &lines.weights).try_for_each(|(run, bytes)| {
+            write_whole(&self.path.join(weights_name(*run)), |mut file| file.write_all(bytes)).map(drop)
+        })?;
+        self.manifest.done += window.iter().map(|lines| lines.tallies.len() as u64).sum::<u64>();
+        if self.checked.elapsed() >= BETWEEN_CHECKPOINTS && self.manifest.done < self.manifest.runs {
+            self.checkpoint()
+        } else {
+            Ok(())
         }
-        (self.manifest.seconds, self.manifest.complete) = (seconds, true);
+    }
+
+    /// Makes sure of the runs so far. The summary is made again from them, and so needs no part in this.
+    pub fn checkpoint(&mut self) -> Result<()> {
+        self.sync()?;
+        self.manifest.tables.remove(&partial(&Table::Summary.file_name(Format::Csv)));
+        self.write_manifest()
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        for (table, file) in &mut self.tables {
+            let name = table.file_name(Format::Csv);
+            let synced =
+                file.flush().and_then(|()| file.get_ref().sync_data()).and_then(|()| file.get_ref().metadata());
+            self.manifest.tables.insert(partial(&name), synced.map_err(Error::writing(&self.path.join(name)))?.len());
+        }
+        self.manifest.seconds += std::mem::replace(&mut self.checked, Instant::now()).elapsed().as_secs_f64();
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        let format = self.manifest.table_format();
+        if format == Format::Csv { self.sync() } else { self.checkpoint() }?;
+        let tables: Vec<_> = self.tables.drain(..).map(|(table, _)| table).collect();
+        let lengths = std::mem::take(&mut self.manifest.tables);
+        // `runs` comes last, for whoever waits for it to appear.
+        for table in tables.iter().rev() {
+            let (growing, name) = (partial(&table.file_name(Format::Csv)), table.file_name(format));
+            let (from, to) = (self.path.join(&growing), self.path.join(&name));
+            let bytes = match format {
+                Format::Csv => fs::rename(from, &to).map(|()| lengths[&growing]).map_err(Error::writing(&to))?,
+                Format::Parquet => write_whole(&to, |out| {
+                    parquet::write(Typed::new(File::open(from)?, |name| table.kind(name))?, out)
+                })?,
+            };
+            self.manifest.tables.insert(name, bytes);
+        }
+        self.manifest.complete = true;
         self.write_manifest()?;
-        let lock = self.path.join(LOCK);
-        fs::remove_file(&lock).map_err(Error::writing(&lock))
+        tidy(&self.path, tables.into_iter())
     }
 
     fn write_manifest(&self) -> Result<()> {
         let text = serde_json::to_string_pretty(&self.manifest).expect("a manifest is plain data") + "\n";
-        self.write_whole(MANIFEST, text.as_bytes())
+        write_whole(&self.path.join(MANIFEST), |mut file| file.write_all(text.as_bytes())).map(drop)
     }
+}
 
-    fn write_whole(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let path = self.path.join(partial(name));
-        let write = |mut file: File| file.write_all(bytes).map(|()| file);
-        self.publish(File::create(&path).and_then(write).map_err(Error::writing(&path))?, name).map(drop)
-    }
-
-    /// Gives the partial `file` its own `name` once it is on the disk, and returns its length.
-    fn publish(&self, file: File, name: &str) -> Result<u64> {
-        let path = self.path.join(name);
-        let bytes = file.sync_data().and_then(|()| file.metadata()).map_err(Error::writing(&path))?.len();
-        drop(file);
-        fs::rename(self.path.join(partial(name)), &path).map_err(Error::writing(&path))?;
-        Ok(bytes)
-    }
+/// Removes what a complete folder no longer needs.
+fn tidy(path: &Path, tables: impl Iterator<Item = Table>) -> Result<()> {
+    let leftovers =
+        tables.map(|table| partial(&table.file_name(Format::Csv))).chain([LOCK.into()]).map(|name| path.join(name));
+    leftovers.filter(|path| path.exists()).try_for_each(|path| fs::remove_file(&path).map_err(Error::writing(&path)))
 }

@@ -1,30 +1,39 @@
 //! `manifest.json`: which sweep a folder holds, and whether it is complete.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::backend::Backend;
 use crate::plan::Plan;
-use crate::spec::{Axis, Settings};
+use crate::spec::{Axis, Format, Settings, Shard};
 
-pub(super) const FORMAT: u64 = 1;
+pub(super) const MANIFEST: &str = "manifest.json";
+const FORMAT: u64 = 1;
+/// Goes up with each release that changes any row.
+const NUMBERS: u64 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub format: u64,
     pub version: String,
+    pub numbers: u64,
     /// Everything that makes the sweep what it is, by flag name, with the defaults filled in.
     pub spec: Map<String, Value>,
     /// The SHA-256 of each input file. Built-in environments have none.
     pub inputs: BTreeMap<String, String>,
+    /// In this folder, and how many of them are safely on the disk.
     pub runs: u64,
+    pub done: u64,
     pub backend: String,
     pub device: String,
+    /// What the rows of `dqn` depend on, if there are any.
+    pub arithmetic: Option<String>,
     pub seconds: f64,
     pub complete: bool,
-    /// The bytes in each table, once complete.
+    /// The bytes in each table.
     pub tables: BTreeMap<String, u64>,
 }
 
@@ -53,30 +62,108 @@ impl Manifest {
             );
         }
         spec.extend(plan.options.utility.map(|utility| ("utility".into(), utility.name.into())));
+        spec.insert("format".into(), <&str>::from(plan.options.format).into());
+        spec.extend(plan.options.shard.map(|shard| ("shard".into(), shard.to_string().into())));
         spec.insert("save".into(), plan.options.saved().into());
         spec.insert("no-evaluate".into(), plan.options.no_evaluate.into());
         Self {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
+            numbers: NUMBERS,
             spec,
             inputs: plan.inputs(),
             runs: plan.runs,
+            done: 0,
             backend: backend.name().into(),
             device: backend.device(),
+            arithmetic: plan.uses(Axis::Net).then(|| backend.arithmetic()),
             seconds: 0.0,
             complete: false,
             tables: BTreeMap::new(),
         }
     }
 
-    /// The first way in which `stored` is another sweep than this one.
-    pub(super) fn difference(&self, stored: &Self) -> Option<String> {
-        let changed = |&(path, hash): &(&String, &String)| stored.inputs.get(path).is_some_and(|stored| stored != hash);
-        if let Some((path, _)) = self.inputs.iter().find(changed) {
-            return Some(format!("{path} has changed since"));
+    /// That of the unsharded sweep, before it has any rows.
+    pub(super) fn merged<'a>(shards: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let all = |of: fn(&Self) -> Option<&String>| {
+            let distinct: std::collections::BTreeSet<_> = shards.clone().filter_map(of).map(String::as_str).collect();
+            distinct.into_iter().collect::<Vec<_>>().join("; ")
+        };
+        let mut first = shards.clone().next().expect("there is a shard").clone();
+        first.spec.shift_remove("shard");
+        Self {
+            runs: shards.clone().map(|shard| shard.runs).sum(),
+            seconds: shards.clone().map(|shard| shard.seconds).sum(),
+            backend: all(|shard| Some(&shard.backend)),
+            device: all(|shard| Some(&shard.device)),
+            arithmetic: first.arithmetic.as_ref().map(|_| all(|shard| shard.arithmetic.as_ref())),
+            done: 0,
+            complete: false,
+            tables: BTreeMap::new(),
+            ..first
         }
-        let name =
-            self.spec.keys().chain(stored.spec.keys()).find(|&name| self.spec.get(name) != stored.spec.get(name))?;
+    }
+
+    pub(super) fn read(folder: &Path) -> Result<Self, String> {
+        let foreign =
+            |cause: serde_json::Error| format!("its {MANIFEST} is damaged, or not a risksweep manifest ({cause})");
+        let text = std::fs::read(folder.join(MANIFEST));
+        let text = text.map_err(|cause| format!("it holds no results, since {MANIFEST} cannot be read ({cause})"))?;
+        let json: Value = serde_json::from_slice(&text).map_err(foreign)?;
+        match json["format"].as_u64() {
+            Some(format) if format > FORMAT => Err(format!("it has format {format}, from a newer risksweep")),
+            _ => serde_json::from_value(json).map_err(foreign),
+        }
+    }
+
+    fn setting<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
+        self.spec.get(name)?.as_str()?.parse().ok()
+    }
+
+    pub(crate) fn shard(&self) -> Option<Shard> {
+        self.setting("shard")
+    }
+
+    pub(super) fn table_format(&self) -> Format {
+        self.setting("format").unwrap_or_default()
+    }
+
+    pub(super) fn saves(&self, extra: &str) -> bool {
+        self.spec.get("save").and_then(Value::as_array).is_some_and(|saved| saved.iter().any(|own| own == extra))
+    }
+
+    /// What is wrong with the tables of a complete `folder`.
+    pub(super) fn damage(&self, folder: &Path) -> Option<String> {
+        let length = |name: &str| std::fs::metadata(folder.join(name)).ok().map(|file| file.len());
+        let (name, _) = self.tables.iter().find(|&(name, &bytes)| length(name) != Some(bytes))?;
+        Some(format!("{name} has since been changed or removed"))
+    }
+
+    pub(crate) fn changed_input(&self, stored: &Self) -> Option<String> {
+        let changed = |&(path, hash): &(&String, &String)| stored.inputs.get(path).is_some_and(|stored| stored != hash);
+        self.inputs.iter().find(changed).map(|(path, _)| format!("{path} has changed since"))
+    }
+
+    /// Why rows of this sweep would not be what they are in `stored`.
+    pub(crate) fn other_numbers(&self, stored: &Self) -> Option<String> {
+        match (&self.arithmetic, &stored.arithmetic) {
+            _ if self.numbers != stored.numbers => {
+                Some(format!("it is from risksweep {}, which gives other numbers", stored.version))
+            }
+            (Some(own), Some(other)) if own != other => {
+                Some(format!("its dqn runs were made with {other}, and would differ with {own}"))
+            }
+            _ => None,
+        }
+    }
+
+    /// The first way in which `stored` is another sweep than this one, but for the `ignored` settings.
+    pub(super) fn difference(&self, stored: &Self, ignored: &[&str]) -> Option<String> {
+        if let Some(changed) = self.changed_input(stored) {
+            return Some(changed);
+        }
+        let mut names = self.spec.keys().chain(stored.spec.keys()).filter(|name| !ignored.contains(&name.as_str()));
+        let name = names.find(|&name| self.spec.get(name) != stored.spec.get(name))?;
         let brief = |manifest: &Self| {
             let text = manifest.spec.get(name).map_or("not used".into(), Value::to_string);
             text.char_indices().nth(60).map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))

@@ -1,14 +1,22 @@
-//! From solutions to rows, and from rows to the tables, the summary and the folder that holds them.
+//! From solutions to rows, from rows to lines of the tables, and the folder that holds those.
 
 mod folder;
 mod manifest;
+mod merge;
+mod reuse;
 mod row;
+mod stored;
 mod summary;
 mod tables;
+mod tally;
 
 pub(crate) use folder::Folder;
 pub(crate) use manifest::Manifest;
+pub use merge::merge;
+pub(crate) use reuse::Reuse;
 pub(crate) use row::judge;
 pub use row::{Row, Rows};
+pub use stored::Stored;
 pub use summary::Summary;
-pub(crate) use tables::{Table, export};
+pub use tables::Table;
+pub(crate) use tables::{Layout, Lines, export};

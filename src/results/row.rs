@@ -45,8 +45,6 @@ pub struct Rows {
     /// The runs, in order.
     pub rows: Vec<Row>,
     pub(crate) mdp: Arc<Mdp>,
-    /// Whether the group ends with these.
-    pub(crate) is_last: bool,
 }
 
 /// Evaluates a window's solutions, and puts them in the order of the sweep.
@@ -61,7 +59,7 @@ pub(crate) fn judge<'a>(window: &'a Window, solutions: Vec<Vec<Solution>>, progr
         let optimum = piece.optimum.map(|(job, run)| &unclaimed[job].as_slice()[run]);
         let judge = Judge { piece, job, optimum, progress };
         let rows = solutions.into_iter().enumerate().map(|(offset, solution)| judge.row(chain, offset, solution));
-        Rows { settings: piece.group.clone(), rows: rows.collect(), mdp: job.mdp.clone(), is_last: piece.is_last }
+        Rows { settings: piece.group.clone(), rows: rows.collect(), mdp: job.mdp.clone() }
     };
     pieces.par_iter().zip(claimed).map_init(Chain::default, judge_piece).collect()
 }

@@ -1,44 +1,34 @@
 //! Statistics over the seeds of each group, and the summary that is printed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::sync::Arc;
 
+use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use strum::VariantArray;
 
-use super::tables::group_axes;
-use super::{Row, Rows};
+use super::Lines;
+use super::tally::Tally;
 use crate::algo::Status;
-use crate::plan::Plan;
-use crate::spec::{Axis, Settings};
+use crate::table::{Text, unguarded};
 
-type Measure = (&'static str, fn(&Row) -> Option<f64>);
+type Measure = (&'static str, fn(&Tally) -> Option<f64>);
 
-pub(super) const MEASURES: [Measure; 3] = [
-    ("v_start", |row| Some(row.solution.greedy.as_ref()?.v_start)),
-    ("regret", Row::regret),
-    ("safe_steps", |row| row.safe_steps.map(f64::from)),
-];
-type Caution = (fn(&Row, &Settings) -> bool, &'static str);
+const MEASURES: [Measure; 3] =
+    [("v_start", |run| run.v_start), ("regret", |run| run.regret), ("safe_steps", |run| run.safe_steps)];
+type Caution = (fn(&Tally) -> bool, &'static str);
 
 const CAUTIONS: [Caution; 3] = [
+    (|run| run.updates == Some(0), "ended before --warmup and learned nothing; lower it, or raise --episodes"),
     (
-        |row, _| row.solution.updates == Some(0),
-        "ended before --warmup and learned nothing; lower it, or raise --episodes",
-    ),
-    (
-        |row, _| {
-            row.solution
-                .error_bound
-                .and(row.regret())
-                .zip(row.v_optimal)
-                .is_some_and(|(regret, best)| regret > 1e-3 * best.abs().max(1e-3))
+        |run| {
+            run.has_bound
+                && run.regret.zip(run.v_optimal).is_some_and(|(regret, best)| regret > 1e-3 * best.abs().max(1e-3))
         },
         "have regret because their error_bound ties actions that differ; see --tolerance and --precision",
     ),
     (
-        |row, run| row.v_policy.is_some() && row.v_optimal.is_none() && !run.algo.predicts(),
+        |run| run.is_judged && run.v_optimal.is_none(),
         "have no regret, because the exact optimum did not settle in a million sweeps; --no-evaluate saves that time",
     ),
 ];
@@ -82,41 +72,55 @@ fn student_t(freedom: u64) -> f64 {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Estimate {
-    pub mean: f64,
+struct Estimate {
+    mean: f64,
     /// Half the width of its 95% interval.
-    pub margin: Option<f64>,
+    margin: Option<f64>,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct GroupSummary {
-    pub(super) group: Arc<Settings>,
-    pub(super) statuses: [u64; Status::VARIANTS.len()],
-    pub(super) proper: u64,
+/// The cells of a group's text.
+pub(super) fn cells(group: &Text) -> Vec<String> {
+    let mut reader = csv::ReaderBuilder::new().has_headers(false).buffer_capacity(256).from_reader(group.0.as_bytes());
+    reader.records().flatten().flat_map(|record| record.iter().map(String::from).collect::<Vec<_>>()).collect()
+}
+
+#[derive(Clone, Debug, Default)]
+struct GroupSummary {
+    /// Its cells of the axes.
+    group: Text,
+    statuses: [u64; Status::VARIANTS.len()],
+    proper: u64,
     /// Over the runs that are `ok`.
     moments: [Moments; MEASURES.len()],
 }
 
 impl GroupSummary {
-    fn add(&mut self, row: &Row) {
-        self.statuses[row.solution.status as usize] += 1;
-        self.proper += u64::from(row.proper == Some(true));
-        if row.solution.status == Status::Ok {
+    fn add(&mut self, run: &Tally) {
+        self.statuses[run.status as usize] += 1;
+        self.proper += u64::from(run.proper);
+        if run.status == Status::Ok {
             for (moments, (_, measure)) in self.moments.iter_mut().zip(MEASURES) {
-                measure(row).into_iter().for_each(|x| moments.add(x));
+                measure(run).into_iter().for_each(|x| moments.add(x));
             }
         }
     }
 
-    pub(super) fn runs(&self) -> u64 {
+    fn runs(&self) -> u64 {
         self.statuses.iter().sum()
     }
 
-    pub(super) fn regret_infinite(&self) -> u64 {
-        self.moments[1].infinite
+    fn push_line(&self, mut text: Text) -> Text {
+        text.0.push_str(&self.group.0);
+        [self.runs()].iter().chain(&self.statuses).chain([&self.proper]).for_each(|&count| _ = text.whole(count));
+        for estimate in self.estimates() {
+            let (mean, margin) = (estimate.map(|e| e.mean), estimate.and_then(|e| e.margin));
+            text.real(mean).real(mean.zip(margin).map(|(m, d)| m - d)).real(mean.zip(margin).map(|(m, d)| m + d));
+        }
+        text.whole(self.moments[1].infinite).end_line();
+        text
     }
 
-    pub(super) fn estimates(&self) -> [Option<Estimate>; MEASURES.len()] {
+    fn estimates(&self) -> [Option<Estimate>; MEASURES.len()] {
         self.moments.map(|Moments { count, infinite, mean, sum, squares, t }| {
             // Whole numbers add exactly, so that five eighths is 0.625 and not its neighbour.
             let mean = if sum.fract() == 0.0 && sum.abs() < 1e15 { sum / count as f64 } else { mean };
@@ -127,11 +131,12 @@ impl GroupSummary {
 }
 
 /// A finished sweep at a glance. It prints as a table of the groups and a count of each status.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Summary {
-    /// The axes that have several values.
-    varying: Vec<Axis>,
+    axes: Vec<String>,
     shown: Vec<GroupSummary>,
+    /// The cells of the latest group that is complete, and the group that is not yet.
+    latest: Text,
     open: Option<GroupSummary>,
     groups: u64,
     statuses: [u64; Status::VARIANTS.len()],
@@ -141,46 +146,43 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn new(plan: &Plan) -> Self {
-        let varies = |&axis: &Axis| {
-            let several = |(other, users): &(Axis, Vec<_>)| {
-                *other == axis && users.iter().any(|run| plan.values(axis, run).len() > 1)
-            };
-            plan.columns.iter().any(several) || (plan.groups == 1 && matches!(axis, Axis::Algo | Axis::Criterion))
-        };
-        let (shown, open, statuses, t_by_count, cautioned) = Default::default();
-        Self {
-            varying: group_axes(plan).filter(varies).collect(),
-            shown,
-            open,
-            groups: plan.groups,
-            statuses,
-            t_by_count,
-            cautioned,
-        }
+    /// For groups with these `axes`.
+    pub(crate) fn new(axes: Vec<String>) -> Self {
+        Self { axes, ..Self::default() }
     }
 
-    /// Takes in the next rows, and returns the groups that they complete.
-    pub(crate) fn add(&mut self, window: &[Rows]) -> Vec<GroupSummary> {
+    pub(crate) fn header(&self) -> Text {
+        let statuses = Status::VARIANTS.iter().map(|status| <&str>::from(status).replace('-', "_"));
+        let measures =
+            MEASURES.into_iter().flat_map(|(name, _)| ["mean", "low", "high"].map(|part| format!("{name}_{part}")));
+        let counts = ["runs".into()].into_iter().chain(statuses).chain(["proper".into()]);
+        let names: Vec<_> =
+            self.axes.iter().cloned().chain(counts).chain(measures).chain(["regret_infinite".into()]).collect();
+        Text(names.join(",") + "\n")
+    }
+
+    /// Takes in the next runs, and returns the lines of the groups that they leave behind.
+    pub(crate) fn add(&mut self, window: &[Lines]) -> Vec<Text> {
         let mut complete = Vec::new();
-        for rows in window {
-            let (statuses, moments) = Default::default();
-            let open = self.open.get_or_insert_with(|| GroupSummary {
-                group: rows.settings.clone(),
-                statuses,
-                proper: 0,
-                moments,
-            });
-            rows.rows.iter().for_each(|row| open.add(row));
+        for Lines { group, tallies, .. } in window {
+            complete.extend(self.open.take_if(|open| open.group != *group));
+            let open =
+                self.open.get_or_insert_with(|| GroupSummary { group: group.clone(), ..GroupSummary::default() });
+            tallies.iter().for_each(|run| open.add(run));
             for (count, (applies, _)) in self.cautioned.iter_mut().zip(CAUTIONS) {
-                *count += rows
-                    .rows
-                    .iter()
-                    .filter(|row| row.solution.status == Status::Ok && applies(row, &rows.settings))
-                    .count() as u64;
+                *count += tallies.iter().filter(|run| run.status == Status::Ok && applies(run)).count() as u64;
             }
-            complete.extend(self.open.take_if(|_| rows.is_last));
         }
+        self.close(complete)
+    }
+
+    /// The line of the last group.
+    pub(crate) fn finish(&mut self) -> Vec<Text> {
+        let last = self.open.take();
+        self.close(last.into_iter().collect())
+    }
+
+    fn close(&mut self, mut complete: Vec<GroupSummary>) -> Vec<Text> {
         for group in &mut complete {
             for Moments { count, t, .. } in group.moments.iter_mut().filter(|moments| moments.count > 1) {
                 *t = *self.t_by_count.entry(*count).or_insert_with(|| student_t(*count - 1));
@@ -188,7 +190,9 @@ impl Summary {
             self.statuses.iter_mut().zip(group.statuses).for_each(|(total, count)| *total += count);
         }
         self.shown.extend(complete.iter().take(SHOWN - self.shown.len()).cloned());
-        complete
+        self.groups += complete.len() as u64;
+        complete.last().into_iter().for_each(|last| self.latest.clone_from(&last.group));
+        complete.par_iter().with_min_len(256).fold(Text::default, |text, group| group.push_line(text)).collect()
     }
 
     /// The number of runs that ended with `status`.
@@ -213,8 +217,14 @@ impl Summary {
                 );
             }
         };
-        for &axis in &self.varying {
-            column(axis.column(), &|summary| summary.group.cell(axis).map(|value| value.to_string()));
+        let groups = self.shown.iter().map(|summary| &summary.group).chain([&self.latest]);
+        let groups: HashMap<_, _> = groups.map(|group| (&group.0, cells(group))).collect();
+        for (place, axis) in self.axes.iter().enumerate() {
+            let values: HashSet<_> =
+                groups.values().filter_map(|cells| cells.get(place)).filter(|cell| !cell.is_empty()).collect();
+            if values.len() > 1 || self.groups == 1 && ["algo", "criterion"].contains(&axis.as_str()) {
+                column(axis, &|summary| Some(unguarded(&groups[&summary.group.0][place]).into()));
+            }
         }
         column("runs", &|summary| Some(summary.runs().to_string()));
         for &status in Status::VARIANTS.iter().filter(|&&status| self.count(status) > 0) {

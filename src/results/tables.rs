@@ -1,25 +1,61 @@
-//! The CSV tables.
+//! The tables, and the lines that runs add to them.
 
 use std::borrow::Cow;
 
-use rayon::prelude::*;
+use safetensors::tensor::{Dtype, TensorView};
 use strum::VariantArray;
 
-use super::summary::{GroupSummary, MEASURES};
-use super::{Row, Rows};
-use crate::algo::{Greedy, Status};
-use crate::env::Mdp;
+use super::tally::Tally;
+use super::{Row, Rows, Summary};
+use crate::algo::Greedy;
+use crate::env::{Content, Mdp};
+use crate::nn::Tensor;
 use crate::plan::Plan;
-use crate::spec::{Axis, Label, Settings, Value, push_number};
+use crate::spec::{Axis, Domain, Format, Label, Settings, Value};
+use crate::table::{Kind, Text};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+/// A table of a results folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
-pub(crate) enum Table {
+pub enum Table {
+    /// A row for each run.
     Runs,
+    /// A row for each group of runs that differ only by seed.
     Summary,
+    /// Each run's Q.
     Values,
+    /// Each run's greedy policy.
     Policy,
+    /// Each run's course, by episode or iteration.
     Curves,
+}
+
+impl Table {
+    /// Those whose first column is `run`.
+    pub(super) const BY_RUN: [Self; 4] = [Self::Runs, Self::Values, Self::Policy, Self::Curves];
+
+    pub(crate) fn file_name(self, format: Format) -> String {
+        format!("{}.{}", <&str>::from(self), <&str>::from(format))
+    }
+
+    /// What its column `name` holds.
+    pub(super) fn kind(self, name: &str) -> Kind {
+        match (Axis::ALL.iter().find(|axis| axis.column() == name).map(|axis| axis.domain()), name) {
+            (Some(Domain::Real(..)), _) => Kind::Real,
+            (Some(Domain::Whole(..)), _) => Kind::Integer,
+            (Some(Domain::Source(Content::Values)), _) => Kind::RealOrText,
+            (Some(Domain::Label | Domain::Source(Content::Start)), _) | (_, "state" | "action" | "action_start") => {
+                Kind::IntegerOrText
+            }
+            (Some(_), _) | (_, "status") => Kind::Text,
+            (_, "proper" | "regret_infinite") if self == Self::Runs => Kind::Flag,
+            (_, "run" | "safe_steps" | "iterations" | "steps" | "updates" | "step" | "index") => Kind::Integer,
+            (_, "runs" | "ok" | "overflow" | "underflow" | "not_converged" | "proper" | "regret_infinite") => {
+                Kind::Integer
+            }
+            _ => Kind::Real,
+        }
+    }
 }
 
 /// A column of `runs.csv` after the axes.
@@ -39,141 +75,150 @@ const RESULTS: &[Column] = &[
     ("steps", |row, _| row.solution.steps.map(Value::Whole)),
     ("updates", |row, _| row.solution.updates.map(Value::Whole)),
     ("max_utility", |row, _| row.solution.max_utility.map(Value::Real)),
+    // The last is only there where it can be true.
+    ("regret_infinite", |row, _| row.regret()?.is_infinite().then_some(Value::Name("true"))),
 ];
 
-/// CSV text, in which each cell is followed by a comma until its line ends.
-#[derive(Default)]
-struct Text(String);
-
 impl Text {
-    fn cell(&mut self, value: Option<Value>) -> &mut Self {
+    fn value(&mut self, value: Option<Value>) -> &mut Self {
         match value {
-            Some(Value::Env(env)) => self.push_users_text(env.name()),
-            Some(Value::File(file)) => self.push_users_text(&file.name),
-            Some(Value::Label(label)) => self.push_users_text(&label.text),
-            Some(value) => value.push_to(&mut self.0),
-            None => {}
+            Some(Value::Env(env)) => self.name(env.name()),
+            Some(Value::File(file)) => self.name(&file.name),
+            Some(Value::Label(label)) => self.name(&label.text),
+            value => {
+                value.into_iter().for_each(|value| value.push_to(&mut self.0));
+                self.empty()
+            }
         }
-        self.0.push(',');
-        self
-    }
-
-    /// A leading `'` keeps a spreadsheet from taking a name for a formula.
-    fn push_users_text(&mut self, text: &str) {
-        let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
-        let guard = if text.starts_with(['=', '+', '-', '@', '\'']) && !is_number { "'" } else { "" };
-        // Some spreadsheets split at semicolons and tabs too, which would bare a formula in mid-name.
-        let quote = if text.contains([',', ';', '\t', '"', '\n', '\r']) { "\"" } else { "" };
-        self.0.extend([quote, guard, &text.replace('"', "\"\""), quote]);
-    }
-
-    fn whole(&mut self, n: u64) -> &mut Self {
-        self.cell(Some(Value::Whole(n)))
-    }
-
-    fn real(&mut self, x: Option<f64>) -> &mut Self {
-        push_number(&mut self.0, x.unwrap_or(f64::NAN));
-        self.cell(None)
-    }
-
-    /// The cells of every axis but the seed.
-    fn group(&mut self, plan: &Plan, group: &Settings) -> &mut Self {
-        group_axes(plan).for_each(|axis| _ = self.cell(group.cell(axis)));
-        self
-    }
-
-    fn end_line(&mut self) {
-        self.0.pop();
-        self.0.push('\n');
     }
 }
 
-pub(super) fn group_axes(plan: &Plan) -> impl Iterator<Item = Axis> {
-    plan.columns.iter().map(|&(axis, _)| axis).filter(|&axis| axis != Axis::Seed)
+/// What consecutive runs of one group add to a folder.
+#[derive(Default)]
+pub(crate) struct Lines {
+    pub first_run: u64,
+    /// The group's cells of the axes.
+    pub group: Text,
+    pub tallies: Vec<Tally>,
+    /// By table.
+    pub text: [Text; Table::VARIANTS.len()],
+    /// Safetensors files, by run.
+    pub weights: Vec<(u64, Vec<u8>)>,
 }
 
-impl Table {
-    /// The tables that a sweep writes.
-    pub fn of(plan: &Plan) -> Vec<Self> {
-        let saved = plan.options.saved();
-        let wanted = |&table: &Self| matches!(table, Self::Runs | Self::Summary) || saved.contains(&table.into());
-        Self::VARIANTS.iter().copied().filter(wanted).collect()
-    }
+impl Lines {
+    /// The runs to gather at a time, when going through a stored table.
+    pub(super) const AT_A_TIME: usize = 1 << 14;
 
-    pub fn file_name(self) -> String {
-        format!("{}.csv", <&str>::from(self))
+    /// The last of `window`, after adding one if that is not of `group`.
+    pub(super) fn of_group(window: &mut Vec<Self>, group: Text) -> &mut Self {
+        if window.last().is_none_or(|last| last.group != group) {
+            window.push(Self { group, ..Self::default() });
+        }
+        window.last_mut().expect("there is one now")
     }
+}
 
-    pub fn header(self, plan: &Plan) -> String {
-        let names = match self {
-            Self::Runs => {
-                let axes = plan.columns.iter().map(|(axis, _)| axis.column());
-                ["run"]
-                    .into_iter()
-                    .chain(axes)
-                    .chain(RESULTS.iter().map(|column| column.0))
-                    .collect::<Vec<_>>()
-                    .join(",")
-            }
-            Self::Summary => {
-                let axes: String = group_axes(plan).map(|axis| format!("{},", axis.column())).collect();
-                let statuses =
-                    Status::VARIANTS.iter().map(|status| format!("{},", <&str>::from(status).replace('-', "_")));
-                let measures = MEASURES.map(|(name, _)| format!("{name}_mean,{name}_low,{name}_high,")).concat();
-                format!("{axes}runs,{}proper,{measures}regret_infinite", statuses.collect::<String>())
-            }
-            Self::Values => "run,state,action,q".into(),
-            Self::Policy if has_steps(plan) => "run,state,action,step".into(),
-            Self::Policy => "run,state,action".into(),
-            Self::Curves => "run,index,v_start,return,steps,max_utility".into(),
+/// The tables that a sweep writes, and their columns.
+pub(crate) struct Layout {
+    pub tables: Vec<Table>,
+    /// All but the seed.
+    pub axes: Vec<Axis>,
+    results: &'static [Column],
+    has_seed: bool,
+    has_steps: bool,
+    pub has_weights: bool,
+}
+
+impl Layout {
+    pub fn of(plan: &Plan) -> Self {
+        let (saved, writes) = (plan.options.saved(), plan.options.out.is_some());
+        let wanted = |&table: &Table| {
+            table == Table::Runs || writes && (table == Table::Summary || saved.contains(&table.into()))
         };
-        names + "\n"
+        Self {
+            tables: Table::VARIANTS.iter().copied().filter(wanted).collect(),
+            axes: plan.columns.iter().map(|&(axis, _)| axis).filter(|&axis| axis != Axis::Seed).collect(),
+            results: &RESULTS[..RESULTS.len() - usize::from(!plan.is_undiscounted() || plan.options.no_evaluate)],
+            has_seed: plan.uses(Axis::Seed),
+            has_steps: plan.uses(Axis::Horizon),
+            has_weights: plan.options.save_weights,
+        }
     }
 
-    /// The lines that a window adds, in parts that were formatted in parallel.
-    pub fn lines(self, plan: &Plan, window: &[Rows], summaries: &[GroupSummary]) -> Vec<String> {
-        let parts = match self {
-            Self::Runs => in_parts(window, |text, rows| runs(text, plan, rows)),
-            Self::Summary => in_parts(summaries, |text, group| summary(text, plan, group)),
-            Self::Values => in_parts(window, values),
-            Self::Policy => in_parts(window, |text, rows| policy(text, rows, has_steps(plan))),
-            Self::Curves => in_parts(window, curves),
+    pub fn summary(&self) -> Summary {
+        Summary::new(self.axes.iter().map(|axis| axis.column().into()).collect())
+    }
+
+    /// Of a table that goes by run.
+    pub(super) fn columns(&self, table: Table) -> Vec<&'static str> {
+        let after_run = match table {
+            Table::Values => vec!["state", "action", "q"],
+            Table::Policy => ["state", "action"].into_iter().chain(self.has_steps.then_some("step")).collect(),
+            Table::Curves => vec!["index", "v_start", "return", "steps", "max_utility"],
+            _ => {
+                let axes = self.axes.iter().map(|axis| axis.column()).chain(self.has_seed.then_some("seed"));
+                axes.chain(self.results.iter().map(|column| column.0)).collect()
+            }
         };
-        parts.into_iter().map(|text| text.0).collect()
+        [vec!["run"], after_run].concat()
     }
-}
 
-fn in_parts<T: Sync>(items: &[T], write: impl Fn(&mut Text, &T) + Sync) -> Vec<Text> {
-    let add = |mut text, item| {
-        write(&mut text, item);
+    pub fn headers(&self) -> Vec<(Table, Text)> {
+        let header = |table| {
+            if table == Table::Summary { self.summary().header() } else { Text(self.columns(table).join(",") + "\n") }
+        };
+        self.tables.iter().map(|&table| (table, header(table))).collect()
+    }
+
+    pub(super) fn group(&self, group: &Settings) -> Text {
+        let mut text = Text(String::with_capacity(128));
+        self.axes.iter().for_each(|&axis| _ = text.value(group.cell(axis)));
         text
-    };
-    items.par_iter().fold(Text::default, add).collect()
-}
+    }
 
-fn runs(text: &mut Text, plan: &Plan, rows: &Rows) {
-    let mut shared = Text::default();
-    shared.group(plan, &rows.settings);
-    let has_seed = plan.columns.last().is_some_and(|&(axis, _)| axis == Axis::Seed);
-    for row in &rows.rows {
-        text.whole(row.run).0.push_str(&shared.0);
-        if has_seed {
-            text.cell(row.seed.map(Value::Whole));
+    pub fn lines(&self, rows: &Rows) -> Lines {
+        let tallies = rows.rows.iter().map(|row| Tally::of(row, rows.settings.algo.predicts())).collect();
+        let mut lines =
+            Lines { first_run: rows.rows[0].run, group: self.group(&rows.settings), tallies, ..Lines::default() };
+        // A sweep with no summary table writes nothing.
+        for &table in self.tables.iter().filter(|_| self.tables.contains(&Table::Summary)) {
+            let text = &mut lines.text[table as usize];
+            match table {
+                Table::Runs => self.runs(text, &lines.group, rows),
+                Table::Summary => {}
+                Table::Values => values(text, rows),
+                Table::Policy => {
+                    finished(rows).for_each(|(run, greedy)| policy(text, &rows.mdp, run, greedy, self.has_steps))
+                }
+                Table::Curves => curves(text, rows),
+            }
         }
-        RESULTS.iter().for_each(|(_, cell)| _ = text.cell(cell(row, &rows.mdp)));
-        text.end_line();
+        let trained = rows.rows.iter().filter(|row| !row.solution.weights.is_empty());
+        lines.weights.extend(trained.map(|row| (row.run, safetensors(&row.solution.weights))));
+        lines
+    }
+
+    fn runs(&self, text: &mut Text, group: &Text, rows: &Rows) {
+        text.0.reserve(rows.rows.len() * (group.0.len() + 128));
+        for row in &rows.rows {
+            text.whole(row.run).0.push_str(&group.0);
+            if self.has_seed {
+                text.value(row.seed.map(Value::Whole));
+            }
+            self.results.iter().for_each(|(_, cell)| _ = text.value(cell(row, &rows.mdp)));
+            text.end_line();
+        }
     }
 }
 
-fn summary(text: &mut Text, plan: &Plan, summary: &GroupSummary) {
-    text.group(plan, &summary.group).whole(summary.runs());
-    summary.statuses.iter().for_each(|&count| _ = text.whole(count));
-    text.whole(summary.proper);
-    for estimate in summary.estimates() {
-        let (mean, margin) = (estimate.map(|e| e.mean), estimate.and_then(|e| e.margin));
-        text.real(mean).real(mean.zip(margin).map(|(m, d)| m - d)).real(mean.zip(margin).map(|(m, d)| m + d));
-    }
-    text.whole(summary.regret_infinite()).end_line();
+fn safetensors(tensors: &[Tensor]) -> Vec<u8> {
+    let bytes: Vec<Vec<u8>> =
+        tensors.iter().map(|tensor| tensor.values.iter().flat_map(|x| x.to_le_bytes()).collect()).collect();
+    let views = tensors.iter().zip(&bytes).map(|(Tensor { name, shape, .. }, bytes)| {
+        (name, TensorView::new(Dtype::F32, shape.clone(), bytes).expect("a tensor has as many values as its shape"))
+    });
+    safetensors::serialize(views, None).expect("the tensors are valid")
 }
 
 /// A file's own name, or else the number.
@@ -186,11 +231,6 @@ fn action(mdp: &Mdp, state: usize, action: u32) -> Option<Value> {
     (!mdp.is_mixed).then(|| named(mdp.action_name(state, action), action))
 }
 
-/// Whether some run's policy depends on time.
-fn has_steps(plan: &Plan) -> bool {
-    plan.columns.iter().any(|&(axis, _)| axis == Axis::Horizon)
-}
-
 /// The runs that were not stopped.
 fn finished(rows: &Rows) -> impl Iterator<Item = (u64, &Greedy)> {
     rows.rows.iter().filter_map(|row| Some((row.run, row.solution.greedy.as_ref()?)))
@@ -201,37 +241,34 @@ fn values(text: &mut Text, rows: &Rows) {
     for (run, greedy) in finished(rows) {
         for state in mdp.acting_states() {
             for (index, &q) in (0..).zip(&greedy.values[mdp.pairs(state)]).filter(|(_, q)| q.is_finite()) {
-                text.whole(run).cell(Some(named(mdp.state_name(state), state as u32)));
-                text.cell(action(mdp, state, index)).real(Some(q)).end_line();
+                text.whole(run).value(Some(named(mdp.state_name(state), state as u32)));
+                text.value(action(mdp, state, index)).real(Some(q)).end_line();
             }
         }
     }
 }
 
-fn policy(text: &mut Text, rows: &Rows, has_steps: bool) {
-    let mdp = &*rows.mdp;
-    for (run, greedy) in finished(rows).filter(|_| !mdp.is_mixed) {
-        greedy.for_each_step(|step, policy| {
-            for state in mdp.acting_states() {
-                text.whole(run).cell(Some(named(mdp.state_name(state), state as u32))).cell(action(
-                    mdp,
-                    state,
-                    policy[state],
-                ));
-                if has_steps {
-                    text.cell((greedy.steps > 0).then_some(Value::Whole(step.into())));
-                }
-                text.end_line();
+pub(crate) fn policy(text: &mut Text, mdp: &Mdp, run: u64, greedy: &Greedy, has_steps: bool) {
+    greedy.for_each_step(|step, policy| {
+        for state in mdp.acting_states().filter(|_| !mdp.is_mixed) {
+            text.whole(run).value(Some(named(mdp.state_name(state), state as u32))).value(action(
+                mdp,
+                state,
+                policy[state],
+            ));
+            if has_steps {
+                text.value((greedy.steps > 0).then_some(Value::Whole(step.into())));
             }
-        });
-    }
+            text.end_line();
+        }
+    });
 }
 
 fn curves(text: &mut Text, rows: &Rows) {
     for row in &rows.rows {
-        for (index, point) in (0..).zip(&row.solution.curve) {
+        for (index, point) in (0u64..).zip(&row.solution.curve) {
             text.whole(row.run).whole(index).real(Some(point.v_start)).real(point.episode_return);
-            text.cell(point.steps.map(Value::Whole)).real(point.max_utility).end_line();
+            text.value(point.steps.map(Value::Whole)).real(point.max_utility).end_line();
         }
     }
 }
@@ -241,11 +278,11 @@ pub(crate) fn export(draft: &Mdp, mut out: impl std::io::Write) -> std::io::Resu
     writeln!(out, "idstatefrom,idaction,idstateto,probability,reward,terminal")?;
     for state in 0..draft.states() {
         let mut text = Text::default();
-        for (action, pair) in (0..).zip(draft.pairs(state)) {
+        for (action, pair) in (0u64..).zip(draft.pairs(state)) {
             for outcome in draft.outcomes(pair) {
                 let ends = outcome.next.is_none_or(|next| draft.pairs(next as usize).is_empty());
                 text.whole(state as u64).whole(action).whole(outcome.next.map_or(state as u64, u64::from));
-                text.real(Some(outcome.probability)).real(Some(outcome.reward)).whole(ends.into()).end_line();
+                text.real(Some(outcome.probability)).real(Some(outcome.reward)).whole(u8::from(ends)).end_line();
             }
         }
         out.write_all(text.0.as_bytes())?;

@@ -2,6 +2,7 @@
 
 mod axes;
 mod file;
+mod inputs;
 mod options;
 mod range;
 mod source;
@@ -9,10 +10,11 @@ mod values;
 
 pub(crate) use axes::Axis;
 pub use axes::Settings;
-pub use options::{BackendChoice, Isa, Options};
+pub(crate) use inputs::Inputs;
+pub use options::{BackendChoice, Format, Isa, Options, Shard};
 pub use source::Source;
 pub use values::Label;
-pub(crate) use values::{Value, Values, push_number};
+pub(crate) use values::{Domain, Value, Values};
 
 use crate::error::{Error, Result, refuse};
 
@@ -26,13 +28,14 @@ use crate::error::{Error, Result, refuse};
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub(crate) axes: [Option<Values>; Axis::COUNT],
+    pub(crate) inputs: Inputs,
     /// Everything but the axes.
     pub options: Options,
 }
 
 impl Default for Spec {
     fn default() -> Self {
-        Self { axes: [const { None }; Axis::COUNT], options: Options::default() }
+        Self { axes: [const { None }; Axis::COUNT], inputs: Inputs::default(), options: Options::default() }
     }
 }
 
@@ -67,10 +70,24 @@ impl Spec {
         self.set(name, text).map(|()| self)
     }
 
+    /// Hands over a file in memory. Settings that are made afterwards find it under `name`, and a results folder keeps a
+    /// copy. A model `NAME` starts as `NAME.start.csv` says, if that is provided too.
+    pub fn provide(&mut self, name: &str, bytes: Vec<u8>) {
+        self.inputs.0.insert(name.into(), bytes.into());
+    }
+
+    /// Gives `axis` one value, whatever commas and colons its `text` has.
+    pub(crate) fn set_one(&mut self, axis: Axis, text: &str) -> Result<()> {
+        let value = axis.domain().parse_with(text, &self.inputs);
+        let value = value.map_err(|cause| Error::Input(format!("--{}: {cause}", axis.flag())))?;
+        self.axes[axis as usize] = Some(Values::Listed([value].into()));
+        Ok(())
+    }
+
     fn try_set(&mut self, name: &str, text: &str) -> std::result::Result<(), String> {
         let name = name.replace('_', "-");
         if let Some(&axis) = Axis::ALL.iter().find(|axis| axis.flag() == name) {
-            self.axes[axis as usize] = Some(Values::parse(text, axis.domain())?);
+            self.axes[axis as usize] = Some(Values::parse(text, axis.domain(), &self.inputs)?);
             return Ok(());
         }
         match options::ALL.iter().find(|option| option.name == name) {

@@ -36,12 +36,58 @@ pub enum Isa {
     Neon,
 }
 
+/// The format of the tables.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Format {
+    /// Text.
+    #[default]
+    Csv,
+    /// Typed and compressed.
+    Parquet,
+}
+
+/// One of several parts of a sweep, with about equal work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    pub(crate) index: u32,
+    pub(crate) count: u32,
+}
+
+impl Shard {
+    const MOST: u64 = 10_000;
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (index, count) = text.split_once('/').ok_or(format!("'{text}' is not valid; write I/N, such as 0/4"))?;
+        match (whole(index, 0, u64::MAX)?, whole(count, 1, Self::MOST)?) {
+            (index, count) if index < count => Ok(Self { index: index as u32, count: count as u32 }),
+            (_, count) => Err(format!("there is no shard {text}; they go from 0/{count} to {}/{count}", count - 1)),
+        }
+    }
+}
+
+impl std::fmt::Display for Shard {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
+}
+
 /// How to run a sweep, and what to keep of it. `None` leaves the choice to the program.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
     /// The folder for the results.
     pub out: Option<PathBuf>,
+    /// The format of the tables.
+    pub format: Format,
+    /// The part of the sweep to run.
+    pub shard: Option<Shard>,
+    /// A folder whose rows need not be computed again.
+    pub reuse: Option<PathBuf>,
     /// Keep each run's Q.
     pub save_values: bool,
     /// Write each run's greedy policy.
@@ -99,6 +145,10 @@ fn whole(text: &str, low: u64, high: u64) -> Result<u64, String> {
     Domain::Whole(low, high).parse(text).map(u64::from_value)
 }
 
+fn folder(text: &str) -> Result<PathBuf, String> {
+    Some(text.into()).filter(|_| !text.is_empty()).ok_or("name a folder".into())
+}
+
 fn named<T: FromStr + VariantNames>(text: &str) -> Result<T, String> {
     let name = Domain::Names(T::VARIANTS).parse(text)?.to_string();
     name.parse().map_err(|_| name)
@@ -115,10 +165,25 @@ pub(super) const ALL: &[Declaration] = &[
         name: "out",
         placeholder: Some("DIR"),
         help: "Where the results go. Without it, only the summary is printed",
-        apply: |spec, text| {
-            spec.options.out = Some(Some(text).filter(|text| !text.is_empty()).ok_or("name a folder")?.into());
-            Ok(())
-        },
+        apply: |spec, text| folder(text).map(|out| spec.options.out = Some(out)),
+    },
+    Declaration {
+        name: "format",
+        placeholder: Some("NAME"),
+        help: "The format of the tables: csv, parquet [default: csv]",
+        apply: |spec, text| named(text).map(|format| spec.options.format = format),
+    },
+    Declaration {
+        name: "shard",
+        placeholder: Some("I/N"),
+        help: "Run only the I-th of N parts of about equal work, from 0. `merge` puts them together",
+        apply: |spec, text| text.parse().map(|shard| spec.options.shard = Some(shard)),
+    },
+    Declaration {
+        name: "reuse",
+        placeholder: Some("DIR"),
+        help: "Take the rows that this results folder already holds",
+        apply: |spec, text| folder(text).map(|reuse| spec.options.reuse = Some(reuse)),
     },
     Declaration {
         name: "save",

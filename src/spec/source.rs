@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::Inputs;
 use super::values::{Domain, Field, Label, Value};
 use crate::env::{Content, StateFile};
 
@@ -37,7 +38,7 @@ impl Source {
         word.split_once(':').and_then(|(family, size)| Some((family, size.parse().ok()?)))
     }
 
-    pub(super) fn parse(text: &str, content: Content) -> Result<Value, String> {
+    pub(super) fn parse(text: &str, content: Content, inputs: &Inputs) -> Result<Value, String> {
         let word = |text: &str| Ok(Value::Label(Label { text: text.into(), index: 0 }));
         let (words, wanted): (&[&str], _) = match content {
             Content::Start => (&[], "a state, uniform, or a CSV file of state, probability"),
@@ -49,8 +50,8 @@ impl Source {
                 (&["one-hot"], "one-hot, poly:DEGREE, rbf:COUNT, or a CSV file with a row for each state")
             }
         };
-        let (lower, path) = (text.to_lowercase(), Path::new(StateFile::path(text)));
-        let is_table = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("csv"));
+        let (lower, path) = (text.to_lowercase(), StateFile::path(text));
+        let is_table = Path::new(path).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("csv"));
         let sized =
             |family: &str, size: &str, low, high| word(&format!("{family}:{}", Domain::Whole(low, high).parse(size)?));
         match (content, lower.split_once(':')) {
@@ -59,10 +60,12 @@ impl Source {
             (Content::Features, Some(("poly", degree))) => sized("poly", degree, 0, HIGHEST_DEGREE),
             (Content::Features, Some(("rbf", count))) => sized("rbf", count, 1, MOST_GAUSSIANS),
             // A state can be called anything, so only what is plainly a file is taken for one.
-            (Content::Start, _) if !text.is_empty() && !is_table && !(text.contains(['.', '/']) && path.is_file()) => {
+            (Content::Start, _) if !(text.is_empty() || is_table || text.contains(['.', '/']) && inputs.has(path)) => {
                 word(text)
             }
-            _ if is_table || path.is_file() => Ok(Value::File(StateFile::read(text, content)?.into())),
+            _ if is_table || inputs.has(path) => {
+                Ok(Value::File(StateFile::read(text, &inputs.csv(path)?, content)?.into()))
+            }
             _ => Err(format!("'{text}' is not valid; use {wanted}")),
         }
     }

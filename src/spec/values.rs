@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::Source;
 use super::range::{Decimal, Range};
+use super::{Inputs, Source};
 use crate::algo::{Algo, Targets};
 use crate::criterion::Criterion;
 use crate::env::{Content, Env, MAX_STATES, MdpFile, Size, StateFile};
 use crate::nn::{Hidden, NetKind};
 use crate::num::Precision;
+use crate::table::push_number;
 
 /// A list is held in memory to drop its repeats. A single range can be any length, since it is not.
 const MAX_LISTED: u64 = 1_000_000;
@@ -37,16 +38,6 @@ pub(crate) enum Value {
     Size(Size),
     Widths(Hidden),
     Name(&'static str),
-}
-
-/// Appends the shortest text that reads back as `x`, or nothing if it is not finite.
-pub(crate) fn push_number(text: &mut String, x: f64) {
-    if x.is_finite() {
-        // Adding 0 turns −0 into 0.
-        let mut buffer = zmij::Buffer::new();
-        let digits = buffer.format_finite(x + 0.0);
-        text.push_str(digits.strip_suffix(".0").unwrap_or(digits));
-    }
 }
 
 impl Value {
@@ -137,6 +128,10 @@ impl Domain {
     }
 
     pub(super) fn parse(self, text: &str) -> Result<Value, String> {
+        self.parse_with(text, &Inputs::default())
+    }
+
+    pub(super) fn parse_with(self, text: &str, inputs: &Inputs) -> Result<Value, String> {
         let whole = |text: &str| Decimal::parse(text.trim()).and_then(Decimal::whole);
         let (value, wanted) = match self {
             Self::Real(holds, wanted) => {
@@ -160,8 +155,8 @@ impl Domain {
             }
             Self::Env => {
                 let built_in = Env::BUILT_IN.into_iter().find(|env| env.name().eq_ignore_ascii_case(text));
-                if built_in.is_none() && (text.contains(['.', '/', '\\']) || std::path::Path::new(text).is_file()) {
-                    return Ok(Value::Env(Env::File(MdpFile::read(text)?.into())));
+                if built_in.is_none() && (text.contains(['.', '/', '\\']) || inputs.has(text)) {
+                    return Ok(Value::Env(Env::File(MdpFile::read(text, &inputs.csv(text)?)?.into())));
                 }
                 (
                     built_in.map(Value::Env),
@@ -172,7 +167,7 @@ impl Domain {
                 (!text.is_empty()).then(|| Value::Label(Label { text: text.into(), index: 0 })),
                 "a number or a name".into(),
             ),
-            Self::Source(content) => return Source::parse(text, content),
+            Self::Source(content) => return Source::parse(text, content, inputs),
             Self::Widths => {
                 let widths: Option<Vec<_>> =
                     text.split(['x', 'X', '×']).map(|width| whole(width).filter(|&n| n > 0)).collect();
@@ -207,7 +202,7 @@ pub(crate) enum Values {
 }
 
 impl Values {
-    pub fn parse(text: &str, domain: Domain) -> Result<Self, String> {
+    pub fn parse(text: &str, domain: Domain, inputs: &Inputs) -> Result<Self, String> {
         if text.trim().is_empty() {
             return Err("the list is empty; give at least one value".into());
         }
@@ -218,7 +213,7 @@ impl Values {
                 _ => matches!(domain, Domain::Names(_) | Domain::Env | Domain::Source(_)),
             };
             if !text.contains(':') || is_name {
-                return Ok(Self::Listed([domain.parse(text)?].into()));
+                return Ok(Self::Listed([domain.parse_with(text, inputs)?].into()));
             }
             let explain = |cause| format!("in the range {text}, {cause}");
             let range = Range::parse(text, !domain.takes_reals()).map_err(explain)?;

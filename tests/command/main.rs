@@ -10,5 +10,6 @@ mod folder;
 mod input;
 mod numbers;
 mod reference;
+mod scale;
 mod support;
 mod tables;

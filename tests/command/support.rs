@@ -90,8 +90,13 @@ impl Results {
 
     /// The name and the bytes of each table.
     pub fn bytes(&self) -> Vec<(String, Vec<u8>)> {
-        files(self.folder.path()).into_iter().filter(|(name, _)| name.ends_with(".csv")).collect()
+        tables(self.folder.path())
     }
+}
+
+/// Every file but the manifest, which has a time in it.
+pub fn tables(folder: &Path) -> Vec<(String, Vec<u8>)> {
+    files(folder).into_iter().filter(|(name, _)| name != "manifest.json").collect()
 }
 
 pub fn files(folder: &Path) -> Vec<(String, Vec<u8>)> {

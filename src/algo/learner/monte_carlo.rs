@@ -61,8 +61,11 @@ impl<T: Float> Trail<T> {
             ahead = ahead.fma(gamma, *reward);
             (*reward, marks) = (ahead, marks & *slot);
         }
-        let mut visits = if marks == 0 { 0 } else { length };
-        for step in visits..length {
+        if marks != 0 {
+            return length as u32;
+        }
+        let mut visits = 0;
+        for step in 0..length {
             steps[visits] = steps[step];
             visits += usize::from(steps[step].0 >= FIRST_VISIT);
         }

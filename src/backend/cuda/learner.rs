@@ -40,7 +40,8 @@ pub(super) struct Learners<T> {
     pub tables: Array<T>,
     /// A launch's argument, but for its slice and its runs.
     pub launch: LearnerLaunch<T>,
-    _arrays: (Option<Array<T>>, Array<Transition<T>>, [Array<u32>; 5]),
+    _counts: Option<Array<T>>,
+    _arrays: (Array<Transition<T>>, [Array<u32>; 5]),
 }
 
 impl<T: Float> Learners<T> {
@@ -74,7 +75,12 @@ impl<T: Float> Learners<T> {
             narrow: model.narrow,
             ..LearnerLaunch::default()
         };
-        Ok(Self { tables, launch, _arrays: (counts, transitions, [actions, chances, first_fork, buffers, starts]) })
+        Ok(Self {
+            tables,
+            launch,
+            _counts: counts,
+            _arrays: (transitions, [actions, chances, first_fork, buffers, starts]),
+        })
     }
 }
 

@@ -104,6 +104,10 @@ impl Backend for Cuda {
         self.0.iter().map(|device| device.gpu.name.as_str()).collect::<Vec<_>>().join(", ")
     }
 
+    fn arithmetic(&self) -> String {
+        "cuda".into()
+    }
+
     fn lanes(&self) -> u64 {
         LANES_PER_DEVICE * self.0.len() as u64
     }

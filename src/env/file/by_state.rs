@@ -6,6 +6,7 @@ use super::SLACK;
 use super::labels::whole;
 use super::sheet::{Sheet, sha256};
 use crate::env::Mdp;
+use crate::table::unguarded;
 
 /// What such a file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,9 +53,8 @@ impl StateFile {
         split_run(name).0
     }
 
-    pub(crate) fn read(name: &str, content: Content) -> Result<Self, String> {
+    pub(crate) fn read(name: &str, bytes: &[u8], content: Content) -> Result<Self, String> {
         let path = Self::path(name);
-        let bytes = &std::fs::read(path).map_err(|cause| format!("cannot read {path}: {cause}"))?;
         let (states, actions, numbers) = Default::default();
         let mut file = Self { name: name.into(), sha256: sha256(bytes), states, actions, numbers, width: 0 };
         file.read_rows(bytes, content).map_err(|cause| format!("{path}{cause}"))?;
@@ -92,10 +92,8 @@ impl StateFile {
             if step.is_some_and(|place| !cells.get(place).is_empty()) {
                 return Err("this policy depends on the step; give one that does not".into());
             }
-            // Results guard some names with a leading quote.
-            let label = |cell: &str| {
-                Ok::<_, String>(numbers.label(cell.strip_prefix('\'').filter(|_| is_saved).unwrap_or(cell))?.into())
-            };
+            let label =
+                |cell: &str| Ok::<_, String>(numbers.label(if is_saved { unguarded(cell) } else { cell })?.into());
             self.states.extend(state.map(|place| label(cells.filled("state", place)?)).transpose()?);
             self.actions.extend(action.map(|place| label(cells.get(place))).transpose()?);
             for &place in &columns {

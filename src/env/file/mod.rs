@@ -55,9 +55,8 @@ fn total(pair: &[Row]) -> f64 {
 }
 
 impl MdpFile {
-    pub(crate) fn read(path: &str) -> Result<Self, String> {
-        let bytes = std::fs::read(path).map_err(|cause| format!("cannot read {path}: {cause}"))?;
-        Self::parse(path, &bytes).map_err(|cause| format!("{path}{cause}"))
+    pub(crate) fn read(path: &str, bytes: &[u8]) -> Result<Self, String> {
+        Self::parse(path, bytes).map_err(|cause| format!("{path}{cause}"))
     }
 
     /// An error continues the file's name.

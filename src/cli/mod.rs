@@ -1,0 +1,71 @@
+//! The `risksweep` command, as a function, so that the Python package can install it too.
+
+mod completions;
+mod devices;
+mod export;
+mod flags;
+mod merge;
+mod progress;
+mod run;
+mod selftest;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+
+use clap::{ArgMatches, Command};
+
+use crate::Error;
+
+type Subcommand = (fn() -> Command, fn(&ArgMatches) -> anyhow::Result<()>);
+
+const SUBCOMMANDS: &[Subcommand] = &[
+    (run::command, run::execute),
+    (merge::command, merge::execute),
+    (export::command, export::execute),
+    (devices::command, devices::execute),
+    (selftest::command, selftest::execute),
+    (completions::command, completions::execute),
+];
+
+fn command() -> Command {
+    Command::new("risksweep")
+        .bin_name("risksweep")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands(SUBCOMMANDS.iter().map(|(command, _)| command()))
+}
+
+/// Runs the command with these `arguments`, the first being its own name, and returns its exit code.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let mut command = command();
+    let matches = match command.try_get_matches_from_mut(arguments) {
+        Ok(matches) => matches,
+        Err(usage) => {
+            _ = usage.print();
+            return usage.exit_code() as u8;
+        }
+    };
+    let (name, arguments) = matches.subcommand().expect("clap requires a command");
+    let place = command.get_subcommands().position(|own| own.get_name() == name).expect("clap knows the command");
+    let Err(error) = SUBCOMMANDS[place].1(arguments) else { return 0 };
+    // A reader such as `head` that has seen enough is no failure.
+    let cause =
+        if let Some(Error::Write { cause, .. }) = error.downcast_ref() { Some(cause) } else { error.downcast_ref() };
+    if cause.is_some_and(|cause: &std::io::Error| cause.kind() == ErrorKind::BrokenPipe) {
+        return 0;
+    }
+    notice(format_args!("error: {error:#}"));
+    match error.downcast_ref() {
+        Some(Error::Input(_)) => 2,
+        Some(Error::Interrupted) => 130,
+        _ => 1,
+    }
+}
+
+/// Writes a line to stderr. Unlike `eprintln!`, it does not panic if that is closed.
+fn notice(line: impl std::fmt::Display) {
+    use std::io::Write;
+    _ = writeln!(std::io::stderr(), "{line}");
+}

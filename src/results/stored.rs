@@ -1,0 +1,178 @@
+//! Reading a results folder.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Seek};
+use std::path::{Path, PathBuf};
+
+use csv::StringRecord;
+
+use super::tally::RunColumns;
+use super::{Lines, Manifest, Table};
+use crate::error::{Error, Result, refuse};
+use crate::spec::{Axis, Format, Spec};
+use crate::table::{Frame, Typed, parquet, unguarded};
+
+/// The folder for copies of the inputs that were handed over in memory, each under its hash.
+pub(super) const INPUTS: &str = "inputs";
+
+pub(super) fn weights_name(run: u64) -> String {
+    format!("weights/{run}.safetensors")
+}
+
+pub(super) fn damaged(path: &Path, cause: impl Display) -> Error {
+    Error::Input(format!("{} is damaged: {cause}", path.display()))
+}
+
+/// A folder that holds a complete sweep.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub(crate) path: PathBuf,
+    pub(crate) manifest: Manifest,
+}
+
+impl Stored {
+    /// Refuses a folder that is unfinished, damaged, or from a newer risksweep.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, shown) = (path.as_ref(), path.as_ref().display());
+        let manifest = Manifest::read(path).map_err(|why| Error::Input(format!("{shown}: {why}")))?;
+        if !manifest.complete {
+            refuse!(
+                "{shown} is unfinished, with {} of {} runs; run its command again to finish it",
+                manifest.done,
+                manifest.runs
+            );
+        }
+        manifest
+            .damage(path)
+            .map_or_else(|| Ok(Self { path: path.to_owned(), manifest }), |cause| Err(damaged(path, cause)))
+    }
+
+    /// Whether the sweep saved `table`.
+    pub fn has(&self, table: Table) -> bool {
+        self.manifest.tables.contains_key(&table.file_name(self.manifest.table_format()))
+    }
+
+    fn file(&self, table: Table) -> PathBuf {
+        self.path.join(table.file_name(self.manifest.table_format()))
+    }
+
+    /// The table as CSV, whatever its format.
+    fn csv(&self, table: Table) -> Result<File> {
+        if !self.has(table) {
+            refuse!("{} has no {}; run the sweep with --save {1}", self.path.display(), <&str>::from(table));
+        }
+        let file = File::open(self.file(table)).map_err(|cause| damaged(&self.file(table), cause))?;
+        if self.manifest.table_format() == Format::Csv {
+            return Ok(file);
+        }
+        let mut csv = tempfile::tempfile().map_err(Error::writing(&std::env::temp_dir()))?;
+        parquet::to_csv(file, &csv).and_then(|()| csv.rewind()).map_err(|cause| damaged(&self.file(table), cause))?;
+        Ok(csv)
+    }
+
+    pub(super) fn records(&self, table: Table) -> Result<Records> {
+        Records::new(self.csv(table)?, self.file(table))
+    }
+
+    /// Reads `table`, with users' names as they gave them.
+    pub fn table(&self, table: Table) -> Result<Frame> {
+        self.rows_of(table, |_| true)
+    }
+
+    /// The rows of `table` whose run is `wanted`.
+    pub(crate) fn rows_of(&self, table: Table, mut wanted: impl FnMut(u64) -> bool) -> Result<Frame> {
+        let (csv, keep) = (self.csv(table)?, |record: &StringRecord| record[0].parse().ok().is_none_or(&mut wanted));
+        let frame = Typed::new(csv, |name| table.kind(name)).and_then(|mut typed| typed.read(usize::MAX, keep));
+        frame.map_err(|cause| damaged(&self.file(table), cause))
+    }
+
+    /// The inputs that the folder has copies of: their names, their hashes and their bytes.
+    pub(super) fn kept_inputs(&self) -> impl Iterator<Item = (&String, &String, Vec<u8>)> {
+        let is_hash = |hash: &&String| hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let read = move |(name, hash)| {
+            Some((name, Some(hash).filter(is_hash)?, std::fs::read(self.path.join(INPUTS).join(hash)).ok()?))
+        };
+        self.manifest.inputs.iter().filter_map(read)
+    }
+
+    /// The sweep of run number `run` alone.
+    pub fn spec_of(&self, run: u64) -> Result<Spec> {
+        let (mut runs, mut spec) = (self.records(Table::Runs)?, Spec::default());
+        while runs.run().is_some_and(|own| own < run) {
+            runs.advance()?;
+        }
+        if runs.run() != Some(run) {
+            refuse!("--run: {} has no run {run}; see the column run of its table runs", self.path.display());
+        }
+        self.kept_inputs().for_each(|(name, _, bytes)| spec.provide(name, bytes));
+        for (name, cell) in runs.header.iter().zip(&runs.record).filter(|(_, cell)| !cell.is_empty()) {
+            let axis = Axis::ALL.iter().find(|axis| axis.column() == name);
+            axis.map(|&axis| spec.set_one(axis, unguarded(cell))).transpose()?;
+        }
+        Ok(spec)
+    }
+}
+
+/// A table, a line at a time. Its first column is `run`.
+pub(super) struct Records {
+    reader: csv::Reader<File>,
+    path: PathBuf,
+    pub header: StringRecord,
+    /// The current line, which is empty at the end, and where it starts.
+    pub record: StringRecord,
+    pub position: csv::Position,
+    run: Option<u64>,
+}
+
+impl Records {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::new(File::open(path).map_err(|cause| damaged(path, cause))?, path.to_owned())
+    }
+
+    fn new(file: File, path: PathBuf) -> Result<Self> {
+        let mut reader = csv::Reader::from_reader(file);
+        let header = reader.headers().map_err(|cause| damaged(&path, cause))?.clone();
+        let mut records =
+            Self { reader, path, header, record: StringRecord::new(), position: csv::Position::new(), run: None };
+        records.advance().map(|()| records)
+    }
+
+    /// The run of the current line, or `None` at the end.
+    pub fn run(&self) -> Option<u64> {
+        self.run
+    }
+
+    pub fn damaged(&self) -> Error {
+        damaged(&self.path, format_args!("line {} cannot be read", self.position.line()))
+    }
+
+    pub fn advance(&mut self) -> Result<()> {
+        self.position = self.reader.position().clone();
+        let has_more = self.reader.read_record(&mut self.record).map_err(|cause| damaged(&self.path, cause))?;
+        self.run = has_more.then(|| self.record[0].parse().map_err(|_| self.damaged())).transpose()?;
+        Ok(())
+    }
+
+    pub fn seek(&mut self, position: &csv::Position) -> Result<()> {
+        if *position == self.position {
+            return Ok(());
+        }
+        self.reader.seek(position.clone()).map_err(|cause| damaged(&self.path, io::Error::from(cause)))?;
+        self.advance()
+    }
+
+    /// Of a `runs` table: the tallies of some more lines, until there are none.
+    pub fn tallies(&mut self) -> Result<Option<Vec<Lines>>> {
+        let (columns, mut window) = (RunColumns::new(&self.header), Vec::new());
+        for _ in 0..Lines::AT_A_TIME {
+            if self.run.is_none() {
+                break;
+            }
+            let tally = columns.tally(&self.record).ok_or_else(|| self.damaged())?;
+            Lines::of_group(&mut window, columns.group_text(&self.record)).tallies.push(tally);
+            self.advance()?;
+        }
+        Ok((!window.is_empty()).then_some(window))
+    }
+}

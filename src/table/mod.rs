@@ -1,0 +1,9 @@
+//! Tables as CSV text, as typed columns and as Parquet. CSV is the form that the others are made from.
+
+mod frame;
+pub(crate) mod parquet;
+mod text;
+
+pub use frame::{Column, Frame};
+pub(crate) use frame::{Kind, Typed};
+pub(crate) use text::{Text, push_number, unguarded};
