@@ -70,14 +70,14 @@ constexpr double NEGLIGIBLE = 1e-30;
 
 enum class Precision : u32 { F64, F32, F16, Bf16 };
 enum class Verdict : u32 { Running, Finished, Underflowed, Exhausted, Diverged, Overflowed, Vanished };
-enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd, Piecewise, WorstCase, Pessimistic, Cvar, RobustL1, RobustL2, RobustKl, RobustInterval, Shortfall };
+enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd, Piecewise, WorstCase, Pessimistic, Cvar, RobustL1, RobustL2, RobustKl, RobustInterval, Erm, Evar, Shortfall };
 enum class Algo : u32 { Vi, ViDamped, Pi, Lspi, Ql, QlReplay, Sarsa, Td0, Mc, Dqn };
 
 DEVICE bool hedges(Criterion c) { return c == Criterion::Pessimistic || false; }
 
 DEVICE double smallest_normal(Precision p) { return p == Precision::F64 ? 2.2250738585072014e-308 : p == Precision::F32 ? 1.1754943508222875e-38 : p == Precision::F16 ? 6.103515625e-5 : p == Precision::Bf16 ? 1.1754943508222875e-38 : 0; }
 
-#define EACH_BACKUP(X) X(Neutral) X(Entropic) X(Eeu) X(Piecewise) X(WorstCase) X(Pessimistic) X(Cvar) X(RobustL1) X(RobustL2) X(RobustKl) X(RobustInterval)
+#define EACH_BACKUP(X) X(Neutral) X(Entropic) X(Eeu) X(Piecewise) X(WorstCase) X(Pessimistic) X(Cvar) X(RobustL1) X(RobustL2) X(RobustKl) X(RobustInterval) X(Erm)
 #define EACH_UPDATE(X) X(Neutral) X(Entropic) X(Eeu) X(EeuTrunc) X(Etd) X(EtdTrunc) X(Sitd) X(Piecewise) X(WorstCase) X(Pessimistic)
 
 template <class T> struct Risk {
@@ -118,6 +118,7 @@ static_assert(sizeof(Term<float>) == 16 && sizeof(Term<double>) == 24);
 template <class T> struct PlannerRun {
     Risk<T> risk;
     double gamma;
+    double lambda;
     double tolerance;
     double threshold;
     double per_magnitude;
@@ -127,13 +128,14 @@ template <class T> struct PlannerRun {
     double enough;
     u64 iterations;
     u64 max_iterations;
+    u64 risky_steps;
     u64 evaluations;
     u32 evaluating;
     u32 horizon;
     u32 patience;
     u32 verdict;
 };
-static_assert(sizeof(PlannerRun<float>) == 144 && sizeof(PlannerRun<double>) == 184);
+static_assert(sizeof(PlannerRun<float>) == 160 && sizeof(PlannerRun<double>) == 200);
 
 template <class T> struct PlannerLaunch {
     Slice<T> slice;

@@ -41,6 +41,8 @@ mod results;
 
 mod sweep;
 
+mod analysis;
+
 pub mod cli;
 
 #[doc(hidden)]
@@ -49,6 +51,7 @@ pub mod bench;
 mod testing;
 
 pub use algo::{Algo, Choice, CurvePoint, Greedy, Progress, Solution, Status, Targets};
+pub use analysis::{Frontier, FrontierPolicy, Pick, Requirement, Returns, backup, calibrate, update};
 pub use backend::Gpu;
 pub use criterion::{Criterion, Utility};
 pub use env::{Env, MdpFile, Size, StateFile};

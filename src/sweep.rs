@@ -20,13 +20,13 @@ const FIRST_WINDOW_WORK: f64 = 1e8;
 
 /// A sweep that has been checked and is ready to run.
 pub struct Sweep {
-    plan: Plan,
+    pub(crate) plan: Plan,
     demand: Demand,
     cpu: Cpu,
     backend: Box<dyn Backend>,
     /// Why `auto` chose that backend.
     reason: Option<String>,
-    manifest: Manifest,
+    pub(crate) manifest: Manifest,
     /// The runs that its folder already holds.
     done: u64,
     reused: Option<Stored>,
@@ -48,6 +48,12 @@ impl Sweep {
     /// The runs that its folder `out` already holds.
     pub fn done(&self) -> u64 {
         self.done
+    }
+
+    /// Whether `folder` holds all of it, made on any backend. One that holds anything else is refused.
+    pub fn is_in(&self, folder: &std::path::Path) -> Result<bool> {
+        let manifest = Manifest { arithmetic: None, ..self.manifest.clone() };
+        Ok(Folder::inspect(folder, &manifest)?.is_some_and(|stored| stored.complete))
     }
 
     /// The names of the files that it reads.
@@ -87,15 +93,12 @@ impl Sweep {
         self.in_pool(|| {
             let layout = Layout::of(&self.plan);
             let mut summary = layout.summary();
-            let claim = |out| Folder::claim(out, self.manifest.clone(), layout.headers(), true, &mut summary);
+            let claim = |out| Folder::claim(out, self.manifest.clone(), layout.headers(), Some(&mut summary));
             let mut folder = match self.plan.options.out.as_deref().map(claim).transpose()? {
                 Some(None) => return Ok(None),
                 folder => folder.flatten(),
             };
-            for (name, hash) in self.manifest.inputs.iter().filter(|(name, _)| self.plan.provided.0.contains_key(*name))
-            {
-                folder.iter().try_for_each(|folder| folder.keep_input(hash, &self.plan.provided.0[name]))?;
-            }
+            folder.iter().try_for_each(|folder| folder.keep_inputs(&self.plan.provided))?;
             let reuse = self.reused.clone().map(|stored| Reuse::new(stored, &layout)).transpose()?;
             let (reuse, done) =
                 (std::cell::RefCell::new(reuse), folder.as_ref().map_or(0, |folder| folder.manifest.done));
@@ -153,7 +156,7 @@ impl Sweep {
         self.in_pool(|| self.windows(0, |_| Vec::new(), progress, |rows, _| take(rows)))
     }
 
-    fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    pub(crate) fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(self.cpu.threads).build();
         pool.map_err(|cause| Error::Backend(format!("cannot start {} threads: {cause}", self.cpu.threads)))?
             .install(work)

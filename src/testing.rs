@@ -77,6 +77,8 @@ pub const RUN: Run = Run {
     q_init: 0.0,
     policy: None,
     horizon: 0,
+    risky_steps: 0,
+    truncation: 0.0,
     alpha: 0.1,
     epsilon: 0.3,
     tolerance: 1e-6,
@@ -97,9 +99,9 @@ pub fn job(mdp: &Arc<Mdp>, algo: Algo, criterion: Criterion, precision: Precisio
     let longest = runs.iter().map(|run| run.max_steps).max().unwrap_or(0);
     let buffer = if algo == Algo::Mc { longest } else { 25 * u32::from(algo == Algo::QlReplay || net.is_some()) };
     let span = if algo.backs_up() { Span::of(runs[0].gamma, runs[0].horizon) } else { Span::Discounted };
-    let decays = runs.iter().any(|run| run.alpha_decay > 0.0);
+    let decays = criterion.traits().is_whole || runs.iter().any(|run| run.alpha_decay > 0.0);
     let kind = Kind { algo, criterion, precision, utility: Utility::LINEAR, span, decays, buffer, net };
-    let (keep, given) = (Keep { values: true, curves: true, weights: true }, Given::default());
+    let (keep, given) = (Keep { values: true, curves: true, weights: true, skips_steps: false }, Given::default());
     Job {
         mdp: mdp.clone(),
         kind,

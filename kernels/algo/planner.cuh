@@ -41,6 +41,13 @@ template <class T> struct Swept {
 
 static_assert(sizeof(Swept<float>) == SWEPT_LENGTH * 4 && sizeof(Swept<double>) == SWEPT_LENGTH * 8);
 
+// The λ of erm at a step.
+template <class T> DEVICE double lambda_at(const PlannerRun<T>& run, u32 step) {
+    double lambda = step < run.risky_steps ? run.lambda : 0.0;
+    for (double gamma = run.gamma; step > 0; gamma *= gamma, step /= 2) lambda = step % 2 == 1 ? lambda * gamma : lambda;
+    return lambda;
+}
+
 // Counts an iteration, and decides whether it was the last.
 template <class T> DEVICE Verdict judge(PlannerRun<T>& run, const Swept<T>& sweep) {
     double change = sweep.change, lowest = sweep.lowest - change, highest = sweep.highest + change;
@@ -56,6 +63,7 @@ template <class T> DEVICE Verdict judge(PlannerRun<T>& run, const Swept<T>& swee
     }
     run.evaluating = u32(at_most(run.evaluations, 2ull << at_most(run.iterations, 9ull)));
     run.enough = at_least(noise, change / 1024.0);
+    if (run.lambda != 0.0 && !settled) set_parameter(run.risk, lambda_at(run, run.horizon - 1 - u32(run.iterations)));
     if (run.risk.decay > T(0)) slow_down(run.risk, T(double(run.iterations + 1)));
 
     if (sweep.overflowed) return Verdict::Overflowed;

@@ -13,3 +13,4 @@
 #include "robust_l2.cuh"
 #include "robust_kl.cuh"
 #include "robust_interval.cuh"
+#include "erm.cuh"

@@ -9,3 +9,10 @@ template <class T> DEVICE void slow_down(Risk<T>& risk, T count) {
     risk.alpha = risk.first_alpha * fused(scale, reduced.rest, scale);
     risk.keep = T(1) - risk.alpha;
 }
+
+template <class T> DEVICE void set_parameter(Risk<T>& risk, double parameter) {
+    double smallest = Float<T>::SMALLEST_NORMAL;
+    parameter = magnitude(parameter) < smallest ? 0.0 : at_most(at_least(parameter, -1.0 / smallest), 1.0 / smallest);
+    risk.parameter = T(parameter);
+    risk.inverse = T(parameter == 0.0 ? 0.0 : 1.0 / parameter);
+}

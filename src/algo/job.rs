@@ -27,6 +27,9 @@ pub(crate) struct Run {
     pub policy: Option<u32>,
     /// The steps of backward induction, or 0.
     pub horizon: u32,
+    /// `erm`: the steps that are not taken as neutral, and by how much that and a made-up horizon can err.
+    pub risky_steps: u32,
+    pub truncation: f64,
     pub epsilon: f64,
     /// `vi`: the error to reach, or 0 for an exact solve. `vi-damped`: the change to fall below.
     pub tolerance: f64,
@@ -99,6 +102,9 @@ impl Kind {
 
     /// The solve of the yardstick of `run`, to rounding.
     pub fn exact(&self, run: &Run) -> (Self, Run) {
+        if self.criterion.traits().is_whole {
+            return (Self { precision: Precision::F64, ..*self }, *run);
+        }
         let Run { gamma, parameter, horizon, .. } = *run;
         let (algo, criterion, span) = (Algo::Vi, self.criterion.yardstick(), Span::of(gamma, horizon));
         let kind =
@@ -109,11 +115,6 @@ impl Kind {
     /// Whether its runs are that solve themselves.
     pub fn is_exact(&self) -> bool {
         (self.span, self.precision, self.criterion) == (Span::Horizon, Precision::F64, self.criterion.yardstick())
-    }
-
-    /// Whether a planner needs its policy before its last sweep.
-    pub fn chooses_as_it_goes(&self) -> bool {
-        self.span == Span::Horizon || matches!(self.algo, Algo::Pi | Algo::Lspi)
     }
 
     pub fn has_kernel(&self) -> bool {
@@ -144,6 +145,8 @@ impl Kind {
         let damping = if self.algo == Algo::ViDamped { run.alpha } else { 1.0 };
         if run.horizon > 0 {
             return run.horizon.into();
+        } else if self.criterion.traits().is_whole {
+            return 25.0 / (1.0 - run.gamma);
         }
         ((model.episode_steps + 4.0) / damping).min(run.max_iterations as f64)
     }
@@ -173,6 +176,8 @@ pub(crate) struct Keep {
     pub values: bool,
     pub curves: bool,
     pub weights: bool,
+    /// Not even the policy of each step is wanted.
+    pub skips_steps: bool,
 }
 
 /// Tables that a job's runs are given.
@@ -202,6 +207,18 @@ pub(crate) struct Job {
     pub run_bytes: u64,
     /// [`Kind::model_bytes`].
     pub model_bytes: u64,
+}
+
+impl Job {
+    /// Whether its policies depend on time, and are wanted.
+    pub fn keeps_steps(&self) -> bool {
+        self.kind.span == Span::Horizon && !self.keep.skips_steps
+    }
+
+    /// Whether a planner needs its policy before its last sweep.
+    pub fn chooses_as_it_goes(&self) -> bool {
+        self.keeps_steps() || matches!(self.kind.algo, Algo::Pi | Algo::Lspi)
+    }
 }
 
 /// Lets another thread watch a sweep, and stop it.

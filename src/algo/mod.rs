@@ -8,6 +8,7 @@ pub(crate) mod planner;
 mod solution;
 #[cfg(test)]
 mod tests;
+pub(crate) mod whole_return;
 
 pub use dqn::Targets;
 pub use job::Progress;
@@ -73,6 +74,7 @@ impl Algo {
     pub(crate) fn objection(self, criterion: Criterion) -> Option<&'static str> {
         let traits = criterion.traits();
         match self {
+            _ if traits.is_whole => (self != Self::Vi).then_some("needs the backward induction of vi"),
             _ if self.backs_up() => (!criterion.has_backup()).then_some("has no backup"),
             _ if !criterion.has_update() => Some("has no update"),
             Self::ViDamped | Self::Dqn if traits.only_falls => Some("needs a table that starts high"),

@@ -112,7 +112,7 @@ pub struct Greedy {
     pub action_start: Option<u32>,
     /// The action in each state, or [`Greedy::NO_ACTION`]. With a horizon, that of the first step.
     pub policy: Vec<u32>,
-    /// The steps that a policy that depends on time is for, or 0.
+    /// The steps that a policy that depends on time is for, or 0. With no horizon, the last goes on for ever.
     pub steps: u32,
     /// Its changes of action, in order of step. Each holds until the next for its state.
     pub changes: Vec<Choice>,
@@ -140,8 +140,10 @@ impl Greedy {
         Self { v_start, action_start, policy, steps: 0, changes: Vec::new(), values }
     }
 
-    /// With the policy of `steps` of backward induction, from each of its `choices` that differed from the next step's.
-    pub(crate) fn over_time(mut self, steps: u32, mdp: &Mdp, choices: Vec<Choice>) -> Self {
+    /// With the policy of backward induction, from each of its `choices` that differed from the next step's. Where the
+    /// horizon was made up, the policy of the first neutral step stands for all that follow.
+    pub(crate) fn over_time(mut self, run: &Run, mdp: &Mdp, choices: Vec<Choice>) -> Self {
+        let steps = if run.risky_steps > 0 { run.horizon.min(run.risky_steps + 1) } else { run.horizon };
         for Choice { step, state, action } in choices {
             let later = std::mem::replace(&mut self.policy[state as usize], action);
             self.changes.extend((step + 1 < steps).then_some(Choice { step: step + 1, state, action: later }));
@@ -150,7 +152,7 @@ impl Greedy {
         Self { steps, action_start: mdp.start().map(|state| self.policy[state]), ..self }
     }
 
-    /// The action in `state` at `step`, unless that is past the horizon.
+    /// The action in `state` at `step`, unless that is past its `steps`.
     pub fn action(&self, step: u32, state: usize) -> Option<u32> {
         let so_far = self.changes.iter().take_while(|change| change.step <= step);
         let changed = so_far.filter(|change| change.state as usize == state).last();

@@ -31,7 +31,7 @@ fn textbook(mdp: &Mdp, lambda: f64, gamma: f64, policy: Option<&[u32]>, sweeps: 
 }
 
 fn entropic(parameter: f64, gamma: f64) -> Yardstick {
-    Yardstick { criterion: Criterion::Entropic, utility: crate::Utility::LINEAR, parameter, gamma }
+    Yardstick::of(Criterion::Entropic, parameter, gamma)
 }
 
 fn distance(solution: &Solution, q: &[f64]) -> f64 {

@@ -33,14 +33,17 @@ pub fn any_job() -> impl Strategy<Value = Job> {
         },
     );
     let kind = (prop::sample::select(Algo::VARIANTS), prop::sample::select(Criterion::VARIANTS))
-        .prop_filter("no such run", |&(algo, criterion)| algo.objection(criterion).is_none() && algo != Algo::Dqn);
+        .prop_filter("no such run", |&(algo, criterion)| {
+            algo.objection(criterion).is_none() && algo != Algo::Dqn && criterion != Criterion::Evar
+        });
     let (precision, runs) = (prop::sample::select(Precision::VARIANTS), prop::collection::vec(run, 3..150));
     (any_started_mdp(), kind, precision, runs, any::<[bool; 3]>()).prop_map(
         |(mdp, (algo, criterion), precision, mut runs, [curves, varied, undiscounted])| {
             for run in &mut runs {
                 run.parameter = parameter(criterion, run.parameter);
                 run.alpha_decay = if varied && !algo.backs_up() { run.epsilon + 0.01 } else { 0.0 };
-                run.horizon = if varied && algo == Algo::Vi { run.episodes } else { 0 };
+                run.horizon = if varied && algo == Algo::Vi || criterion == Criterion::Erm { run.episodes } else { 0 };
+                run.risky_steps = if criterion == Criterion::Erm { run.max_steps } else { 0 };
                 run.gamma = if undiscounted && algo.backs_up() { 1.0 } else { run.gamma };
                 if algo.predicts() {
                     (run.policy, run.epsilon) = (Some(run.batch % 2), 0.0);

@@ -1,11 +1,14 @@
 //! The `risksweep` command, as a function, so that the Python package can install it too.
 
+mod calibrate;
 mod completions;
 mod devices;
 mod export;
 mod flags;
+mod frontier;
 mod merge;
 mod progress;
+mod returns;
 mod run;
 mod selftest;
 
@@ -21,6 +24,9 @@ type Subcommand = (fn() -> Command, fn(&ArgMatches) -> anyhow::Result<()>);
 const SUBCOMMANDS: &[Subcommand] = &[
     (run::command, run::execute),
     (merge::command, merge::execute),
+    (frontier::command, frontier::execute),
+    (returns::command, returns::execute),
+    (calibrate::command, calibrate::execute),
     (export::command, export::execute),
     (devices::command, devices::execute),
     (selftest::command, selftest::execute),

@@ -1,7 +1,7 @@
 //! `risksweep run`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use bytesize::ByteSize;
@@ -69,6 +69,17 @@ pub fn carry_out(sweep: &Sweep, progress: &Progress) -> crate::Result<Option<Sum
     progress::with_bar(sweep.runs(), progress, || sweep.run(progress))
 }
 
+/// Says where the results are, and how to see them.
+pub fn wrote(out: &Path, when: &str) {
+    let path = out.display().to_string();
+    let quoted = if path.contains(|c: char| !(c.is_alphanumeric() || "/._-".contains(c))) {
+        format!("'{}'", path.replace('\'', r"'\''"))
+    } else {
+        path.clone()
+    };
+    notice(format_args!("Wrote {path}{when}. For its figures, run: risksweep report {quoted}"));
+}
+
 /// Prints the `summary` of a sweep, and says where its results are.
 pub fn conclude(summary: Option<Summary>, out: Option<PathBuf>, began: Instant) -> anyhow::Result<()> {
     if let Some(summary) = &summary {
@@ -77,7 +88,7 @@ pub fn conclude(summary: Option<Summary>, out: Option<PathBuf>, began: Instant) 
     }
     let seconds = began.elapsed().as_secs_f64();
     match (out, summary) {
-        (Some(out), Some(_)) => notice(format_args!("Wrote {} in {seconds:.2} s.", out.display())),
+        (Some(out), Some(_)) => wrote(&out, &format!(" in {seconds:.2} s")),
         (Some(out), None) => {
             notice(format_args!("{} already holds this sweep, complete. Nothing to do.", out.display()))
         }

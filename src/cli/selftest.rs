@@ -43,6 +43,7 @@ const CHECKS: [Check; 9] = [
         &[
             &[SMALL, BACKUPS, "gamma=0.9,1 max-iterations=140"],
             &[SMALL, BACKUPS, "horizon=5"],
+            &[SMALL, "criterion=erm,evar lambda=-0.5 level=0.3 horizon=6 tolerance=0.01"],
             &[LARGE, "horizon=9"],
             &[WIDE, "horizon=2"],
         ],

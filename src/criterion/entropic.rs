@@ -69,6 +69,7 @@ impl Backup for Entropic {
             2 if outcomes.probability(1) >= R::Float::from_f64(SMALLEST_BLEND) => {
                 blend(first, outcomes.worth(1), outcomes.chance(0), outcomes.chance(1), risk)
             }
+            _ if !(!risk.is_neutral()).any() => mean(outcomes),
             _ => log_sum_exp(outcomes, risk),
         }
     }

@@ -5,6 +5,7 @@
 mod cvar;
 mod eeu;
 mod entropic;
+mod erm;
 mod etd;
 mod neutral;
 mod outcomes;
@@ -58,6 +59,8 @@ pub(crate) struct Traits {
     pub only_falls: bool,
     /// A next state is worth [`hedged`] Q, and not the best.
     pub hedges: bool,
+    /// It applies once, to the whole return.
+    pub is_whole: bool,
     /// It calls a [`Utility`] of the caller's, and so has no kernel.
     pub is_supplied: bool,
     /// The criterion that its policies are judged by, where that is another.
@@ -72,6 +75,7 @@ impl Traits {
         needs_discount: false,
         only_falls: false,
         hedges: false,
+        is_whole: false,
         is_supplied: false,
         yardstick: None,
     };
@@ -193,6 +197,10 @@ criteria! {
     RobustKl: robust_kl::RobustKl { backup: true, update: false }
     /// The worst mean with each of them in an interval.
     RobustInterval: robust_interval::RobustInterval { backup: true, update: false }
+    /// The entropic risk of the whole return.
+    Erm: erm::WholeReturn<false> { backup: true, update: false }
+    /// The entropic value at risk of the whole return.
+    Evar: erm::WholeReturn<true> { backup: false, update: false }
     /// The utility-shortfall rule with the [`Utility`] in [`Options::utility`](crate::Options::utility).
     Shortfall: shortfall::Shortfall { backup: true, update: true }
 }

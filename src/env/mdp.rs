@@ -141,6 +141,31 @@ impl Mdp {
         }
     }
 
+    /// The model in which each state has only the action of `policy`, and an outcome pays `reward(state, outcome)`. With
+    /// `everywhere`, it can start in any state.
+    pub fn following(&self, policy: &[u32], everywhere: bool, reward: &dyn Fn(usize, &Outcome) -> f64) -> Self {
+        let mut followed = MdpBuilder::new(0);
+        for state in 0..self.states() {
+            if let Some(pair) = self.pairs(state).nth(policy[state] as usize) {
+                followed.action(
+                    self.outcomes(pair).iter().map(|outcome| Outcome { reward: reward(state, outcome), ..*outcome }),
+                );
+            }
+            followed.end_state();
+        }
+        let mut followed = Self { starts: self.starts.clone(), ..followed.0 };
+        if everywhere {
+            followed.start_anywhere();
+        }
+        followed
+    }
+
+    /// Makes each state that has actions as likely a start as any other.
+    pub fn start_anywhere(&mut self) {
+        let states: Vec<_> = self.acting_states().collect();
+        self.start_in(states.iter().map(|&state| (state, 1.0 / states.len() as f64)));
+    }
+
     /// The outcomes of all the actions of `state`.
     pub fn all_outcomes(&self, state: usize) -> &[Outcome] {
         let pairs = self.pairs(state);

@@ -4,11 +4,12 @@ use bytesize::ByteSize;
 
 use super::window::{Bytes, WINDOW_BYTES};
 use super::{Plan, Walk, given};
+use crate::algo::whole_return::LARGEST_ENDLESS_GAMMA;
 use crate::env::{Environment, MAX_OUTCOMES, Mdp};
 use crate::error::{Error, Result, refuse};
 use crate::nn::Net;
 use crate::nn::cnn::Pictures;
-use crate::spec::{Axis, Settings, Source};
+use crate::spec::{Axis, Settings, Source, Value};
 
 const MAX_WEIGHTS: u64 = 1_000_000_000;
 
@@ -50,6 +51,13 @@ impl Plan {
             let (criterion, precision) = (<&str>::from(kind.criterion), <&str>::from(kind.precision));
             if kind.criterion.traits().needs_discount && self.is_undiscounted() {
                 refuse!("--gamma 1: {criterion} needs a gamma below 1, to know where to truncate");
+            }
+            let is_slow = |gamma| matches!(gamma, Value::Real(gamma) if gamma > LARGEST_ENDLESS_GAMMA);
+            if kind.criterion.traits().is_whole
+                && group.horizon.is_none()
+                && self.values(Axis::Gamma, settings).extremes().into_iter().any(is_slow)
+            {
+                refuse!("--gamma: {criterion} needs a --horizon past the limit of γ = {LARGEST_ENDLESS_GAMMA}");
             }
             if model.outcomes > MAX_OUTCOMES {
                 refuse!(

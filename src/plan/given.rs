@@ -15,8 +15,8 @@ pub(super) fn start(mdp: &mut Mdp, source: &Source) -> Result<(), String> {
         Source::Word(word) => match mdp.state_named(word) {
             Some(state) => (vec![(state, 1.0)], format!("state {word}")),
             None if source.is("uniform") => {
-                let share = 1.0 / mdp.acting_states().count() as f64;
-                (mdp.acting_states().map(|state| (state, share)).collect(), String::new())
+                mdp.start_anywhere();
+                return Ok(());
             }
             None => return Err(format!("there is no state '{word}'; use a number from 0 to {}", mdp.states() - 1)),
         },
@@ -27,6 +27,13 @@ pub(super) fn start(mdp: &mut Mdp, source: &Source) -> Result<(), String> {
 }
 
 impl Settings {
+    /// Its model, once the plan has been checked.
+    pub(crate) fn model(&self) -> Mdp {
+        let mut mdp = self.environment().describe().finish();
+        self.start.iter().for_each(|source| start(&mut mdp, source).expect("the start was checked"));
+        mdp
+    }
+
     /// The value on one of [`TABLES`], if that applies and is more than a number.
     pub(super) fn table(&self, axis: Axis) -> Option<&Source> {
         let source = match axis {

@@ -15,7 +15,7 @@ use shard::{ByAlgo, Dealer};
 use walk::Walk;
 pub(crate) use window::{Piece, Reused, Window};
 
-use crate::algo::Algo;
+use crate::algo::{Algo, Span};
 use crate::env::{MdpFile, StateFile};
 use crate::error::{Result, refuse};
 use crate::spec::{Axis, Inputs, Options, Settings, Spec, Value, Values};
@@ -35,6 +35,8 @@ pub(crate) struct Plan {
     pub all_runs: u64,
     pub runs: u64,
     by_algo: ByAlgo,
+    /// Whether the policy of some run depends on time.
+    pub has_steps: bool,
     /// The combinations that were left out, and why.
     pub left_out: Vec<String>,
 }
@@ -60,10 +62,11 @@ impl Plan {
             all_runs: 0,
             runs: 0,
             by_algo,
+            has_steps: false,
             left_out,
         };
 
-        let (mut runs, mut by_algo) = (0u128, ByAlgo::default());
+        let (mut runs, mut by_algo, mut has_steps) = (0u128, ByAlgo::default(), false);
         let (mut users, mut left_out) = (vec![Vec::new(); Axis::COUNT], BTreeSet::new());
         for shape in Walk::new(&plan, Axis::takes_names).with_meaningless() {
             if let Some(reason) = shape.meaningless() {
@@ -77,6 +80,7 @@ impl Plan {
             if shape.criterion.traits().is_supplied && plan.options.utility.is_none() {
                 refuse!("--criterion {criterion} needs a utility, which only the Rust library can be given");
             }
+            has_steps |= shape.kind(&plan.options).span == Span::Horizon;
             for axis in shape.axes() {
                 if shape.cell(axis) == Some(Value::Unset) {
                     refuse!("{criterion} needs --{}\n  --{0}: {}", axis.flag(), axis.meaning());
@@ -90,7 +94,7 @@ impl Plan {
                 }
             }
         }
-        plan.left_out = left_out.into_iter().collect();
+        (plan.left_out, plan.has_steps) = (left_out.into_iter().collect(), has_steps);
         if runs == 0 {
             refuse!("the sweep has no runs: {}", plan.left_out.join("; "));
         }

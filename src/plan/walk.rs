@@ -34,8 +34,12 @@ impl Settings {
         let Settings { algo, criterion, precision, buffer, net, hidden, .. } = *self;
         let buffer = if algo == Algo::Mc { self.max_steps } else { buffer * u32::from(Axis::Buffer.applies(self)) };
         let net = (algo == Algo::Dqn).then_some(if net == NetKind::Cnn { Net::Cnn } else { Net::Mlp(hidden) });
-        let span = if algo.backs_up() { Span::of(self.gamma, self.run(0.0).horizon) } else { Span::Discounted };
-        let decays = Axis::AlphaDecay.applies(self) && self.alpha_decay > 0.0;
+        let span = match () {
+            () if criterion.traits().is_whole => Span::Horizon,
+            () if algo.backs_up() => Span::of(self.gamma, self.run(0.0).horizon),
+            () => Span::Discounted,
+        };
+        let decays = criterion.traits().is_whole || Axis::AlphaDecay.applies(self) && self.alpha_decay > 0.0;
         Kind {
             algo,
             criterion,
@@ -74,10 +78,12 @@ impl Settings {
             },
             policy: None,
             horizon: horizon.unwrap_or(0),
+            risky_steps: 0,
+            truncation: 0.0,
             alpha: self.alpha,
             epsilon: if self.algo.predicts() { 0.0 } else { self.epsilon },
             tolerance: if self.algo.backs_up() { self.tolerance } else { self.threshold },
-            max_iterations: horizon.map_or(self.max_iterations, u64::from),
+            max_iterations: self.max_iterations,
             warmup: self.warmup,
             seed: self.seed,
             episodes: self.episodes,

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Dealer, Plan, Walk, given};
-use crate::algo::{Job, Keep, Kind, Run, Solution};
+use crate::algo::whole_return::evar;
+use crate::algo::{Job, Keep, Kind, Run, Solution, Span};
+use crate::criterion::Criterion;
 use crate::env::{Environment, Footprint, Mdp};
 use crate::error::Result;
 use crate::spec::{Axis, Options, Settings, Source, Value};
@@ -34,7 +36,7 @@ impl Bytes {
         let points = if kind.algo.is_learner() { run.episodes.into() } else { kind.iterations(&run, &model) as u64 };
         let [values, policy, curves] = [
             (options.save_values, model.pairs),
-            (options.save_policy, model.states * u64::from(run.horizon.max(1))),
+            (options.save_policy, model.states * if kind.span == Span::Horizon { points } else { 1 }),
             (options.save_curves, points),
         ]
         .map(|(saved, rows)| if saved { rows } else { 0 });
@@ -90,6 +92,9 @@ impl Window {
             let (greedy, Job { mdp, given, .. }) = (led[&job][run].greedy.as_ref(), &mut self.jobs[follower]);
             given.policies[index] = greedy.map_or_else(|| vec![0; mdp.states()], |greedy| greedy.policy.clone());
         }
+        for (index, job) in self.jobs.iter().enumerate().filter(|(_, job)| job.kind.criterion == Criterion::Evar) {
+            led.insert(index, evar::solve(job, |erm| Ok(solve(&[erm])?.remove(0)))?);
+        }
         let rest: Vec<_> =
             (0..self.jobs.len()).filter(|job| !led.contains_key(job)).map(|job| &self.jobs[job]).collect();
         let mut rest = solve(&rest)?.into_iter();
@@ -105,16 +110,16 @@ struct Model {
     mdp: Arc<Mdp>,
     /// Within the current window: its jobs by kind and by their tables, of which a yardstick has `None`.
     jobs: FxHashMap<(Kind, Option<Vec<String>>), usize>,
-    /// Each yardstick's run, by its job, γ, parameter and horizon.
-    optima: FxHashMap<(usize, u64, u64, u32), usize>,
+    /// Each yardstick's run, by its job, γ, parameter, tolerance and horizon.
+    optima: FxHashMap<(usize, [u64; 3], u32), usize>,
     /// For a job and an optimum, which of the job's policies that is.
     policies: FxHashMap<(usize, Place), u32>,
 }
 
 impl Model {
-    fn new(environment: Environment, start: Option<Source>) -> Self {
-        let (footprint, mut mdp) = (environment.footprint(), environment.describe().finish());
-        start.iter().for_each(|start| given::start(&mut mdp, start).expect("the start was checked"));
+    fn of(group: &Settings) -> Self {
+        let (environment, start, mdp) = (group.environment(), group.start.clone(), group.model());
+        let footprint = environment.footprint();
         let (jobs, optima, policies) = Default::default();
         Self { environment, start, footprint, mdp: Arc::new(mdp), jobs, optima, policies }
     }
@@ -148,7 +153,7 @@ impl Model {
     fn optimum(&mut self, jobs: &mut Vec<Job>, kind: Kind, run: &Run) -> Place {
         let (kind, run) = kind.exact(run);
         let job = self.job(jobs, kind, None);
-        let key = (job, run.gamma.to_bits(), run.parameter.to_bits(), run.horizon);
+        let key = (job, [run.gamma, run.parameter, run.tolerance].map(f64::to_bits), run.horizon);
         let run = *self.optima.entry(key).or_insert_with(|| {
             jobs[job].work += kind.work(&run, &self.footprint);
             jobs[job].runs.push(run);
@@ -254,10 +259,18 @@ impl Windows<'_> {
         let (options, environment) = (&self.plan.options, group.environment());
         let is_another =
             self.model.take_if(|model| model.environment != environment || model.start != group.start).is_some();
-        let model = self.model.get_or_insert_with(|| Model::new(environment, group.start.clone()));
+        let model = self.model.get_or_insert_with(|| Model::of(group));
 
-        let keep = Keep { values: options.save_values, curves: options.save_curves, weights: options.save_weights };
+        let keep = Keep {
+            values: options.save_values,
+            curves: options.save_curves,
+            weights: options.save_weights,
+            skips_steps: false,
+        };
         let (kind, mut run) = (group.kind(options), group.run(model.mdp.best_reward));
+        if kind.criterion == Criterion::Erm {
+            run = run.deepened(model.mdp.reward_bound);
+        }
         let (job, is_evaluated) = (model.job(&mut window.jobs, kind, Some((group, keep))), !options.no_evaluate);
         let has_optimum =
             if kind.algo.predicts() { group.follows("optimal") } else { is_evaluated && !kind.is_exact() };

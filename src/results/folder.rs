@@ -15,7 +15,7 @@ use super::manifest::MANIFEST;
 use super::stored::{INPUTS, Records, weights_name};
 use super::{Lines, Manifest, Summary, Table};
 use crate::error::{Error, Result, refuse};
-use crate::spec::Format;
+use crate::spec::{Format, Inputs};
 use crate::table::{Text, Typed, parquet};
 
 const LOCK: &str = ".risksweep.lock";
@@ -79,13 +79,12 @@ impl Folder {
     }
 
     /// Takes the folder for a sweep with these tables and their headers, or returns `None` if it already holds all of
-    /// it. With `resumes`, the runs that it holds are kept, and go into `summary`.
+    /// it. With a `summary` to take them in, the runs that it holds are kept.
     pub fn claim(
         path: &Path,
         mut manifest: Manifest,
         headers: Vec<(Table, Text)>,
-        resumes: bool,
-        summary: &mut Summary,
+        summary: Option<&mut Summary>,
     ) -> Result<Option<Self>> {
         let is_complete = |stored: &Option<Manifest>| stored.as_ref().is_some_and(|stored| stored.complete);
         if is_complete(&Self::inspect(path, &manifest)?) && !path.join(LOCK).exists() {
@@ -117,7 +116,7 @@ impl Folder {
                 .iter()
                 .all(|(name, &bytes)| fs::metadata(path.join(name)).is_ok_and(|file| file.len() >= bytes))
         };
-        if let Some(stored) = stored.filter(|stored| resumes && is_intact(stored)) {
+        if let Some(stored) = stored.filter(|stored| summary.is_some() && is_intact(stored)) {
             (manifest.done, manifest.seconds, manifest.tables) = (stored.done, stored.seconds, stored.tables);
         }
 
@@ -136,11 +135,25 @@ impl Folder {
                 .tables
                 .push((table, BufWriter::with_capacity(1 << 18, open().map_err(Error::writing(&growing(table)))?)));
         }
-        let mut runs = Records::open(&growing(Table::Runs))?;
-        while let Some(lines) = runs.tallies()? {
-            folder.add_summary(&summary.add(&lines))?;
+        if let Some(summary) = summary {
+            let mut runs = Records::open(&growing(Table::Runs))?;
+            while let Some(lines) = runs.tallies()? {
+                folder.add_summary(&summary.add(&lines))?;
+            }
         }
         Ok(Some(folder))
+    }
+
+    /// Writes a folder whose `tables` are all at hand, unless it already holds them.
+    pub fn write_at_once(path: &Path, manifest: Manifest, provided: &Inputs, tables: &[(Table, Text)]) -> Result<()> {
+        let Some(folder) = Self::claim(path, manifest, tables.to_vec(), None)? else { return Ok(()) };
+        folder.keep_inputs(provided).and_then(|()| folder.finish())
+    }
+
+    /// Keeps a copy of each input that was `provided` in memory.
+    pub fn keep_inputs(&self, provided: &Inputs) -> Result<()> {
+        let mut kept = self.manifest.inputs.iter().filter_map(|(name, hash)| Some((hash, provided.0.get(name)?)));
+        kept.try_for_each(|(hash, bytes)| self.keep_input(hash, bytes))
     }
 
     /// Keeps a copy of an input that was handed over in memory, since it is nowhere else.

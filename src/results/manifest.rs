@@ -46,7 +46,7 @@ impl Manifest {
             let case = |run: &Settings| {
                 if *axis == Axis::Net || axis.shapes_model() {
                     run.env.name().to_owned()
-                } else if *axis == Axis::QInit {
+                } else if matches!(axis, Axis::QInit | Axis::Tolerance) {
                     <&str>::from(run.criterion).into()
                 } else {
                     <&str>::from(run.algo).into()

@@ -57,7 +57,8 @@ pub fn merge(folders: &[impl AsRef<Path>], out: &Path, progress: &Progress) -> R
     _ = rlimit::increase_nofile_limit(u64::MAX);
     let mut readers = shards.iter().map(open).collect::<Result<Vec<_>>>()?;
     let columns = RunColumns::new(&readers[0][0].header);
-    let mut summary = Summary::new(columns.axes.clone());
+    let mut summary =
+        Summary::new(columns.axes.clone(), shards[0].manifest.spec.get("no-evaluate") != Some(&true.into()));
 
     let mut headers = vec![(Table::Summary, summary.header())];
     for (place, (&table, records)) in tables.iter().zip(&readers[0]).enumerate() {
@@ -65,7 +66,7 @@ pub fn merge(folders: &[impl AsRef<Path>], out: &Path, progress: &Progress) -> R
         headers[place].1.line(&records.header);
     }
     let manifest = Manifest::merged(shards.iter().map(|shard| &shard.manifest));
-    let Some(mut folder) = Folder::claim(out, manifest, headers, false, &mut summary)? else { return Ok(None) };
+    let Some(mut folder) = Folder::claim(out, manifest, headers, None)? else { return Ok(None) };
     shards[0].kept_inputs().try_for_each(|(_, hash, bytes)| folder.keep_input(hash, &bytes))?;
 
     let first_runs = readers.iter().enumerate().filter_map(|(shard, own)| Some(Reverse((own[0].run()?, shard))));

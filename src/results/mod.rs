@@ -10,7 +10,7 @@ mod summary;
 mod tables;
 mod tally;
 
-pub(crate) use folder::Folder;
+pub(crate) use folder::{Folder, write_whole};
 pub(crate) use manifest::Manifest;
 pub use merge::merge;
 pub(crate) use reuse::Reuse;
@@ -18,5 +18,6 @@ pub(crate) use row::judge;
 pub use row::{Row, Rows};
 pub use stored::Stored;
 pub use summary::Summary;
+pub(crate) use summary::{aligned, rounded};
 pub use tables::Table;
-pub(crate) use tables::{Layout, Lines, export};
+pub(crate) use tables::{Layout, Lines, export, policy};

@@ -107,11 +107,11 @@ impl<'a> Judge<'a, '_> {
     /// The exact value of `greedy`, which `chain` has just followed unless it depends on time.
     fn worth(&self, chain: &mut Chain<'a>, run: &Run, greedy: &Greedy, best: Option<&Greedy>) -> Option<f64> {
         let (mdp, yardstick) = (&*self.job.mdp, self.job.kind.yardstick(run));
-        let value = if run.horizon > 0 {
+        let value = if self.job.kind.span == Span::Horizon {
             if let Some(best) = best.filter(|best| (&best.policy, &best.changes) == (&greedy.policy, &greedy.changes)) {
                 return Some(best.v_start);
             }
-            yardstick.over_time(mdp, greedy, self.progress)
+            yardstick.over_time(mdp, greedy, run.horizon, self.progress)
         } else {
             // At γ = 1, a policy that never ends can be greedy for the optimal values and still not earn them.
             let earns_its_values = run.gamma < 1.0 || chain.is_proper();

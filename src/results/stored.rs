@@ -96,19 +96,30 @@ impl Stored {
         self.manifest.inputs.iter().filter_map(read)
     }
 
-    /// The sweep of run number `run` alone.
-    pub fn spec_of(&self, run: u64) -> Result<Spec> {
-        let (mut runs, mut spec) = (self.records(Table::Runs)?, Spec::default());
+    /// The settings of run number `run`, as `(column, text)`. A frontier's policies all have the same.
+    fn settings_of(&self, run: u64) -> Result<Vec<(String, String)>> {
+        let mut runs = self.records(if self.has(Table::Frontier) { Table::Frontier } else { Table::Runs })?;
         while runs.run().is_some_and(|own| own < run) {
             runs.advance()?;
         }
         if runs.run() != Some(run) {
-            refuse!("--run: {} has no run {run}; see the column run of its table runs", self.path.display());
+            refuse!("--run: {} has no run {run}; use a number from its column run", self.path.display());
         }
+        let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let shared = self.manifest.spec.iter().filter(|_| self.has(Table::Frontier));
+        let shared = shared.filter_map(|(flag, values)| Some((flag.replace('-', "_"), text(values.get(0)?))));
+        Ok(shared
+            .chain(runs.header.iter().zip(&runs.record).map(|(name, cell)| (name.into(), unguarded(cell).into())))
+            .collect())
+    }
+
+    /// The sweep of run number `run` alone, with those of its axes that are `wanted`.
+    pub(crate) fn spec_of(&self, run: u64, wanted: impl Fn(Axis) -> bool) -> Result<Spec> {
+        let mut spec = Spec::default();
         self.kept_inputs().for_each(|(name, _, bytes)| spec.provide(name, bytes));
-        for (name, cell) in runs.header.iter().zip(&runs.record).filter(|(_, cell)| !cell.is_empty()) {
-            let axis = Axis::ALL.iter().find(|axis| axis.column() == name);
-            axis.map(|&axis| spec.set_one(axis, unguarded(cell))).transpose()?;
+        for (name, text) in self.settings_of(run)?.into_iter().filter(|(_, text)| !text.is_empty()) {
+            let axis = Axis::ALL.iter().find(|&&axis| axis.column() == name && wanted(axis));
+            axis.map(|&axis| spec.set_one(axis, &text)).transpose()?;
         }
         Ok(spec)
     }

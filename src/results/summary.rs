@@ -16,6 +16,7 @@ type Measure = (&'static str, fn(&Tally) -> Option<f64>);
 
 const MEASURES: [Measure; 3] =
     [("v_start", |run| run.v_start), ("regret", |run| run.regret), ("safe_steps", |run| run.safe_steps)];
+/// All but the first are about the exact evaluation.
 type Caution = (fn(&Tally) -> bool, &'static str);
 
 const CAUTIONS: [Caution; 3] = [
@@ -134,6 +135,7 @@ impl GroupSummary {
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     axes: Vec<String>,
+    is_evaluated: bool,
     shown: Vec<GroupSummary>,
     /// The cells of the latest group that is complete, and the group that is not yet.
     latest: Text,
@@ -147,8 +149,8 @@ pub struct Summary {
 
 impl Summary {
     /// For groups with these `axes`.
-    pub(crate) fn new(axes: Vec<String>) -> Self {
-        Self { axes, ..Self::default() }
+    pub(crate) fn new(axes: Vec<String>, is_evaluated: bool) -> Self {
+        Self { axes, is_evaluated, ..Self::default() }
     }
 
     pub(crate) fn header(&self) -> Text {
@@ -202,7 +204,12 @@ impl Summary {
 
     /// What a reader should know of runs that are `ok` but easy to misread.
     pub fn cautions(&self) -> impl Iterator<Item = String> {
-        let met = self.cautioned.into_iter().zip(CAUTIONS).filter(|&(count, _)| count > 0);
+        let met = self
+            .cautioned
+            .into_iter()
+            .zip(CAUTIONS)
+            .take(if self.is_evaluated { CAUTIONS.len() } else { 1 })
+            .filter(|&(count, _)| count > 0);
         met.map(|(count, (_, text))| format!("{count} of the runs {text}"))
     }
 
@@ -245,20 +252,25 @@ impl Summary {
     }
 }
 
-fn rounded(x: f64, decimals: usize) -> String {
+/// Lays out `columns`, each with its heading first.
+pub(crate) fn aligned(columns: &[Vec<String>]) -> String {
+    let width = |column: &Vec<String>| column.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
+    let widths: Vec<_> = columns.iter().map(width).collect();
+    let line = |line: usize| {
+        let cells: Vec<_> =
+            columns.iter().zip(&widths).map(|(column, &width)| format!("{:>width$}", column[line])).collect();
+        cells.join("  ").trim_end().to_owned() + "\n"
+    };
+    (0..columns.first().map_or(0, Vec::len)).map(line).collect()
+}
+
+pub(crate) fn rounded(x: f64, decimals: usize) -> String {
     if x == 0.0 || (1e-4..1e7).contains(&x.abs()) { format!("{x:.decimals$}") } else { format!("{x:.3e}") }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let columns = self.columns();
-        let width = |column: &Vec<String>| column.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
-        let widths: Vec<_> = columns.iter().map(width).collect();
-        for line in 0..=self.shown.len() {
-            let cells: Vec<_> =
-                columns.iter().zip(&widths).map(|(column, &width)| format!("{:>width$}", column[line])).collect();
-            writeln!(f, "{}", cells.join("  ").trim_end())?;
-        }
+        f.write_str(&aligned(&self.columns()))?;
         if self.groups > self.shown.len() as u64 {
             writeln!(
                 f,

@@ -28,6 +28,10 @@ pub enum Table {
     Policy,
     /// Each run's course, by episode or iteration.
     Curves,
+    /// A row for each policy of a frontier.
+    Frontier,
+    /// The distribution of each of their returns.
+    Returns,
 }
 
 impl Table {
@@ -39,7 +43,7 @@ impl Table {
     }
 
     /// What its column `name` holds.
-    pub(super) fn kind(self, name: &str) -> Kind {
+    pub(crate) fn kind(self, name: &str) -> Kind {
         match (Axis::ALL.iter().find(|axis| axis.column() == name).map(|axis| axis.domain()), name) {
             (Some(Domain::Real(..)), _) => Kind::Real,
             (Some(Domain::Whole(..)), _) => Kind::Integer,
@@ -101,7 +105,7 @@ pub(crate) struct Lines {
     pub group: Text,
     pub tallies: Vec<Tally>,
     /// By table.
-    pub text: [Text; Table::VARIANTS.len()],
+    pub text: [Text; Table::Curves as usize + 1],
     /// Safetensors files, by run.
     pub weights: Vec<(u64, Vec<u8>)>,
 }
@@ -126,6 +130,7 @@ pub(crate) struct Layout {
     pub axes: Vec<Axis>,
     results: &'static [Column],
     has_seed: bool,
+    is_evaluated: bool,
     has_steps: bool,
     pub has_weights: bool,
 }
@@ -140,14 +145,15 @@ impl Layout {
             tables: Table::VARIANTS.iter().copied().filter(wanted).collect(),
             axes: plan.columns.iter().map(|&(axis, _)| axis).filter(|&axis| axis != Axis::Seed).collect(),
             results: &RESULTS[..RESULTS.len() - usize::from(!plan.is_undiscounted() || plan.options.no_evaluate)],
+            is_evaluated: !plan.options.no_evaluate,
             has_seed: plan.uses(Axis::Seed),
-            has_steps: plan.uses(Axis::Horizon),
+            has_steps: plan.has_steps,
             has_weights: plan.options.save_weights,
         }
     }
 
     pub fn summary(&self) -> Summary {
-        Summary::new(self.axes.iter().map(|axis| axis.column().into()).collect())
+        Summary::new(self.axes.iter().map(|axis| axis.column().into()).collect(), self.is_evaluated)
     }
 
     /// Of a table that goes by run.
@@ -186,7 +192,7 @@ impl Layout {
             let text = &mut lines.text[table as usize];
             match table {
                 Table::Runs => self.runs(text, &lines.group, rows),
-                Table::Summary => {}
+                Table::Summary | Table::Frontier | Table::Returns => {}
                 Table::Values => values(text, rows),
                 Table::Policy => {
                     finished(rows).for_each(|(run, greedy)| policy(text, &rows.mdp, run, greedy, self.has_steps))

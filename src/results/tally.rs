@@ -15,7 +15,7 @@ pub(crate) struct Tally {
     pub regret: Option<f64>,
     pub safe_steps: Option<f64>,
     pub v_optimal: Option<f64>,
-    /// It has a `v_policy`, and should have a `v_optimal` too.
+    /// It has a `v_optimal`, if the sweep evaluates and nothing went wrong.
     pub is_judged: bool,
     pub has_bound: bool,
     pub updates: Option<u64>,
@@ -30,7 +30,7 @@ impl Tally {
             regret: row.regret().map(|regret| regret + 0.0),
             safe_steps: row.safe_steps.map(f64::from),
             v_optimal: row.v_optimal,
-            is_judged: !predicts && row.v_policy.is_some_and(f64::is_finite),
+            is_judged: !predicts && row.solution.greedy.is_some(),
             has_bound: row.solution.error_bound.is_some(),
             updates: row.solution.updates,
         }
@@ -42,7 +42,7 @@ pub(super) struct RunColumns {
     /// The axes but for the seed, which follow `run`.
     pub axes: Vec<String>,
     pub seed: Option<usize>,
-    places: [Option<usize>; 11],
+    places: [Option<usize>; 10],
 }
 
 impl RunColumns {
@@ -57,7 +57,6 @@ impl RunColumns {
             "regret_infinite",
             "safe_steps",
             "v_optimal",
-            "v_policy",
             "error_bound",
             "updates",
             "policy",
@@ -78,7 +77,7 @@ impl RunColumns {
 
     /// `None` if the line is damaged.
     pub fn tally(&self, record: &StringRecord) -> Option<Tally> {
-        let [status, proper, v_start, regret, infinite, safe_steps, v_optimal, v_policy, bound, updates, policy] =
+        let [status, proper, v_start, regret, infinite, safe_steps, v_optimal, bound, updates, policy] =
             self.places.map(|place| place.and_then(|place| record.get(place)).unwrap_or(""));
         let number = |cell: &str| (!cell.is_empty()).then(|| cell.parse::<f64>()).transpose().ok();
         Some(Tally {
@@ -88,7 +87,7 @@ impl RunColumns {
             regret: number(regret)?.or((infinite == "true").then_some(f64::INFINITY)),
             safe_steps: number(safe_steps)?,
             v_optimal: number(v_optimal)?,
-            is_judged: policy.is_empty() && !v_policy.is_empty(),
+            is_judged: policy.is_empty() && !v_start.is_empty(),
             has_bound: !bound.is_empty(),
             updates: updates.parse().ok(),
         })

@@ -53,6 +53,9 @@ fn takes(parameter: Parameter, run: &Settings) -> bool {
 fn has_horizon(run: &Settings) -> bool {
     run.algo == Algo::Vi && run.horizon.is_some()
 }
+fn evar(run: &Settings) -> bool {
+    run.criterion == Criterion::Evar
+}
 fn dqn(run: &Settings) -> bool {
     run.algo == Algo::Dqn
 }
@@ -140,13 +143,13 @@ axes! {
     Algo algo: Algo = "vi"; Domain::Names(Algo::VARIANTS); always;
     /// The risk criterion.
     Criterion criterion: Criterion = "entropic"; Domain::Names(Criterion::VARIANTS); always;
-    /// The risk factor λ, for entropic and its rivals. Below 0 is averse, above 0 seeking.
+    /// The risk factor λ, for entropic, its rivals and erm. Below 0 is averse, above 0 seeking.
     Lambda lambda: f64 = "0"; ANY; |run| takes(Parameter::Lambda, run);
     /// How much more piecewise weighs gains than losses. Below 0 is averse.
     Kappa kappa: Option<f64> = ""; Domain::Real(|x| x.abs() < 1.0, "a number between -1 and 1"); |run| takes(Parameter::Kappa, run);
     /// The chance with which pessimistic expects to take the worst action.
     Beta beta: Option<f64> = ""; UNIT; |run| takes(Parameter::Beta, run);
-    /// The worst part of the outcomes that cvar takes. 1 is neutral.
+    /// The worst part of the outcomes that cvar or evar takes. 1 is neutral.
     Level level: Option<f64> = ""; STEP; |run| takes(Parameter::Level, run);
     /// How far a robust criterion lets the probabilities stray.
     Radius radius: Option<f64> = ""; Domain::Real(|x| x >= 0.0 && x.is_finite(), "a number, 0 or more"); |run| takes(Parameter::Radius, run);
@@ -172,12 +175,12 @@ axes! {
     Batch batch: u32 = "100"; COUNT; replay;
     /// The policy that td0 and mc follow: optimal, uniform, or a saved one as FILE or FILE#RUN.
     Policy policy: Source = "optimal"; Domain::Source(Content::Policy); |run| run.algo.predicts();
-    /// The error bound at which vi, pi and lspi stop, unless there is a horizon.
-    Tolerance tolerance: f64 = "1e-6"; POSITIVE; |run| run.algo.backs_up() && !has_horizon(run);
+    /// The error bound at which vi, pi and lspi stop, unless there is a horizon. That of evar is relative.
+    Tolerance tolerance: f64 = "1e-6", "1e-4" for evar; POSITIVE; |run| evar(run) || run.algo.backs_up() && !has_horizon(run);
     /// The change in V below which vi-damped stops.
     Threshold threshold: f64 = "1e-3"; POSITIVE; |run| run.algo == Algo::ViDamped;
     /// The iterations after which a planner with no horizon gives up.
-    MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); |run| !learner(run) && !has_horizon(run);
+    MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); |run| !learner(run) && !has_horizon(run) && !run.criterion.traits().is_whole;
     /// The features of lspi: one-hot, poly:DEGREE or rbf:COUNT on a grid, or a CSV file with a row for each state.
     Features features: Source = "one-hot"; Domain::Source(Content::Features); |run| run.algo == Algo::Lspi;
     /// The network of dqn.

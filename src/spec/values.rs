@@ -121,7 +121,7 @@ pub(crate) enum Domain {
 }
 
 impl Domain {
-    pub(super) const ANY: Self = Self::Real(f64::is_finite, "a finite number");
+    pub const ANY: Self = Self::Real(f64::is_finite, "a finite number");
 
     fn takes_reals(self) -> bool {
         matches!(self, Self::Real(..) | Self::Source(Content::Values))

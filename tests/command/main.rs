@@ -1,5 +1,6 @@
 //! The `risksweep` command, tested as a user runs it.
 
+mod answers;
 mod backends;
 mod criteria;
 #[cfg(target_os = "linux")]

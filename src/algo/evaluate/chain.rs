@@ -9,7 +9,7 @@ const PLACED: u32 = u32::MAX;
 #[derive(Default)]
 pub(crate) struct Chain<'a> {
     /// The states reached with the pair that each takes. A component comes after all those that it leads to.
-    pub(super) steps: Vec<(u32, u32)>,
+    pub steps: Vec<(u32, u32)>,
     /// Where each component ends in `steps`.
     pub(super) ends: Vec<usize>,
     /// By state. Only those reached are meaningful.

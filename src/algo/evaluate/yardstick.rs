@@ -1,6 +1,8 @@
 //! The criterion that a run is judged by, in `f64`, on the model as the user gave it.
 
-use crate::algo::{Choice, Greedy, Progress};
+use super::Chain;
+use crate::algo::whole_return::{evar_of_policy, lambda_at};
+use crate::algo::{Choice, Greedy, Progress, Run};
 use crate::criterion::{Backup, Criterion, Outcomes, Risk, Utility, Watch, WithBackup, hedged};
 use crate::env::{Mdp, Outcome};
 use crate::num::{Precision, Real};
@@ -36,6 +38,10 @@ impl Outcomes<f64> for Worths<'_> {
 }
 
 impl Yardstick {
+    pub fn of(criterion: Criterion, parameter: f64, gamma: f64) -> Self {
+        Self { criterion, utility: Utility::LINEAR, parameter, gamma }
+    }
+
     pub(super) fn risk(&self) -> Risk<f64> {
         Risk::default().with_parameter(self.parameter)
     }
@@ -93,10 +99,17 @@ impl Yardstick {
         (q, hedged(q, worst, self.parameter))
     }
 
-    /// The value at the start of a policy that depends on time, by backward induction.
-    pub fn over_time(&self, mdp: &Mdp, greedy: &Greedy, progress: &Progress) -> Option<f64> {
+    /// The value at the start of a policy over so many `steps`, by backward induction. `evar` takes 0 for no end.
+    pub fn over_time(&self, mdp: &Mdp, greedy: &Greedy, steps: u32, progress: &Progress) -> Option<f64> {
+        if self.criterion == Criterion::Evar {
+            let steps = Run { gamma: self.gamma, horizon: steps, tolerance: 1e-6, ..Run::default() }
+                .deepened(mdp.reward_bound)
+                .horizon;
+            let erm = |lambda| Self::of(Criterion::Erm, lambda, self.gamma).over_time(mdp, greedy, steps, progress);
+            return evar_of_policy(self.parameter, mdp.reward_bound, erm);
+        }
         self.criterion
-            .with_backup(Induction { yardstick: self, mdp, greedy, progress })
+            .with_backup(Induction { yardstick: self, mdp, greedy, steps, progress })
             .expect("a yardstick has a backup")
     }
 }
@@ -105,6 +118,7 @@ struct Induction<'a> {
     yardstick: &'a Yardstick,
     mdp: &'a Mdp,
     greedy: &'a Greedy,
+    steps: u32,
     progress: &'a Progress,
 }
 
@@ -112,18 +126,22 @@ impl WithBackup for Induction<'_> {
     type Output = Option<f64>;
 
     fn with<C: Backup>(self) -> Option<f64> {
-        let Self { yardstick, mdp, greedy, progress } = self;
+        let Self { yardstick, mdp, greedy, steps, progress } = self;
         // Going forward through the changes leaves the last policy, and in each change the action that it replaced.
         let (mut policy, mut changes) = (greedy.policy.clone(), greedy.changes.clone());
         changes.iter_mut().for_each(|change| std::mem::swap(&mut policy[change.state as usize], &mut change.action));
         let (mut values, mut fresh) = (vec![0.0; mdp.states()], vec![0.0; mdp.states()]);
-        for step in (0..greedy.steps).rev() {
+        // Only the states that it can reach count.
+        let mut chain = Chain::default();
+        chain.follow(mdp, &policy, !changes.is_empty() || C::TRAITS.hedges);
+        for step in (0..steps).rev() {
             while let Some(Choice { state, action, .. }) = changes.pop_if(|change| change.step > step) {
                 policy[state as usize] = action;
             }
-            let risk = yardstick.risk();
+            let lambda = || lambda_at(yardstick.parameter, yardstick.gamma, step);
+            let risk = if C::TRAITS.is_whole { Risk::default().with_parameter(lambda()) } else { yardstick.risk() };
             accelerated!(f64, (), {
-                for state in mdp.acting_states() {
+                for state in chain.steps.iter().map(|&(state, _)| state as usize) {
                     let pair = mdp.pairs(state).start as u32 + policy[state];
                     let (q, value) = yardstick.step::<C>(mdp, &risk, &values, state as u32, pair);
                     fresh[state] = if step == 0 { q } else { value };

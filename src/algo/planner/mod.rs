@@ -15,7 +15,7 @@ pub(crate) use run::PlannerRun;
 use run::SweepReport;
 use tables::Tables;
 
-use super::{Choice, CurvePoint, Job, Progress, Queue, Solution, Span, Verdict};
+use super::{Choice, CurvePoint, Job, Progress, Queue, Solution, Verdict};
 use crate::criterion::Risk;
 use crate::num::{Float, Real};
 
@@ -83,7 +83,7 @@ pub(crate) fn solve<R: Real>(
         for (lane, slot) in lanes.iter_mut().enumerate() {
             slot.iter_mut().for_each(|own| _ = own.run.judge(&report(lane)));
         }
-        if job.kind.chooses_as_it_goes() {
+        if job.chooses_as_it_goes() {
             choose(job, model, &mut tables, &mut lanes);
         }
         let solved_before = solved.len();
@@ -121,7 +121,7 @@ fn choose<R: Real>(
     tables: &mut Tables<R>,
     lanes: &mut [Option<Lane<R::Float>>],
 ) {
-    let is_kept = job.kind.span == Span::Horizon;
+    let is_kept = job.keeps_steps();
     let own = |lane: usize| lanes.get(lane).and_then(Option::as_ref).filter(|_| is_kept);
     let tie = tables.vector(|lane| own(lane).map_or(0.0, |own| own.run.tie()));
     tables.choose(tie, |place, lane, action| {

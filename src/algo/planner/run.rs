@@ -1,6 +1,7 @@
 //! When a planner stops, and what it can then promise.
 
 use super::{PlannerModel, Sweeps};
+use crate::algo::whole_return::lambda_at;
 use crate::algo::{Algo, Greedy, Job, Run, Solution, Span, Verdict};
 use crate::criterion::{Backup, Risk, Rounding, WithBackup};
 use crate::num::{Float, Precision, Real, device_struct};
@@ -14,6 +15,8 @@ device_struct! {
     struct PlannerRun<T> {
         risk: Risk<T>,
         gamma: f64,
+        /// That of `erm`, which each step scales. 0 for other criteria.
+        lambda: f64,
         /// It stops at this error bound. Negative for `vi-damped`.
         tolerance: f64,
         /// `vi-damped` stops below this change. 0 for the others.
@@ -27,6 +30,7 @@ device_struct! {
         enough: f64,
         iterations: u64,
         max_iterations: u64,
+        risky_steps: u64,
         /// The sweeps that evaluations may still take: in all, and the one in progress.
         evaluations: u64,
         evaluating: u32,
@@ -82,7 +86,7 @@ impl<T: Float> PlannerRun<T> {
             risk,
             gamma: run.gamma,
             tolerance: run.tolerance,
-            max_iterations: run.max_iterations,
+            max_iterations: if run.horizon > 0 { u64::MAX } else { run.max_iterations },
             evaluations: model.evaluations,
             horizon: run.horizon,
             // Values that still creep by an ulp a sweep get close to their limit in this many. Others are cycling.
@@ -108,7 +112,24 @@ impl<T: Float> PlannerRun<T> {
         // Actions within the bound are tied, so with tiny rewards the tolerance as given would tie them all.
         let scale = if job.mdp.reward_bound > 0.0 { job.mdp.reward_bound.min(1.0) } else { 1.0 };
         let tolerance = if run.tolerance > 0.0 { (run.tolerance * scale).max(f64::MIN_POSITIVE) } else { 0.0 };
-        Self { tolerance, per_magnitude, per_span, floor, ..start }
+        let lambda = if job.kind.criterion.traits().is_whole { run.parameter } else { 0.0 };
+        let mut run =
+            Self { tolerance, per_magnitude, per_span, floor, lambda, risky_steps: run.risky_steps.into(), ..start };
+        run.step_back();
+        run
+    }
+
+    /// For `erm`, sets the λ of the step that the next iteration solves.
+    #[inline]
+    fn step_back(&mut self) {
+        if self.lambda != 0.0 && self.iterations < u64::from(self.horizon) {
+            let step = u64::from(self.horizon) - 1 - self.iterations;
+            self.risk = self.risk.with_parameter(if step < self.risky_steps {
+                lambda_at(self.lambda, self.gamma, step as u32)
+            } else {
+                0.0
+            });
+        }
     }
 
     /// Counts an iteration, and decides whether it was the last.
@@ -135,6 +156,7 @@ impl<T: Float> PlannerRun<T> {
         // The first policies are poor, and not worth many sweeps.
         self.evaluating = self.evaluations.min(2 << self.iterations.min(9)) as u32;
         self.enough = noise.at_least(sweep.change / 1024.0);
+        self.step_back();
         if self.risk.decay > T::default() {
             self.risk.slow_down(T::from_f64((self.iterations + 1) as f64));
         }
@@ -186,15 +208,10 @@ impl<T: Float> PlannerRun<T> {
         let verdict = Verdict::from_code(self.verdict);
         let has_bound = job.kind.algo != Algo::ViDamped && job.given.basis.is_none();
         let bounded = has_bound && matches!(verdict, Verdict::Finished | Verdict::Exhausted);
-        let error_bound = Some(self.error_bound).filter(|bound| bounded && bound.is_finite());
+        let error_bound = Some(self.error_bound + run.truncation).filter(|bound| bounded && bound.is_finite());
         let Sweeps { curve, choices } = sweeps;
-        let greedy = || {
-            Greedy::new(job, run, error_bound.map_or(0.0, |_| self.tie()), q()).over_time(
-                self.horizon,
-                &job.mdp,
-                choices,
-            )
-        };
+        let greedy =
+            || Greedy::new(job, run, error_bound.map_or(0.0, |_| self.tie()), q()).over_time(run, &job.mdp, choices);
         let mut solution = Solution::new(verdict, curve, greedy);
         (solution.iterations, solution.error_bound) = (Some(self.iterations), error_bound);
         solution

@@ -41,7 +41,7 @@ impl<'a, R: Real> Tables<'a, R> {
             }
         }
         let apart = stretches.iter().filter(|stretch| stretch.1 || model.order.is_apart).map(|stretch| stretch.0.len());
-        let (zero, chooses) = (R::splat(isa, Default::default()), job.kind.chooses_as_it_goes());
+        let (zero, chooses) = (R::splat(isa, Default::default()), job.chooses_as_it_goes());
         Self {
             job,
             model,

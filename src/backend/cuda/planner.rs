@@ -61,7 +61,7 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
     let (first_pair, first_term) = (device.upload(&model.first_pair)?, device.upload(&model.first_term)?);
     let (terms, places, pairs) = (device.upload(&model.terms)?, model.places(), job.mdp.pair_count());
     let (v, q) = (device.zeros((places + 1) * count)?, device.zeros(pairs * count)?);
-    let policy = job.kind.chooses_as_it_goes().then(|| device.zeros(places * count)).transpose()?;
+    let policy = job.chooses_as_it_goes().then(|| device.zeros(places * count)).transpose()?;
     let threads = wide_workers(&model, 1).map_or(0, |workers| (workers as usize * count).min(WIDE_THREADS as usize));
     let parts = device.zeros(SWEPT_LENGTH * threads)?;
     let common = PlannerLaunch {

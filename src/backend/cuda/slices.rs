@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::Batch;
 use super::device::Device;
-use crate::algo::{CurvePoint, Job, Span, Verdict};
+use crate::algo::{CurvePoint, Job, Verdict};
 use crate::error::{Error, Result};
 use crate::num::{Float, Pointer, device_struct};
 
@@ -41,7 +41,7 @@ device_struct! {
 
 /// The length of a record, and the number that a run has room for.
 fn records(job: &Job) -> (usize, usize) {
-    let has_policy = job.kind.span == Span::Horizon;
+    let has_policy = job.keeps_steps();
     let policy = if has_policy { job.mdp.acting_states().count() } else { 0 };
     let length = RECORD_HEAD + job.mdp.start_states().count() + policy;
     (length, if job.keep.curves || has_policy { (MOST_NUMBERS / length).clamp(1, MOST_RECORDS) } else { 0 })

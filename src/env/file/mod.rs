@@ -18,7 +18,7 @@ use rows::Row;
 use super::{Footprint, MdpBuilder, Names, Outcome};
 
 /// Probabilities that sum to within this of 1 are taken to have been rounded, and are rescaled.
-const SLACK: f64 = 1.000001e-3;
+pub(crate) const SLACK: f64 = 1.000001e-3;
 
 /// A file of one or more models that has been read and checked.
 pub struct MdpFile {

@@ -1,0 +1,16 @@
+"""The `risksweep` command."""
+
+import signal
+import sys
+
+from . import _native
+
+
+def main() -> None:
+    # The command handles Ctrl-C itself, and Python would add a traceback.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.exit(_native.main(sys.argv))
+
+
+if __name__ == "__main__":
+    main()

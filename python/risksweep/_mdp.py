@@ -1,0 +1,126 @@
+"""Your own models."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+
+class Mdp:
+    """A model to pass as `env`. It is checked when it is made, and a bad one raises ValueError."""
+
+    def __init__(self, name: str, files: dict[str, bytes]) -> None:
+        from ._request import Request
+
+        self.name = name
+        """What the column `env` calls it."""
+        self._files = files
+        # Where it starts is left to the sweep, unless it comes with a start of its own.
+        start = {} if len(files) > 1 else {"start": "uniform"}
+        _native.Sweep(Request({"env": name, "backend": "cpu", **start}, files), None)
+
+    def __repr__(self) -> str:
+        return f"Mdp({self.name!r})"
+
+    @classmethod
+    def from_csv(cls, path: str | os.PathLike[str]) -> Mdp:
+        """An MDP file, as the command takes it."""
+        return cls(os.fspath(path), {})
+
+    @classmethod
+    def from_arrays(cls, P: Any, R: Any, *, start: ArrayLike | None = None, name: str = "arrays") -> Mdp:
+        """A model in pymdptoolbox's shapes, with states and actions numbered from 0.
+
+        `P` is (A, S, S), or a sequence of A matrices that are dense or SciPy sparse. `R` is (S,), (S, A), or shaped like
+        `P`. Only with the last can a reward depend on the outcome, and so be a risk in itself. `start` gives each
+        state's probability, and by default the model starts in state 0.
+        """
+        import numpy as np
+
+        matrices = [matrix if hasattr(matrix, "tocoo") else np.asarray(matrix, float) for matrix in P]
+        shapes = {matrix.shape for matrix in matrices}
+        if len(shapes) != 1 or len(shape := shapes.pop()) != 2 or shape[0] != shape[1]:
+            raise ValueError("P must be (A, S, S): a square matrix of one size for each action")
+        parts = []
+        for action, (matrix, rewards) in enumerate(zip(matrices, _rewards(R, len(matrices), shape[0]), strict=True)):
+            states, following = matrix.nonzero()
+            if len(empty := np.setdiff1d(np.arange(shape[0]), states)):
+                raise ValueError(f"the probabilities of state {empty[0]}, action {action} sum to 0; make them sum to 1")
+            moves = np.column_stack([states, np.full_like(states, action), following, np.zeros_like(states)])
+            parts.append((moves, _entries(matrix, states, following), _entries(rewards, states, following)))
+        moves, probabilities, rewards = map(np.concatenate, zip(*parts, strict=True))
+        if start is not None and np.shape(start) != shape[:1]:
+            raise ValueError(f"start must have a probability for each of the {shape[0]} states")
+        return cls._of_rows(name, moves, probabilities, rewards, start)
+
+    @classmethod
+    def from_gymnasium(cls, env: Any) -> Mdp:
+        """A Gymnasium environment that has a table `P`, such as FrozenLake or Taxi, with its start distribution.
+
+        Wrappers are no part of it, and neither is a time limit: give `horizon` or `max_steps` for that.
+        """
+        import numpy as np
+
+        inner = getattr(env, "unwrapped", env)
+        if not hasattr(inner, "P"):
+            raise ValueError(f"{inner} has no table P of its transitions, so it is no finite MDP that can be read")
+        rows = np.array(
+            [
+                (state, action, following, ends, probability, reward)
+                for state, actions in inner.P.items()
+                for action, outcomes in actions.items()
+                for probability, following, reward, ends in outcomes
+            ],
+            float,
+        )
+        name = getattr(getattr(env, "spec", None), "id", type(inner).__name__)
+        return cls._of_rows(name, rows[:, :4], rows[:, 4], rows[:, 5], getattr(inner, "initial_state_distrib", None))
+
+    @classmethod
+    def _of_rows(
+        cls, name: str, moves: NDArray[Any], probabilities: NDArray[Any], rewards: NDArray[Any], start: ArrayLike | None
+    ) -> Mdp:
+        import numpy as np
+
+        for what, wrong in [
+            ("probability that is negative or not finite", ~(np.isfinite(probabilities) & (probabilities >= 0))),
+            ("reward that is not finite", ~np.isfinite(rewards)),
+        ]:
+            for state, action, *_ in moves[wrong][:1].astype(int):
+                raise ValueError(f"state {state}, action {action} has a {what}")
+        files = {"": _native.model_csv(moves.astype(np.int64), probabilities.astype(float), rewards.astype(float))}
+        if start is not None:
+            lines = (f"{state},{chance!r}\n" for state, chance in enumerate(np.asarray(start, float).tolist()) if chance)
+            files[".start.csv"] = ("state,probability\n" + "".join(lines)).encode()
+        # The hash keeps two models apart in one sweep, and a changed one out of an earlier one's folder.
+        name = re.sub(r"[^\w.-]", "_", name) + "-" + hashlib.sha256(b"".join(files.values())).hexdigest()[:8]
+        return cls(name, {name + suffix: text for suffix, text in files.items()})
+
+
+def _entries(matrix: Any, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
+    import numpy as np
+
+    return np.asarray((matrix.tocsr() if hasattr(matrix, "tocsr") else matrix)[rows, columns], float).ravel()
+
+
+def _rewards(R: Any, actions: int, states: int) -> Iterator[Any]:
+    """For each action, a matrix by state and next state."""
+    import numpy as np
+
+    R = R.toarray() if hasattr(R, "toarray") else R
+    if not (np.iterable(R) and any(hasattr(own, "tocsr") or np.ndim(own) == 2 for own in R)):
+        R = np.atleast_1d(np.asarray(R, float))
+        if R.shape in [(states,), (states, actions)]:
+            by_action = np.broadcast_to(R.reshape(states, -1), (states, actions)).T
+            R = [np.broadcast_to(own[:, None], (states, states)) for own in by_action]
+    if [np.shape(own) for own in R] != [(states, states)] * actions:
+        raise ValueError(f"R must be ({states},), ({states}, {actions}) or ({actions}, {states}, {states})")
+    return (own if hasattr(own, "tocsr") else np.asarray(own) for own in R)

@@ -1,0 +1,114 @@
+"""Stored results, as pandas DataFrames."""
+
+from __future__ import annotations
+
+import json
+import os
+import weakref
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from . import _native
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Folder:
+    """A results folder. Its tables are read when they are first used, and an empty cell is missing."""
+
+    def __init__(self, path: Path, temporary: TemporaryDirectory[str] | None = None) -> None:
+        self.path = path.absolute()
+        """Where it is. Unless `out` was given, the folder lasts only as long as this object."""
+        if temporary:
+            weakref.finalize(self, temporary.cleanup)
+
+    def _table(self, name: str) -> pd.DataFrame:
+        # pandas takes longer to import than most sweeps take to run.
+        import numpy as np
+        import pandas as pd
+
+        columns: dict[str, Any] = {}
+        for column, values, rest in _native.read_table(self.path, name):
+            if isinstance(rest, list):
+                columns[column] = pd.Series([None, *rest[1:]]).array.take(values.astype(np.intp))
+            elif rest is not None and rest.any():
+                nullable = pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray
+                columns[column] = nullable(values, rest)
+            else:
+                columns[column] = values
+        return pd.DataFrame(columns, copy=False)
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """The whole sweep with its defaults, the hashes of its inputs, and what it ran on."""
+        return dict(json.loads((self.path / "manifest.json").read_bytes()))
+
+    @cached_property
+    def policy(self) -> pd.DataFrame:
+        """Each run's action in each state. A sweep has it with save="policy"."""
+        return self._table("policy")
+
+    def returns(self, run: int = 0) -> _native.Returns:
+        """The distribution of the discounted return under the policy of `run`."""
+        return _native.Returns(self.path, run)
+
+    def report(self) -> Path:
+        """Writes report.html and its figures into the folder, and returns the page's path."""
+        return _native.report(self.path)
+
+    def _repr_html_(self) -> str:
+        return _native.figures(self.path)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self.path)!r}, runs={self.manifest['runs']})"
+
+
+class Result(Folder):
+    """A complete sweep. In a notebook it shows its figures."""
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run."""
+        return self._table("runs")
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each group of runs that differ only by seed."""
+        return self._table("summary")
+
+    @cached_property
+    def values(self) -> pd.DataFrame:
+        """Each run's Q, with save="values"."""
+        return self._table("values")
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """Each run's course by episode or iteration, with save="curves"."""
+        return self._table("curves")
+
+
+class Frontier(Folder):
+    """The optimal policies over an interval of λ."""
+
+    spacing: float | None = None
+    """A policy can be missed only in an interval narrower than this, with one and the same policy on both sides."""
+    pick: int | None = None
+    """With `require`: the policy with the best mean that meets it, or else the nearest."""
+    is_met: bool | None = None
+    verdict: str | None = None
+    """The two above, in words."""
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each policy, in rising λ."""
+        return self._table("frontier")
+
+
+def load(folder: str | os.PathLike[str]) -> Any:
+    """Opens stored results: a `Result`, or a `Frontier`. A folder that is unfinished or damaged raises ValueError."""
+    _native.check(Path(folder))
+    result = Result(Path(folder))
+    return Frontier(result.path) if result.manifest["spec"].get("frontier") else result

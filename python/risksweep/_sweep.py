@@ -1,0 +1,100 @@
+"""Running sweeps."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from . import _native
+from ._request import HELP, Request, Setting
+from ._results import Frontier, Result
+
+Location = str | os.PathLike[str]
+
+
+@contextmanager
+def progress_bar(runs: int, shown: bool | None) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes the runs done so far. The bar appears only once the work has lasted a while."""
+    if shown is None:
+        shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    began, bars = time.monotonic(), list[Any]()
+
+    def tell(done: int) -> None:
+        if shown and not bars and time.monotonic() - began > 0.5:
+            from tqdm import tqdm
+
+            bars.append(tqdm(total=runs, initial=done, unit=" runs", leave=False))
+        for bar in bars:
+            bar.update(done - bar.n)
+
+    try:
+        yield tell
+    finally:
+        for bar in bars:
+            bar.close()
+
+
+def run(file: Location | None = None, /, *, progress: bool | None = None, **settings: Setting) -> Result:
+    """Runs a sweep, as `risksweep run` does. With `out` it is kept there, and the same call resumes it.
+
+    Each keyword is a flag's name, with `_` for `-`, and overrides the sweep `file`. An axis takes a value, a list or an
+    array, or the flag's own text such as "-1:1:0.1". `env` also takes an `Mdp`. `progress` shows a bar, which is the
+    default on a terminal and in a notebook. Bad input raises ValueError, with the command's message.
+
+    """
+    request, spare = Request.of(settings), TemporaryDirectory(prefix="risksweep-")
+    request.file = None if file is None else Path(file)
+    result = Result(Path(spare.name), spare)
+    sweep = _native.Sweep(request, result.path)
+    for reason in sweep.left_out:
+        warnings.warn(f"left out: {reason}", stacklevel=2)
+    with progress_bar(sweep.runs, progress) as tell:
+        cautions = sweep.run(tell)
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=2)
+    return result if sweep.out in (None, result.path) else Result(sweep.out)
+
+
+run.__doc__ = inspect.cleandoc(run.__doc__ or "") + "\n\n" + "".join(f"{name}: {help}\n" for name, help in HELP.items())
+run.__signature__ = inspect.signature(run).replace(  # type: ignore[attr-defined]
+    parameters=[
+        *list(inspect.signature(run).parameters.values())[:-1],
+        *(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in HELP),
+    ]
+)
+
+
+def merge(shards: Iterable[Location], out: Location) -> Result:
+    """Puts the folders of all the shards of a sweep together."""
+    _native.merge([Path(shard) for shard in shards], Path(out))
+    return Result(Path(out))
+
+
+def frontier(
+    *, lambda_: Sequence[float] | str, require: str | None = None, out: Location | None = None, **settings: Setting
+) -> Frontier:
+    """Finds every policy that is optimal under `entropic` for some λ in the interval `lambda_`, such as (-1.5, 1.5).
+
+    The other keywords are those of one model, and the `level` of the CVaR. `require`, such as "cvar>=-25", picks the
+    policy with the best mean that meets it.
+    """
+    ends = lambda_.split(":") if isinstance(lambda_, str) else lambda_
+    if len(ends) != 2:
+        raise ValueError("lambda_ is an interval; give its two ends, such as (-1.5, 1.5)")
+    spare = TemporaryDirectory(prefix="risksweep-")
+    found = Frontier(Path(spare.name), spare) if out is None else Frontier(Path(out))
+    if out is not None:
+        spare.cleanup()
+    request = Request.of({**settings, "out": found.path})
+    found.spacing, pick = _native.frontier(request, (float(ends[0]), float(ends[1])), require)
+    if pick:
+        found.pick, found.is_met, found.verdict = pick
+    return found

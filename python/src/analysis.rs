@@ -1,0 +1,95 @@
+//! Frontiers, returns and calibration.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use risksweep::{Frontier, Requirement, Stored};
+
+use crate::sweep::Request;
+use crate::work::{exception, watched};
+
+/// Writes the frontier, and returns its spacing and the policy that is picked: its number, whether it meets the
+/// requirement, and that in words.
+#[pyfunction]
+pub fn frontier(
+    py: Python,
+    request: Request,
+    interval: (f64, f64),
+    require: Option<String>,
+) -> PyResult<(f64, Option<Pick>)> {
+    watched(py, None, |progress| {
+        let requirement = require.map(|text| text.parse::<Requirement>()).transpose()?;
+        let frontier = Frontier::find(request.spec()?, interval, progress)?;
+        let pick = requirement.map(|requirement| frontier.pick(&requirement));
+        Ok((frontier.spacing, pick.map(|pick| (pick.index, pick.is_met, pick.to_string()))))
+    })
+}
+
+type Pick = (usize, bool, String);
+
+#[pyfunction]
+pub fn calibrate(gamble: Vec<(f64, f64)>, worth: f64) -> PyResult<f64> {
+    risksweep::calibrate(gamble, worth).map_err(exception)
+}
+
+/// The distribution of a policy's discounted return from the start.
+#[pyclass(frozen, module = "risksweep")]
+pub struct Returns(risksweep::Returns);
+
+#[pymethods]
+impl Returns {
+    #[new]
+    fn new(py: Python, folder: PathBuf, run: u64) -> PyResult<Self> {
+        watched(py, None, |progress| risksweep::Returns::of_run(&Stored::open(folder)?, run, progress).map(Self))
+    }
+
+    /// The mean, exact.
+    #[getter]
+    fn mean(&self) -> f64 {
+        self.0.mean
+    }
+
+    /// The standard deviation, exact.
+    #[getter]
+    fn sd(&self) -> f64 {
+        self.0.sd
+    }
+
+    /// The root mean square distance between the true return and that of `atoms`.
+    #[getter]
+    fn error(&self) -> f64 {
+        self.0.error
+    }
+
+    /// Each amount with its probability, in rising order.
+    #[getter]
+    fn atoms(&self) -> Vec<(f64, f64)> {
+        self.0.atoms.clone()
+    }
+
+    /// The least amount that the return stays at or below with at least this chance.
+    fn quantile(&self, chance: f64) -> PyResult<f64> {
+        self.0.quantile(chance).map_err(exception)
+    }
+
+    /// The mean of the worst `level` of the returns.
+    #[pyo3(signature = (level = 0.05))]
+    fn cvar(&self, level: f64) -> PyResult<f64> {
+        self.0.cvar(level).map_err(exception)
+    }
+
+    /// The entropic value at risk.
+    #[pyo3(signature = (level = 0.05))]
+    fn evar(&self, py: Python, level: f64) -> PyResult<f64> {
+        watched(py, None, |progress| self.0.evar(level, progress))
+    }
+
+    /// The chance that the return is less than `amount`.
+    fn chance_below(&self, amount: f64) -> f64 {
+        self.0.chance_below(amount)
+    }
+
+    fn __repr__(&self) -> String {
+        format!("Returns(mean={:?}, sd={:?})", self.0.mean, self.0.sd)
+    }
+}

@@ -1,0 +1,82 @@
+//! To and from NumPy.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use risksweep::{Column, Criterion, Stored, Table};
+
+use crate::work::exception;
+
+type Reals<'py> = PyReadonlyArray1<'py, f64>;
+
+fn named<T: std::str::FromStr>(what: &str, name: &str) -> PyResult<T> {
+    name.parse().map_err(|_| PyValueError::new_err(format!("there is no {what} '{name}'")))
+}
+
+/// A column's name, its values, and which are missing. For text: its places, and the texts.
+type Packed<'py> = (String, Bound<'py, PyAny>, Option<Bound<'py, PyAny>>);
+
+fn masked<T: Element + Default>(py: Python, name: String, cells: Vec<Option<T>>) -> Packed {
+    let missing: Vec<_> = cells.iter().map(Option::is_none).collect();
+    let values: Vec<_> = cells.into_iter().map(Option::unwrap_or_default).collect();
+    (name, values.into_pyarray(py).into_any(), Some(missing.into_pyarray(py).into_any()))
+}
+
+#[pyfunction]
+pub fn read_table<'py>(py: Python<'py>, folder: PathBuf, table: &str) -> PyResult<Vec<Packed<'py>>> {
+    let table: Table = named("table", table)?;
+    let frame = py.detach(|| Stored::open(folder)?.table(table)).map_err(exception)?;
+    let pack = |(name, column)| {
+        Ok(match column {
+            Column::Real(cells) => (name, cells.into_pyarray(py).into_any(), None),
+            Column::Integer(cells) => masked(py, name, cells),
+            Column::Unsigned(cells) => masked(py, name, cells),
+            Column::Flag(cells) => masked(py, name, cells),
+            Column::Text(texts, places) => (name, places.into_pyarray(py).into_any(), Some(texts.into_pyobject(py)?)),
+        })
+    };
+    frame.columns.into_iter().map(pack).collect()
+}
+
+/// An MDP file from rows of state, action, next state and terminal, and their probabilities and rewards.
+#[pyfunction]
+pub fn model_csv(moves: PyReadonlyArray2<i64>, probabilities: Reals, rewards: Reals) -> Vec<u8> {
+    let mut text = String::from("idstatefrom,idaction,idstateto,terminal,probability,reward\n");
+    for ((own, p), r) in moves.as_array().outer_iter().zip(probabilities.as_array()).zip(rewards.as_array()) {
+        _ = writeln!(text, "{},{},{},{},{p:?},{r:?}", own[0], own[1], own[2], own[3]);
+    }
+    text.into_bytes()
+}
+
+/// A gamble in each row.
+#[pyfunction]
+pub fn backup<'py>(
+    criterion: &str,
+    parameters: Reals<'py>,
+    outcomes: PyReadonlyArray2<f64>,
+    probabilities: PyReadonlyArray2<f64>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (criterion, py): (Criterion, _) = (named("criterion", criterion)?, parameters.py());
+    let (parameters, outcomes, probabilities) = (parameters.as_array(), outcomes.as_array(), probabilities.as_array());
+    let gambles = parameters.iter().zip(outcomes.outer_iter().zip(probabilities.outer_iter()));
+    let worths =
+        gambles.map(|(&own, (x, p))| risksweep::backup(criterion, own, x.iter().copied().zip(p.iter().copied())));
+    Ok(py.detach(|| worths.collect::<Result<Vec<_>, _>>()).map_err(exception)?.into_pyarray(py))
+}
+
+#[pyfunction]
+pub fn update<'py>(
+    criterion: &str,
+    parameters: Reals<'py>,
+    alphas: Reals,
+    q: Reals,
+    targets: Reals,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (criterion, py): (Criterion, _) = (named("criterion", criterion)?, parameters.py());
+    let (parameters, alphas, q, targets) = (parameters.as_array(), alphas.as_array(), q.as_array(), targets.as_array());
+    let steps = (0..q.len()).map(|i| risksweep::update(criterion, parameters[i], alphas[i], q[i], targets[i]));
+    Ok(py.detach(|| steps.collect::<Result<Vec<_>, _>>()).map_err(exception)?.into_pyarray(py))
+}

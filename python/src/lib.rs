@@ -1,0 +1,22 @@
+//! `risksweep._native`: the library, for the Python code in `python/risksweep`. `_native.pyi` has its types.
+
+mod analysis;
+mod arrays;
+mod sweep;
+mod work;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::analysis::{Returns, calibrate, frontier};
+    #[pymodule_export]
+    use super::arrays::{backup, model_csv, read_table, update};
+    #[pymodule_export]
+    use super::sweep::{Sweep, check, main, merge, settings};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,90 @@
+//! Sweeps, their folders, and the command.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use risksweep::{Spec, Stored};
+
+use crate::work::{exception, watched};
+
+/// Settings as the flags would take them, the files that they name and that are in memory, and a sweep file.
+#[derive(FromPyObject)]
+pub struct Request {
+    settings: HashMap<String, String>,
+    files: HashMap<String, pyo3::pybacked::PyBackedBytes>,
+    file: Option<PathBuf>,
+}
+
+impl Request {
+    pub fn spec(self) -> risksweep::Result<Spec> {
+        Spec::check_together(&self.settings.keys().map(String::as_str).collect::<Vec<_>>())?;
+        let mut spec = self.file.map_or(Ok(Spec::default()), |file| Spec::from_file(&file))?;
+        self.files.iter().for_each(|(name, bytes)| spec.provide(name, bytes.to_vec()));
+        let mut given = Spec::settings().filter_map(|setting| self.settings.get_key_value(setting.name));
+        given.try_fold(spec, |spec, (name, text)| spec.with(name, text))
+    }
+}
+
+/// Each setting's name and help.
+#[pyfunction]
+pub fn settings() -> Vec<(&'static str, String)> {
+    Spec::settings().map(|setting| (setting.name, setting.help)).collect()
+}
+
+#[pyclass(frozen)]
+pub struct Sweep {
+    sweep: risksweep::Sweep,
+    #[pyo3(get)]
+    runs: u64,
+    #[pyo3(get)]
+    inputs: Vec<String>,
+    #[pyo3(get)]
+    left_out: Vec<String>,
+    #[pyo3(get)]
+    out: Option<PathBuf>,
+}
+
+#[pymethods]
+impl Sweep {
+    /// The results go to `spare` if the request names no folder.
+    #[new]
+    fn new(py: Python, request: Request, spare: Option<PathBuf>) -> PyResult<Self> {
+        let check = || {
+            let mut spec = request.spec()?;
+            spec.options.out = spec.options.out.or(spare);
+            let (out, sweep) = (spec.options.out.clone(), risksweep::Sweep::new(spec)?);
+            let (inputs, left_out) = (sweep.inputs().map(String::from).collect(), sweep.left_out().to_vec());
+            Ok(Self { runs: sweep.runs(), inputs, left_out, out, sweep })
+        };
+        py.detach(check).map_err(exception)
+    }
+
+    /// Whether `folder` holds all of it, made on any backend. One that holds anything else is refused.
+    fn is_in(&self, folder: PathBuf) -> PyResult<bool> {
+        self.sweep.is_in(&folder).map_err(exception)
+    }
+
+    /// Returns its cautions.
+    fn run(&self, py: Python, watch: Option<Bound<PyAny>>) -> PyResult<Vec<String>> {
+        let summary = watched(py, watch.as_ref(), |progress| self.sweep.run(progress))?;
+        Ok(summary.iter().flat_map(|summary| summary.cautions()).collect())
+    }
+}
+
+/// Refuses a folder that does not hold complete results.
+#[pyfunction]
+pub fn check(folder: PathBuf) -> PyResult<()> {
+    Stored::open(folder).map(drop).map_err(exception)
+}
+
+#[pyfunction]
+pub fn merge(py: Python, shards: Vec<PathBuf>, out: PathBuf) -> PyResult<()> {
+    watched(py, None, |progress| risksweep::merge(&shards, &out, progress).map(drop))
+}
+
+#[pyfunction]
+pub fn main(py: Python, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| risksweep::cli::main(arguments))
+}

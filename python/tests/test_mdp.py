@@ -1,0 +1,90 @@
+"""Models from arrays and from Gymnasium, against value iteration and simulation in NumPy."""
+
+import gymnasium
+import numpy as np
+import pytest
+import risksweep
+from risksweep import Mdp
+from scipy import sparse
+
+
+def random_model():
+    random = np.random.default_rng(1)
+    P = random.random((3, 6, 6)) * (random.random((3, 6, 6)) < 0.5) + 0.1 * np.eye(6)
+    return P / P.sum(-1, keepdims=True), random.normal(size=(3, 6, 6))
+
+
+def entropic_values(P, R, gamma, lambda_):
+    v = np.zeros(P.shape[-1])
+    for _ in range(400):
+        v = (np.log((P * np.exp(lambda_ * (R + gamma * v))).sum(-1)) / lambda_).max(0)
+    return v
+
+
+def test_every_shape_of_pymdptoolbox():
+    P, R = random_model()
+    sparse_p, sparse_r = ([sparse.csr_matrix(own) for own in array] for array in (P, R))
+    by_pair, by_state = R[:, :, 0].T, R[0, :, 0]
+    for given_p, given_r, full in [
+        (P, R, R),
+        (P.tolist(), R.tolist(), R),
+        (sparse_p, sparse_r, R),
+        (np.array([sparse.coo_array(own) for own in P], object), R, R),
+        (sparse_p, by_pair, R[:, :, :1]),
+        (P, sparse.csr_matrix(by_pair), R[:, :, :1]),
+        (P, by_state.tolist(), R[:1, :, :1]),
+    ]:
+        runs = risksweep.run(env=Mdp.from_arrays(given_p, given_r), gamma=0.9, lambda_=-0.7, start=range(6)).runs
+        np.testing.assert_allclose(runs["v_start"], entropic_values(P, full, 0.9, -0.7), atol=1e-6)
+
+
+def test_bad_arrays_are_refused():
+    P, R = random_model()
+    for given_p, given_r, clue in [
+        (P * 0.5, R, "state 0, action 0 sum to 0.5"),
+        (P * (np.arange(6) != 2)[:, None], R, "state 2, action 0 sum to 0"),
+        (P.transpose(1, 0, 2), R, "P must be"),
+        (P, R[0, :3], "R must be"),
+        (P, 1.0, "R must be"),
+        (P, R * np.nan, "reward that is not finite"),
+    ]:
+        with pytest.raises(ValueError, match=clue):
+            Mdp.from_arrays(given_p, given_r)
+
+
+@pytest.mark.parametrize("name", ["FrozenLake", "Taxi", "CliffWalking"])
+def test_a_gymnasium_policy_earns_its_value_in_the_real_environment(name):
+    env = gymnasium.make(max(id for id in gymnasium.registry if id.startswith(f"{name}-v")), max_episode_steps=10**6)
+    result = risksweep.run(env=Mdp.from_gymnasium(env), gamma=0.95, save="policy")
+    policy, returns = dict(zip(result.policy["state"], result.policy["action"], strict=True)), []
+    for seed in range(1500):
+        (state, _), total, discount, ended = env.reset(seed=seed), 0.0, 1.0, False
+        while not ended:
+            state, reward, ended, _, _ = env.step(policy[state])
+            total, discount = total + discount * reward, discount * 0.95
+        returns.append(total)
+    exact = result.returns()
+    assert result.runs["v_start"][0] == pytest.approx(np.mean(returns), abs=4 * exact.sd / 1500**0.5 + 1e-6)
+    assert exact.sd == pytest.approx(np.std(returns), rel=0.1, abs=1e-9)
+
+
+def test_returns_agree_with_simulation():
+    P, R = random_model()
+    result = risksweep.run(env=Mdp.from_arrays(P, R), gamma=0.8, criterion="erm", lambda_=-2, horizon=25, save="policy")
+    policy = result.policy.pivot(index="step", columns="state", values="action").to_numpy()
+    assert len(np.unique(policy, axis=0)) > 1
+    random, count = np.random.default_rng(2), 400_000
+    state, total = np.zeros(count, int), np.zeros(count)
+    for step in range(25):
+        action = policy[step, state]
+        following = (P[action, state].cumsum(1) < random.random((count, 1))).sum(1)
+        state, total = following, total + 0.8**step * R[action, state, following]
+    returns, close = result.returns(), {"abs": 0.015 * total.std()}
+    assert returns.error < 0.01 * returns.sd
+    assert (returns.mean, returns.sd) == pytest.approx((total.mean(), total.std()), **close)
+    assert returns.quantile(0.1) == pytest.approx(np.quantile(total, 0.1), **close)
+    assert returns.cvar(0.1) == pytest.approx(np.sort(total)[: count // 10].mean(), **close)
+    assert returns.chance_below(returns.mean) == pytest.approx((total < returns.mean).mean(), abs=0.004)
+    assert result.runs["v_start"][0] == pytest.approx(np.log(np.exp(-2 * total).mean()) / -2, **close)
+    evar = max(-(np.log(np.exp(-t * total).mean()) - np.log(0.5)) / t for t in np.geomspace(0.1, 10, 100))
+    assert returns.evar(0.5) == pytest.approx(evar, **close)

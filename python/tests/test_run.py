@@ -1,0 +1,118 @@
+"""The package against the command that it installs."""
+
+import inspect
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import risksweep
+
+COMMAND = os.path.join(os.path.dirname(sys.executable), "risksweep")
+
+
+def test_the_numbers_are_the_commands(tmp_path):
+    flags = "--algo vi,ql --lambda -1:1:0.25 --seeds 3 --max-steps 200 --episodes 20 --save values,policy,curves"
+    subprocess.run([COMMAND, "run", *flags.split(), "--out", tmp_path], check=True)
+    saved = ["values", "policy", "curves"]
+    result = risksweep.run(
+        algo=["vi", "ql"], lambda_=np.linspace(-1, 1, 9), seed=range(3), max_steps=np.int64(200), episodes=20, save=saved
+    )
+    for table in ["runs", "summary", *saved]:
+        expected = pd.read_csv(tmp_path / f"{table}.csv", float_precision="round_trip")
+        for ours in [getattr(result, table), getattr(risksweep.load(tmp_path), table)]:
+            assert list(ours.columns) == list(expected.columns)
+            for column in expected.select_dtypes("number"):
+                np.testing.assert_array_equal(ours[column].to_numpy(float, na_value=np.nan), expected[column])
+    assert result.runs["seed"].dtype == "Int64" and result.runs["algo"].tolist() == ["vi"] * 9 + ["ql"] * 27
+    assert "alpha_decay" in inspect.signature(risksweep.run).parameters and "λ" in risksweep.run.__doc__
+
+
+def test_a_result_without_out_cleans_up_after_itself():
+    path = risksweep.run().path
+    assert not path.exists()
+
+
+def test_parquet_is_typed_and_holds_raw_names(tmp_path):
+    model = tmp_path / "model.csv"
+    model.write_text("idstatefrom,idaction,idstateto,probability,reward\n=a,+go,b,1,1\nb,'x,end,1,2\n")
+    settings = {"env": model, "algo": ["vi", "ql"], "seed": [0, 2**64 - 1], "save": "policy"}
+    result = risksweep.run(**settings, format="parquet", out=tmp_path / "out")
+    runs = pq.read_table(tmp_path / "out/runs.parquet")
+    types = {"run": pa.int64(), "lambda": pa.float64(), "proper": pa.bool_(), "status": pa.string()}
+    assert all(runs.schema.field(name).type == type for name, type in types.items())
+    assert runs["seed"].to_pylist() == [None, 0, 2**64 - 1] and runs["start"].to_pylist() == ["=a"] * 3
+    assert runs["v_start"].to_pylist() == result.runs["v_start"].tolist()
+    assert pq.read_table(tmp_path / "out/policy.parquet")["action"].to_pylist()[:2] == ["+go", "'x"]
+    pd.testing.assert_frame_equal(result.policy, risksweep.run(**settings).policy)
+    followed = risksweep.run(env=model, algo="td0", policy=f"{tmp_path}/out/policy.parquet#0")
+    assert followed.runs["v_policy"][0] == pytest.approx(2.98)
+
+
+def test_errors_are_ordinary_and_have_the_commands_messages(tmp_path):
+    with pytest.raises(ValueError, match="--gamma: '1.5' is not valid; use a number from 0 to 1"):
+        risksweep.run(gamma=1.5)
+    with pytest.raises(TypeError, match="no setting 'lamda'"):
+        risksweep.run(lamda=1)
+    with pytest.raises(ValueError, match="--save curves"):
+        _ = risksweep.run().curves
+    with pytest.raises(ValueError, match="no results"):
+        risksweep.load(tmp_path)
+    with pytest.warns(UserWarning, match="vi cannot run sitd"):
+        risksweep.run(criterion=["entropic", "sitd"])
+    assert subprocess.run([COMMAND, "run", "--gamma", "2"], check=False).returncode == 2
+
+
+def test_other_threads_go_on_and_ctrl_c_stops_it(tmp_path, capsys):
+    # The timer can only fire if the sweep has let go of the GIL.
+    threading.Timer(1.0, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        risksweep.run(algo="ql", episodes=10**9, out=tmp_path, progress=True)
+    assert "0/1" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="unfinished"):
+        risksweep.load(tmp_path)
+
+
+def test_the_command_stops_quietly_on_ctrl_c(tmp_path):
+    words = [COMMAND, "run", "--algo", "ql", "--episodes", "1e9", "--out", tmp_path]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        while not (tmp_path / "manifest.json").exists():
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130 and "Traceback" not in process.stderr.read()
+    assert not json.loads((tmp_path / "manifest.json").read_text())["complete"]
+
+
+def test_the_criteria_over_arrays():
+    random = np.random.default_rng(0)
+    x, p, lambdas = random.normal(size=(5, 3, 4)), random.dirichlet(np.ones(4), 3), random.normal(size=(5, 1))
+    expected = np.log((p * np.exp(lambdas[..., None] * x)).sum(-1)) / lambdas
+    np.testing.assert_allclose(risksweep.backup(x, p, lambdas), expected, rtol=1e-11)
+    assert risksweep.backup([-1000, 0, -1e9], [0.5, 0.5, 0], -10) == pytest.approx(-1000 + np.log(2) / 10, abs=1e-12)
+    assert risksweep.backup([-10, 0], [0.05, 0.95], 0.1, criterion="cvar") == pytest.approx(-5)
+
+    q, target = x[..., 0], x[..., 1]
+    expected = np.log(0.9 * np.exp(lambdas * q) + 0.1 * np.exp(lambdas * target)) / lambdas
+    np.testing.assert_allclose(risksweep.update(q, target, lambdas, 0.1), expected, rtol=1e-11)
+    assert risksweep.update(0, -1e6, -1, 0.5) == pytest.approx(-1e6 + np.log(2), abs=1e-9)
+    assert np.isnan(risksweep.update(0, -1e6, -1, 0.5, criterion="eeu"))
+    with pytest.raises(ValueError, match="sum to 0.9"):
+        risksweep.backup([0, 1], [0.5, 0.4], 1)
+
+
+def test_from_a_gamble_to_a_frontier_and_its_returns(tmp_path):
+    lambda_ = risksweep.calibrate({0: 0.5, 100: 0.5}, 40)
+    assert np.log(0.5 + 0.5 * np.exp(100 * lambda_)) / lambda_ == pytest.approx(40, abs=1e-12)
+    frontier = risksweep.frontier(lambda_=(-1.5, 1.5), require="cvar>=-25", out=tmp_path)
+    row = frontier.table.iloc[frontier.pick]
+    assert frontier.is_met and row["mean"] == frontier.table.query("cvar >= -25")["mean"].max()
+    returns = risksweep.load(tmp_path).returns(frontier.pick)
+    assert (returns.mean, returns.cvar(0.05)) == (row["mean"], row["cvar"]) and returns.evar() <= returns.cvar()

@@ -1,0 +1,249 @@
+//! Every policy that is optimal under `entropic` somewhere in an interval of λ.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::Returns;
+use crate::algo::evaluate::Chain;
+use crate::algo::{Greedy, Progress, Status};
+use crate::env::Mdp;
+use crate::error::{Error, Result, refuse};
+use crate::results::{self, Folder, Table, aligned, rounded};
+use crate::spec::{Axis, Spec, Value, Values};
+use crate::sweep::Sweep;
+use crate::table::Text;
+
+/// What the ends of an interval are good to. A policy that is optimal over less than half of this is left out.
+const RESOLUTION: f64 = 1e-6;
+/// The most intervals in the first, even batch.
+const FIRST_BATCH: f64 = 2048.0;
+/// The finest probability in the stored distributions.
+const FINEST: f64 = 1e-3;
+
+/// A policy, and the interval of λ in which it is optimal.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FrontierPolicy {
+    /// Where the interval begins.
+    pub lambda_from: f64,
+    /// Where it ends.
+    pub lambda_to: f64,
+    /// On the river.
+    pub safe_steps: Option<u32>,
+    /// Of its discounted return, like the next two. They are missing if that is not finite.
+    pub mean: Option<f64>,
+    /// The standard deviation.
+    pub sd: Option<f64>,
+    /// At the frontier's level.
+    pub cvar: Option<f64>,
+    /// Its action in each state.
+    pub policy: Vec<u32>,
+}
+
+/// The optimal policies over an interval of λ. It prints as a table.
+///
+/// ```
+/// use risksweep::{Frontier, Progress, Spec};
+///
+/// let frontier = Frontier::find(Spec::default().with("size", "5")?, (-1.0, 1.0), &Progress::default())?;
+/// assert_eq!(frontier.policies[0].safe_steps, Some(4));
+/// assert!(frontier.pick(&"sd<=0".parse()?).is_met);
+/// # Ok::<(), risksweep::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Frontier {
+    /// In rising λ.
+    pub policies: Vec<FrontierPolicy>,
+    /// The values of λ that were solved.
+    pub solves: usize,
+    /// A policy can be missed only if its interval is narrower than this, and has one and the same policy on both sides.
+    pub spacing: f64,
+}
+
+/// Solves for values of λ, and numbers the policies by what they do in the states that they reach.
+struct Solver {
+    spec: Spec,
+    numbers: HashMap<Vec<(u32, u32)>, usize>,
+    policies: Vec<(Arc<Mdp>, Greedy)>,
+}
+
+impl Solver {
+    /// Each λ with its policy, or `None` where the values do not settle.
+    fn solve(&mut self, lambdas: Vec<f64>, progress: &Progress) -> Result<Vec<(f64, Option<usize>)>> {
+        self.spec.axes[Axis::Lambda as usize] = Some(Values::Listed(lambdas.into_iter().map(Value::Real).collect()));
+        let mut points = Vec::new();
+        Sweep::new(self.spec.clone())?.for_each(progress, |window| {
+            let mut chain = Chain::default();
+            for rows in &window {
+                let solution = &rows.rows[0].solution;
+                let number = solution.greedy.as_ref().filter(|_| solution.status == Status::Ok).map(|greedy| {
+                    chain.follow(&rows.mdp, &greedy.policy, false);
+                    *self.numbers.entry(chain.steps.clone()).or_insert_with(|| {
+                        self.policies.push((rows.mdp.clone(), greedy.clone()));
+                        self.policies.len() - 1
+                    })
+                });
+                points.push((rows.settings.lambda, number));
+            }
+            Ok(())
+        })?;
+        Ok(points)
+    }
+
+    /// Points from `from` to `to` that are close together wherever the policy changes.
+    fn scan(
+        &mut self,
+        (from, to): (f64, f64),
+        intervals: f64,
+        progress: &Progress,
+    ) -> Result<Vec<(f64, Option<usize>)>> {
+        let between = |from: f64, to: f64, part: f64| from * (1.0 - part) + to * part;
+        let (mut points, mut next) = (
+            Vec::new(),
+            (0..=intervals as u32).map(|i| between(from, to, f64::from(i) / intervals)).collect::<Vec<_>>(),
+        );
+        while !next.is_empty() {
+            points.extend(self.solve(next, progress)?);
+            points.sort_by(|a, b| a.0.total_cmp(&b.0));
+            let is_wide = |a: f64, b: f64| b - a > (RESOLUTION / 5.0).max(16.0 * f64::EPSILON * a.abs());
+            let changes = points.windows(2).filter(|ends| ends[0].1 != ends[1].1 && is_wide(ends[0].0, ends[1].0));
+            next = changes.flat_map(|ends| [0.25, 0.5, 0.75].map(|part| between(ends[0].0, ends[1].0, part))).collect();
+        }
+        Ok(points)
+    }
+}
+
+/// Each policy's number with its interval.
+fn intervals(points: &[(f64, Option<usize>)]) -> Vec<(usize, f64, f64)> {
+    let (first, last) = (points[0].0, points[points.len() - 1].0);
+    let changes = points.windows(2).filter(|ends| ends[0].1 != ends[1].1);
+    let rounded = |x: f64| format!("{x:.7}").parse::<f64>().unwrap_or(x).clamp(first, last) + 0.0;
+    let mut starts = vec![(first, points[0].1)];
+    for (from, policy) in changes.map(|ends| (rounded(ends[0].0.midpoint(ends[1].0)), ends[1].1)) {
+        let from =
+            starts.pop_if(|(earlier, _)| from - *earlier < RESOLUTION / 2.0).map_or(from, |(earlier, _)| earlier);
+        if starts.last().is_none_or(|&(_, earlier)| earlier != policy)
+            && (starts.is_empty() || last - from >= RESOLUTION / 2.0)
+        {
+            starts.push((from, policy));
+        }
+    }
+    let ends = starts.iter().skip(1).map(|start| start.0).chain([last]);
+    starts.iter().zip(ends).filter_map(|(&(from, policy), to)| Some((policy?, from, to))).collect()
+}
+
+impl Frontier {
+    /// Whether `find` takes the setting `name`.
+    pub fn takes(name: &str) -> bool {
+        let axis = Axis::ALL.iter().find(|axis| axis.flag() == name);
+        axis.is_some_and(|&axis| axis <= Axis::Gamma || axis == Axis::Level)
+            || ["out", "format", "backend", "isa", "threads", "devices", "memory"].contains(&name)
+    }
+
+    /// The frontier of the one model of `spec` over an `interval` of λ. CVaR is at its `level`, or at 0.05. It is written
+    /// to the folder `out`, if that is set.
+    pub fn find(mut spec: Spec, interval: (f64, f64), progress: &Progress) -> Result<Self> {
+        let (from, to) = interval;
+        if !(from < to && from.is_finite() && to.is_finite()) {
+            refuse!("--lambda: {from}:{to} is no interval; give its lower end and then its upper one");
+        }
+        let given =
+            Axis::ALL.iter().zip(&spec.axes).filter_map(|(axis, values)| Some((axis.flag(), values.as_ref()?.len())));
+        if let Some((flag, _)) = given.into_iter().find(|&(flag, count)| count > 1 || !Self::takes(flag)) {
+            refuse!(
+                "--{flag}: a frontier is of one model, under entropic; it takes one value for each of the model's flags"
+            );
+        }
+        let level = if let Some(Value::Real(level)) = spec.axes[Axis::Level as usize].take().map(|own| own.get(0)) {
+            level
+        } else {
+            0.05
+        };
+        let out = spec.options.out.take();
+        // No tolerance can be met, so each solve goes on to rounding, and only actions within that are tied.
+        let spec = spec.with("tolerance", "1e-300")?.with("no-evaluate", "true")?;
+        let ends = Sweep::new(spec.clone().with("lambda", &format!("{from:e},{to:e}"))?)?;
+        if ends.runs() != 2 {
+            refuse!("--model: a frontier is of one model; name one of the file's");
+        }
+        let mut manifest = ends.manifest.clone();
+        manifest.spec.extend([("level".into(), [level].as_slice().into()), ("frontier".into(), true.into())]);
+        out.iter().try_for_each(|out| Folder::inspect(out, &manifest).map(drop))?;
+
+        let mut solver = Solver { spec, numbers: HashMap::new(), policies: Vec::new() };
+        let count = ((to - from) / RESOLUTION / 400.0).clamp(16.0, FIRST_BATCH).floor();
+        let points = solver.scan(interval, count, progress)?;
+        let settings = ends.plan.first();
+        let measure = |&(number, lambda_from, lambda_to): &(usize, f64, f64)| {
+            let (mdp, greedy) = solver.policies[number].clone();
+            let safe_steps = settings.environment().safe_steps(|step, state| greedy.action(step, state));
+            let returns = match Returns::new(mdp, greedy.clone(), settings.gamma, None, progress) {
+                Err(Error::Input(_)) => None,
+                returns => Some(returns?),
+            };
+            let (mean, sd) = returns.as_ref().map(|returns| (returns.mean, returns.sd)).unzip();
+            let cvar = returns.as_ref().map(|returns| returns.cvar(level)).transpose()?;
+            Ok((
+                FrontierPolicy { lambda_from, lambda_to, safe_steps, mean, sd, cvar, policy: greedy.policy },
+                (number, returns),
+            ))
+        };
+        let (policies, returns): (Vec<_>, Vec<_>) =
+            ends.in_pool(|| intervals(&points).par_iter().map(measure).collect())?;
+        if policies.is_empty() {
+            refuse!("the values do not settle at any λ from {from} to {to}; use a --gamma below 1");
+        }
+        let frontier = Self { policies, solves: points.len(), spacing: to / count - from / count };
+
+        if let Some(out) = out {
+            let (mut actions, mut atoms) = (Text("run,state,action\n".into()), Text("run,return,probability\n".into()));
+            for (run, (number, returns)) in (0..).zip(&returns) {
+                let (mdp, greedy) = &solver.policies[*number];
+                results::policy(&mut actions, mdp, run, greedy, false);
+                returns.iter().for_each(|returns| returns.push_lines(&mut atoms, run, FINEST));
+            }
+            (manifest.runs, manifest.done) = (frontier.policies.len() as u64, frontier.policies.len() as u64);
+            let tables = [(Table::Frontier, frontier.table()), (Table::Policy, actions), (Table::Returns, atoms)];
+            Folder::write_at_once(&out, manifest, &ends.plan.provided, &tables)?;
+        }
+        Ok(frontier)
+    }
+
+    fn table(&self) -> Text {
+        let has_steps = self.policies[0].safe_steps.is_some();
+        let mut text =
+            Text(format!("run,lambda_from,lambda_to,{}mean,sd,cvar\n", if has_steps { "safe_steps," } else { "" }));
+        for (run, own) in self.policies.iter().enumerate() {
+            text.whole(run).real(own.lambda_from).real(own.lambda_to);
+            own.safe_steps.iter().for_each(|&steps| _ = text.whole(steps));
+            text.real(own.mean).real(own.sd).real(own.cvar).end_line();
+        }
+        text
+    }
+}
+
+impl fmt::Display for Frontier {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let column = |heading: &str, cell: &dyn Fn(usize, &FrontierPolicy) -> Option<String>| {
+            let cells: Vec<_> = self.policies.iter().enumerate().map(|(index, own)| cell(index, own)).collect();
+            cells
+                .iter()
+                .any(Option::is_some)
+                .then(|| [heading.into()].into_iter().chain(cells.into_iter().map(Option::unwrap_or_default)).collect())
+        };
+        let columns = [
+            column("policy", &|index, _| Some(index.to_string())),
+            column("lambda_from", &|_, own| Some(format!("{:.6}", own.lambda_from))),
+            column("lambda_to", &|_, own| Some(format!("{:.6}", own.lambda_to))),
+            column("safe_steps", &|_, own| own.safe_steps.map(|steps| steps.to_string())),
+            column("mean", &|_, own| Some(rounded(own.mean?, 4))),
+            column("sd", &|_, own| Some(rounded(own.sd?, 4))),
+            column("cvar", &|_, own| Some(rounded(own.cvar?, 4))),
+        ];
+        f.write_str(&aligned(&columns.into_iter().flatten().collect::<Vec<_>>()))
+    }
+}

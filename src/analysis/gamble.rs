@@ -1,0 +1,110 @@
+//! The criteria on their own, for one gamble at a time.
+
+use crate::algo::evaluate::Yardstick;
+use crate::criterion::{Criterion, Parameter, Risk, Sure, Update, Utility, Watch, WithUpdate};
+use crate::env::SLACK;
+use crate::error::{Error, Result, refuse};
+use crate::num::Precision;
+use crate::spec::{Axis, Domain};
+
+fn check(axis: Axis, x: f64) -> Result<()> {
+    match axis.domain() {
+        Domain::Real(holds, wanted) if !holds(x) => refuse!("--{}: '{x}' is not valid; use {wanted}", axis.flag()),
+        _ => Ok(()),
+    }
+}
+
+/// Refuses a criterion that needs more than one gamble, and a `parameter` that is out of its range.
+fn check_criterion(criterion: Criterion, parameter: f64, offers: bool, what: &str) -> Result<()> {
+    let traits = criterion.traits();
+    if !offers || traits.is_whole || traits.is_supplied || traits.needs_discount || traits.hedges {
+        return Err(Error::Input(format!(
+            "{} has no {what} of its own; use another criterion",
+            <&str>::from(criterion)
+        )));
+    }
+    let axis = |parameter| match parameter {
+        Parameter::Lambda => Axis::Lambda,
+        Parameter::Kappa => Axis::Kappa,
+        Parameter::Beta => Axis::Beta,
+        Parameter::Level => Axis::Level,
+        Parameter::Radius => Axis::Radius,
+    };
+    traits.parameter.map_or(Ok(()), |own| check(axis(own), parameter))
+}
+
+/// `(outcome, probability)` as backups take them: `(probability, outcome)`, rescaled, the likeliest first.
+fn checked(gamble: impl IntoIterator<Item = (f64, f64)>) -> Result<Vec<(f64, f64)>> {
+    let mut outcomes: Vec<_> =
+        gamble.into_iter().map(|(outcome, probability)| (probability, outcome)).filter(|o| o.0 != 0.0).collect();
+    if let Some((probability, outcome)) = outcomes.iter().find(|(p, x)| !(*p >= f64::MIN_POSITIVE && x.is_finite())) {
+        refuse!(
+            "the outcome {outcome} with probability {probability} is not valid; use finite numbers, and no negative probability"
+        );
+    }
+    let total: f64 = outcomes.iter().map(|outcome| outcome.0).sum();
+    if (total - 1.0).abs() > SLACK {
+        refuse!("the probabilities sum to {}; make them sum to 1", (total * 1e9).round() / 1e9 + 0.0);
+    }
+    outcomes.iter_mut().for_each(|outcome| outcome.0 /= total);
+    outcomes.sort_by(|a, b| b.0.total_cmp(&a.0));
+    Ok(outcomes)
+}
+
+/// What a `gamble` of `(outcome, probability)` is worth for sure under `criterion`, at its own `parameter`.
+///
+/// ```
+/// let worth = risksweep::backup(risksweep::Criterion::Entropic, -10.0, [(-1000.0, 0.5), (0.0, 0.5)])?;
+/// assert!((worth - (-1000.0 + 2f64.ln() / 10.0)).abs() < 1e-12);
+/// # Ok::<(), risksweep::Error>(())
+/// ```
+pub fn backup(criterion: Criterion, parameter: f64, gamble: impl IntoIterator<Item = (f64, f64)>) -> Result<f64> {
+    // `eeu` can fail, which one number could not tell.
+    check_criterion(criterion, parameter, criterion.has_backup() && criterion.yardstick() == criterion, "backup")?;
+    Ok(Yardstick::of(criterion, parameter, 1.0).backup(&checked(gamble)?))
+}
+
+/// A learner's step of size `alpha` from the estimate `q` toward `target`. It is NaN where `eeu` or `etd` fails.
+pub fn update(criterion: Criterion, parameter: f64, alpha: f64, q: f64, target: f64) -> Result<f64> {
+    struct Step(Risk<f64>, f64, f64);
+    impl WithUpdate for Step {
+        type Output = f64;
+        fn with<C: Update>(self) -> f64 {
+            let mut watch = Watch::new((), Precision::F64, Utility::LINEAR);
+            let value = accelerated!(f64, (), { C::update(self.1, &Sure(self.2), &self.0, &mut watch) });
+            if watch.vanished || f64::is_infinite(watch.largest) || self.2.is_nan() { f64::NAN } else { value }
+        }
+    }
+    check_criterion(criterion, parameter, criterion.has_update(), "update")?;
+    check(Axis::Alpha, alpha)?;
+    let risk = Risk { alpha, keep: 1.0 - alpha, ..Risk::default() }.with_parameter(parameter);
+    Ok(criterion.with_update(Step(risk, q, target)).expect("it has an update"))
+}
+
+/// The λ at which a `gamble` of `(outcome, probability)` is `worth` so much for sure.
+///
+/// ```
+/// let lambda = risksweep::calibrate([(0.0, 0.5), (100.0, 0.5)], 40.0)?;
+/// assert!((lambda + 0.00822163).abs() < 1e-8);
+/// # Ok::<(), risksweep::Error>(())
+/// ```
+pub fn calibrate(gamble: impl IntoIterator<Item = (f64, f64)>, worth: f64) -> Result<f64> {
+    let gamble = checked(gamble).map_err(|cause| Error::Input(format!("--gamble: {cause}")))?;
+    let (worst, best) = crate::criterion::Outcomes::extremes(&gamble);
+    if worst == best {
+        refuse!("--gamble: it always pays {best}, so every λ gives it the same worth; give it two different outcomes");
+    } else if !(worst < worth && worth < best) {
+        refuse!("--worth {worth} is not inside the gamble's range; use a number above {worst} and below {best}");
+    }
+    let excess = |lambda: f64| Yardstick::of(Criterion::Entropic, lambda, 1.0).backup(&gamble) - worth;
+    if excess(0.0).abs() <= 2.0 * f64::EPSILON * best.max(-worst) {
+        return Ok(0.0);
+    }
+    // The worth rises with λ, and the bits of a number with its size, so halving the bits ends in 63 steps.
+    let (sign, mut low, mut high) = (-excess(0.0).signum(), 0, f64::MAX.to_bits());
+    while high - low > 1 {
+        let middle = low.midpoint(high);
+        (low, high) = if sign * excess(sign * f64::from_bits(middle)) < 0.0 { (middle, high) } else { (low, middle) };
+    }
+    Ok(sign * f64::from_bits(high))
+}

@@ -1,0 +1,194 @@
+//! The distribution of a policy's return, and the policy of a stored run.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::algo::evaluate::{Chain, Distribution, Heap, Yardstick};
+use crate::algo::whole_return::evar_of_policy;
+use crate::algo::{Choice, Greedy, Progress};
+use crate::criterion::Criterion;
+use crate::env::Mdp;
+use crate::error::{Error, Result, refuse};
+use crate::results::{Stored, Table, write_whole};
+use crate::spec::Axis;
+use crate::sweep::Sweep;
+use crate::table::{Frame, Text};
+
+/// The distribution of a policy's discounted return from the start.
+#[derive(Clone, Debug)]
+pub struct Returns {
+    /// Each amount with its probability, in rising order.
+    pub atoms: Vec<(f64, f64)>,
+    /// Exact.
+    pub mean: f64,
+    /// The standard deviation, exact.
+    pub sd: f64,
+    /// The root mean square distance between the true return and that of `atoms`. A CVaR is within `error`/√level.
+    pub error: f64,
+    mdp: Arc<Mdp>,
+    greedy: Greedy,
+    gamma: f64,
+    horizon: Option<u32>,
+}
+
+fn check_level(flag: &str, level: f64) -> Result<()> {
+    if level > 0.0 && level <= 1.0 {
+        Ok(())
+    } else {
+        refuse!("--{flag}: '{level}' is not valid; use a number above 0 and at most 1")
+    }
+}
+
+impl Returns {
+    pub(super) fn new(
+        mdp: Arc<Mdp>,
+        greedy: Greedy,
+        gamma: f64,
+        horizon: Option<u32>,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let Distribution { atoms, lost } = Distribution::of(&mdp, &greedy, gamma, horizon, progress)?;
+        let likeliest = atoms.iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|atom| (atom.0, f64::MIN_POSITIVE));
+        let all = Heap::of(likeliest.into_iter().chain(atoms.iter().copied()));
+        Ok(Self {
+            mean: all.mean(),
+            sd: (all.scatter() + lost).sqrt(),
+            error: lost.sqrt(),
+            atoms,
+            mdp,
+            greedy,
+            gamma,
+            horizon,
+        })
+    }
+
+    /// Of the greedy policy of a stored `run`. If that was not saved, the run is made again.
+    pub fn of_run(stored: &Stored, run: u64, progress: &Progress) -> Result<Self> {
+        let saved = stored.has(Table::Policy).then(|| stored.rows_of(Table::Policy, |own| own == run)).transpose()?;
+        let saved = saved.filter(|policy| policy.rows > 0);
+        let is_needed = |axis: Axis| saved.is_none() || axis <= Axis::Gamma || axis == Axis::Horizon;
+        let sweep = Sweep::new(stored.spec_of(run, is_needed)?.with("no-evaluate", "true")?)?;
+        let changed = sweep.manifest.changed_input(&stored.manifest);
+        if let Some(change) = changed.or(sweep.manifest.other_numbers(&stored.manifest).filter(|_| saved.is_none())) {
+            refuse!("{}: the policy of run {run} cannot be had, since {change}", stored.path.display());
+        }
+        let settings = sweep.plan.first();
+        let (mdp, greedy) = if let Some(saved) = saved {
+            let mdp = settings.model();
+            let greedy = read_policy(&saved, &mdp)
+                .ok_or(Error::Input(format!("{}: its policy table is damaged", stored.path.display())))?;
+            (Arc::new(mdp), greedy)
+        } else {
+            let mut made = None;
+            sweep.for_each(progress, |mut window| {
+                made = window.pop();
+                Ok(())
+            })?;
+            let mut rows = made.expect("the sweep has a run");
+            let solution = rows.rows.remove(0).solution;
+            let stopped = || {
+                Error::Input(format!(
+                    "--run {run} was stopped ({}), so it has no policy",
+                    <&str>::from(solution.status)
+                ))
+            };
+            (rows.mdp, solution.greedy.clone().ok_or_else(stopped)?)
+        };
+        Self::new(mdp, greedy, settings.gamma, settings.horizon, progress)
+    }
+
+    /// The least amount that the return stays at or below with at least this `chance`.
+    pub fn quantile(&self, chance: f64) -> Result<f64> {
+        check_level("quantiles", chance)?;
+        let mut so_far = 0.0;
+        let reaches = self.atoms.iter().find(|atom| {
+            so_far += atom.1;
+            so_far >= chance * (1.0 - 1e-12)
+        });
+        Ok(reaches.unwrap_or(&self.atoms[self.atoms.len() - 1]).0)
+    }
+
+    /// The mean of the worst `level` of the returns.
+    pub fn cvar(&self, level: f64) -> Result<f64> {
+        check_level("level", level)?;
+        let edge = self.quantile(level)?;
+        Ok(edge + self.atoms.iter().map(|&(amount, mass)| mass * (amount - edge).min(0.0)).sum::<f64>() / level)
+    }
+
+    /// The entropic value at risk. It hangs on the far tail, so it comes from the model and not from `atoms`.
+    pub fn evar(&self, level: f64, progress: &Progress) -> Result<f64> {
+        check_level("level", level)?;
+        let (mdp, mut chain) = (&*self.mdp, Chain::default());
+        let value = if self.gamma == 1.0 && self.horizon.is_none() {
+            // Undiscounted, the nested criterion is that of the whole return. Where it does not settle, it is −∞.
+            chain.follow(mdp, &self.greedy.policy, false);
+            let erm = |lambda| {
+                chain.value(Yardstick::of(Criterion::Entropic, lambda, 1.0), progress).or(Some(f64::NEG_INFINITY))
+            };
+            evar_of_policy(level, mdp.reward_bound, erm)
+        } else {
+            Yardstick::of(Criterion::Evar, level, self.gamma).over_time(
+                mdp,
+                &self.greedy,
+                self.horizon.unwrap_or(0),
+                progress,
+            )
+        };
+        value.filter(|_| !progress.is_stopped()).ok_or(Error::Interrupted)
+    }
+
+    /// The chance that the return is less than `amount`.
+    pub fn chance_below(&self, amount: f64) -> f64 {
+        let below = self.atoms.iter().take_while(|atom| atom.0 < amount - 1e-13 * amount.abs());
+        below.fold(0.0, |chance, atom| chance + atom.1).min(1.0)
+    }
+
+    /// Adds lines of `run, return, probability`, with neighbouring atoms joined where each is less likely than `finest`.
+    pub(super) fn push_lines(&self, text: &mut Text, run: u64, finest: f64) {
+        let mut rest = &self.atoms[..];
+        while !rest.is_empty() {
+            let sums = rest.iter().scan(0.0, |mass, atom| {
+                *mass += atom.1;
+                Some(*mass)
+            });
+            let fitting = sums.take_while(|&mass| mass <= finest).count();
+            let joined = rest.split_off(..fitting.max(1)).expect("they were counted");
+            text.whole(run)
+                .real(Heap::of(joined.iter().copied()).mean())
+                .real(joined.iter().map(|atom| atom.1).sum::<f64>())
+                .end_line();
+        }
+    }
+
+    /// Writes the atoms beside the tables of `stored`, where a report finds them, and returns the path.
+    pub fn save(&self, stored: &Stored, run: u64) -> Result<PathBuf> {
+        let (mut text, path) =
+            (Text("run,return,probability\n".into()), stored.path.join(format!("returns/{run}.csv")));
+        self.push_lines(&mut text, run, 0.0);
+        write_whole(&path, |mut file| file.write_all(text.0.as_bytes())).map(|_| path)
+    }
+}
+
+/// From one run's rows of a policy table.
+fn read_policy(table: &Frame, mdp: &Mdp) -> Option<Greedy> {
+    let (states, actions, steps) = (table.column("state")?, table.column("action")?, table.column("step"));
+    let policy = vec![Greedy::NO_ACTION; mdp.states()];
+    let mut greedy =
+        Greedy { v_start: 0.0, action_start: None, policy, steps: 0, changes: Vec::new(), values: Vec::new() };
+    let mut latest = greedy.policy.clone();
+    for row in 0..table.rows {
+        let (state, step) =
+            (mdp.state_named(&states.text(row))?, steps.and_then(|steps| steps.number(row)).map(|step| step as u32));
+        let action = mdp.action_named(state, &actions.text(row))? as u32;
+        match (step, std::mem::replace(&mut latest[state], action)) {
+            (None | Some(0), _) => greedy.policy[state] = action,
+            (Some(step), earlier) if earlier != action => {
+                greedy.changes.push(Choice { step, state: state as u32, action })
+            }
+            _ => {}
+        }
+        greedy.steps = step.map_or(0, |step| step + 1);
+    }
+    mdp.acting_states().all(|state| greedy.policy[state] != Greedy::NO_ACTION).then_some(greedy)
+}
