@@ -43,6 +43,10 @@ mod sweep;
 
 mod analysis;
 
+mod report;
+
+mod study;
+
 pub mod cli;
 
 #[doc(hidden)]
@@ -58,7 +62,9 @@ pub use env::{Env, MdpFile, Size, StateFile};
 pub use error::{Error, Result};
 pub use nn::{Hidden, NetKind, Tensor};
 pub use num::Precision;
+pub use report::Report;
 pub use results::{Row, Rows, Stored, Summary, Table, merge};
 pub use spec::{BackendChoice, Format, Isa, Label, Options, Setting, Settings, Shard, Source, Spec};
+pub use study::Study;
 pub use sweep::Sweep;
 pub use table::{Column, Frame};

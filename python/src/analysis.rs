@@ -1,9 +1,9 @@
-//! Frontiers, returns and calibration.
+//! Frontiers, returns, calibration and reports.
 
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use risksweep::{Frontier, Requirement, Stored};
+use risksweep::{Frontier, Report, Requirement, Stored};
 
 use crate::sweep::Request;
 use crate::work::{exception, watched};
@@ -23,6 +23,16 @@ pub fn frontier(
         let pick = requirement.map(|requirement| frontier.pick(&requirement));
         Ok((frontier.spacing, pick.map(|pick| (pick.index, pick.is_met, pick.to_string()))))
     })
+}
+
+#[pyfunction]
+pub fn report(py: Python, folder: PathBuf) -> PyResult<PathBuf> {
+    py.detach(|| Report::of_folder(&folder)?.write(&folder)).map_err(exception)
+}
+
+#[pyfunction]
+pub fn figures(py: Python, folder: PathBuf) -> PyResult<String> {
+    py.detach(|| Ok(Report::of_folder(&folder)?.html())).map_err(exception)
 }
 
 type Pick = (usize, bool, String);

@@ -11,7 +11,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use super::analysis::{Returns, calibrate, frontier};
+    use super::analysis::{Returns, calibrate, figures, frontier, report};
     #[pymodule_export]
     use super::arrays::{backup, model_csv, read_table, update};
     #[pymodule_export]

@@ -239,6 +239,11 @@ impl Progress {
         self.stopped.store(true, Relaxed);
     }
 
+    /// A count from 0 that stops when this does.
+    pub(crate) fn restarted(&self) -> Self {
+        Self { done: AtomicU64::new(0), stopped: self.stopped.clone() }
+    }
+
     pub(crate) fn is_stopped(&self) -> bool {
         self.stopped.load(Relaxed)
     }

@@ -163,8 +163,7 @@ impl Returns {
 
     /// Writes the atoms beside the tables of `stored`, where a report finds them, and returns the path.
     pub fn save(&self, stored: &Stored, run: u64) -> Result<PathBuf> {
-        let (mut text, path) =
-            (Text("run,return,probability\n".into()), stored.path.join(format!("returns/{run}.csv")));
+        let (mut text, path) = (Text("run,return,probability\n".into()), stored.returns_path(run));
         self.push_lines(&mut text, run, 0.0);
         write_whole(&path, |mut file| file.write_all(text.0.as_bytes())).map(|_| path)
     }

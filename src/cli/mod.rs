@@ -8,9 +8,11 @@ mod flags;
 mod frontier;
 mod merge;
 mod progress;
+mod report;
 mod returns;
 mod run;
 mod selftest;
+mod study;
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -23,6 +25,8 @@ type Subcommand = (fn() -> Command, fn(&ArgMatches) -> anyhow::Result<()>);
 
 const SUBCOMMANDS: &[Subcommand] = &[
     (run::command, run::execute),
+    (report::command, report::execute),
+    (study::command, study::execute),
     (merge::command, merge::execute),
     (frontier::command, frontier::execute),
     (returns::command, returns::execute),

@@ -15,7 +15,7 @@ pub struct Size {
 
 impl Size {
     /// The bottom left.
-    pub(super) fn start(self) -> u32 {
+    pub(crate) fn start(self) -> u32 {
         (self.rows - 1) * self.columns
     }
 
@@ -25,7 +25,7 @@ impl Size {
     }
 
     /// The cell to the north, south, east or west, or `state` itself at the edge.
-    pub(super) fn moved(self, state: u32, direction: usize) -> u32 {
+    pub(crate) fn moved(self, state: u32, direction: usize) -> u32 {
         let (down, right) = [(-1, 0), (1, 0), (0, 1), (0, -1)][direction];
         let (y, x) = (state / self.columns, state % self.columns);
         y.saturating_add_signed(down).min(self.rows - 1) * self.columns

@@ -167,6 +167,11 @@ impl Plan {
         self.values[Axis::Gamma as usize][0].extremes().contains(&Value::Real(1.0))
     }
 
+    /// The first run of each combination of the axes that take names.
+    pub fn shapes(&self) -> impl Iterator<Item = Settings> {
+        Walk::new(self, Axis::takes_names)
+    }
+
     /// The settings of its first run.
     pub fn first(&self) -> Settings {
         Walk::new(self, |_| false).with_meaningless().next().expect("a walk has a first step")

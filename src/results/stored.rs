@@ -16,6 +16,8 @@ use crate::table::{Frame, Typed, parquet, unguarded};
 /// The folder for copies of the inputs that were handed over in memory, each under its hash.
 pub(super) const INPUTS: &str = "inputs";
 
+const RETURNS: &str = "returns";
+
 pub(super) fn weights_name(run: u64) -> String {
     format!("weights/{run}.safetensors")
 }
@@ -87,6 +89,41 @@ impl Stored {
         frame.map_err(|cause| damaged(&self.file(table), cause))
     }
 
+    pub(crate) fn damaged(&self, cause: &str) -> Error {
+        damaged(&self.path, cause)
+    }
+
+    /// The values of a setting of its sweep, as text.
+    pub(crate) fn setting(&self, name: &str) -> String {
+        fn text(value: &serde_json::Value) -> String {
+            match value {
+                serde_json::Value::Array(values) => values.iter().map(text).collect::<Vec<_>>().join(", "),
+                other => other.as_str().map_or_else(|| other.to_string(), String::from),
+            }
+        }
+        self.manifest.spec.get(name).map_or(String::new(), text)
+    }
+
+    /// Where the return distribution of `run` is kept, once it has been asked for.
+    pub(crate) fn returns_path(&self, run: u64) -> PathBuf {
+        self.path.join(RETURNS).join(format!("{run}.csv"))
+    }
+
+    /// Those that are kept, by run.
+    pub(crate) fn saved_returns(&self) -> Result<Vec<(u64, Frame)>> {
+        let files = std::fs::read_dir(self.path.join(RETURNS)).into_iter().flatten().flatten();
+        let mut runs: Vec<u64> =
+            files.filter_map(|file| file.file_name().to_str()?.strip_suffix(".csv")?.parse().ok()).collect();
+        runs.sort_unstable();
+        let read = |run| {
+            let table =
+                File::open(self.returns_path(run)).and_then(|csv| Typed::new(csv, |name| Table::Returns.kind(name)));
+            let table = table.and_then(|mut table| table.read(usize::MAX, |_| true));
+            Ok((run, table.map_err(|cause| damaged(&self.returns_path(run), cause))?))
+        };
+        runs.into_iter().map(read).collect()
+    }
+
     /// The inputs that the folder has copies of: their names, their hashes and their bytes.
     pub(super) fn kept_inputs(&self) -> impl Iterator<Item = (&String, &String, Vec<u8>)> {
         let is_hash = |hash: &&String| hash.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -105,9 +142,8 @@ impl Stored {
         if runs.run() != Some(run) {
             refuse!("--run: {} has no run {run}; use a number from its column run", self.path.display());
         }
-        let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        let shared = self.manifest.spec.iter().filter(|_| self.has(Table::Frontier));
-        let shared = shared.filter_map(|(flag, values)| Some((flag.replace('-', "_"), text(values.get(0)?))));
+        let shared = self.manifest.spec.keys().filter(|_| self.has(Table::Frontier));
+        let shared = shared.map(|flag| (flag.replace('-', "_"), self.setting(flag)));
         Ok(shared
             .chain(runs.header.iter().zip(&runs.record).map(|(name, cell)| (name.into(), unguarded(cell).into())))
             .collect())

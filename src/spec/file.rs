@@ -7,27 +7,32 @@ use toml::de::{DeTable, DeValue};
 use super::Spec;
 use crate::error::{Error, Result, refuse};
 
+pub(crate) fn parse_toml<'a>(file: &str, text: &'a str) -> Result<DeTable<'a>> {
+    DeTable::parse(text).map(toml::Spanned::into_inner).map_err(|cause| {
+        let hint = "Names and ranges go in quotes, as in lambda = \"-1:1:0.1\"";
+        Error::Input(format!("{file} is not valid TOML: {}\n{hint}", cause.to_string().trim_end()))
+    })
+}
+
 impl Spec {
     /// Reads a sweep file. Its values are numbers, arrays, or the strings that the flags take.
     pub fn from_file(path: &Path) -> Result<Self> {
-        let file = path.display();
+        let (file, mut spec) = (path.display().to_string(), Self::default());
         let text =
             std::fs::read_to_string(path).map_err(|cause| Error::Input(format!("cannot read {file}: {cause}")))?;
-        let table = DeTable::parse(&text).map_err(|cause| {
-            let hint = "Names and ranges go in quotes, as in lambda = \"-1:1:0.1\"";
-            Error::Input(format!("{file} is not valid TOML: {}\n{hint}", cause.to_string().trim_end()))
-        })?;
-        let table = table.get_ref();
-        Self::check_together(&table.keys().map(|key| key.get_ref().as_ref()).collect::<Vec<_>>())?;
+        spec.set_all(&file, &text, &parse_toml(&file, &text)?, &[]).map(|()| spec)
+    }
 
-        let mut spec = Self::default();
-        for (key, value) in table {
+    /// Sets the keys of `table`, which is part of the `text` of `file`, but for those that are `ignored`.
+    pub(crate) fn set_all(&mut self, file: &str, text: &str, table: &DeTable, ignored: &[&str]) -> Result<()> {
+        Self::check_together(&table.keys().map(|key| key.get_ref().as_ref()).collect::<Vec<_>>())?;
+        for (key, value) in table.iter().filter(|(key, _)| !ignored.contains(&&**key.get_ref())) {
             let (name, line) = (key.get_ref(), text[..key.span().start].matches('\n').count() + 1);
-            if let Err(cause) = as_flag_text(value.get_ref()).and_then(|text| spec.try_set(name, &text)) {
+            if let Err(cause) = as_flag_text(value.get_ref()).and_then(|text| self.try_set(name, &text)) {
                 refuse!("{file}, line {line}: {name}: {cause}");
             }
         }
-        Ok(spec)
+        Ok(())
     }
 }
 

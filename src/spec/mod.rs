@@ -10,6 +10,7 @@ mod values;
 
 pub(crate) use axes::Axis;
 pub use axes::Settings;
+pub(crate) use file::parse_toml;
 pub(crate) use inputs::Inputs;
 pub use options::{BackendChoice, Format, Isa, Options, Shard};
 pub use source::Source;

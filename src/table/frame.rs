@@ -50,6 +50,11 @@ impl Frame {
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|(own, _)| own == name).map(|(_, column)| column)
     }
+
+    /// The number in that column's `row`.
+    pub fn number(&self, name: &str, row: usize) -> Option<f64> {
+        self.column(name)?.number(row)
+    }
 }
 
 impl Column {
@@ -62,6 +67,11 @@ impl Column {
             Self::Flag(cells) => cells[row].map(f64::from),
             Self::Text(..) => None,
         }
+    }
+
+    /// Which of a text column's texts is in `row`.
+    pub(crate) fn code(&self, row: usize) -> Option<u32> {
+        if let Self::Text(_, places) = self { Some(places[row]) } else { None }
     }
 
     /// The cell in `row` as text.

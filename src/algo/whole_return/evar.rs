@@ -48,7 +48,16 @@ impl<'a> Search<'a> {
         let points = [WORST].into_iter().chain((-7..=7).map(|point| 2 * point * OCTAVE)).chain([NEUTRAL]);
         let fresh: Vec<_> = if run.parameter == 1.0 { vec![NEUTRAL] } else { points.collect() };
         let open = fresh.windows(2).map(|ends| (ends[0], ends[1])).collect();
-        Self { run, scale, bend, open, fresh, best: (f64::NEG_INFINITY, NEUTRAL), ceiling: f64::NEG_INFINITY, solves: 0 }
+        Self {
+            run,
+            scale,
+            bend,
+            open,
+            fresh,
+            best: (f64::NEG_INFINITY, NEUTRAL),
+            ceiling: f64::NEG_INFINITY,
+            solves: 0,
+        }
     }
 
     fn key(&self, point: i64) -> Key {
@@ -120,7 +129,8 @@ impl<'a> Search<'a> {
 /// would be of no use, and is infinite.
 fn greatest_surprise(mdp: &Mdp, steps: u32) -> f64 {
     let after = |outcomes: &[Outcome], later: &[f64]| {
-        let surprise = |outcome: &Outcome| outcome.next.map_or(0.0, |next| later[next as usize]) - log(outcome.probability);
+        let surprise =
+            |outcome: &Outcome| outcome.next.map_or(0.0, |next| later[next as usize]) - log(outcome.probability);
         outcomes.iter().map(surprise).fold(0.0, f64::max)
     };
     let mut later = vec![0.0; mdp.states()];

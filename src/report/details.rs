@@ -1,0 +1,386 @@
+//! The figures that come from saved tables: curves, policies, return distributions and frontiers.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::figure::{Figure, Marks, Panel, Point, Scale, Series, Spacing, Stroke, thinned};
+use super::groups::{Groups, MOST_SERIES, Titled};
+use super::overview::{Section, of_all};
+use super::ruler::brief;
+use crate::algo::Progress;
+use crate::algo::evaluate::{Chain, Yardstick};
+use crate::criterion::Criterion;
+use crate::env::{Cliff, Environment, Mdp, Outcome, River, Size};
+use crate::error::Result;
+use crate::results::{Stored, Table};
+use crate::table::Frame;
+
+const MOST_PANELS: usize = 12;
+const MOST_SEEDS: usize = 30;
+const CURVE_POINTS: usize = 150;
+const MOST_ARROWS: u32 = 2_500;
+
+/// Some runs' rows of a saved table.
+struct ByRun {
+    table: Frame,
+    rows: FxHashMap<u64, Range<usize>>,
+}
+
+impl ByRun {
+    fn new(table: Frame) -> Self {
+        let mut rows = FxHashMap::default();
+        for row in 0..table.rows {
+            rows.entry(table.number("run", row).unwrap_or(-1.0) as u64).or_insert(row..row).end = row + 1;
+        }
+        Self { table, rows }
+    }
+
+    fn read(stored: &Stored, table: Table, runs: impl IntoIterator<Item = u64>) -> Result<Self> {
+        let wanted: FxHashSet<_> = runs.into_iter().collect();
+        stored.rows_of(table, |run| wanted.contains(&run)).map(Self::new)
+    }
+
+    fn numbers(&self, run: u64, name: &str) -> impl Iterator<Item = f64> {
+        let column = self.table.column(name);
+        self.rows
+            .get(&run)
+            .cloned()
+            .unwrap_or_default()
+            .map(move |row| column.and_then(|own| own.number(row)).unwrap_or(f64::NAN))
+    }
+
+    /// The action in each cell of a grid, at the first step.
+    fn actions(&self, run: u64, cells: usize) -> Option<Vec<Option<u8>>> {
+        let mut actions = vec![None; cells];
+        let cell = |name: &str, row: usize| self.table.column(name)?.text(row).parse::<usize>().ok();
+        for row in self.rows.get(&run)?.clone().take_while(|&row| cell("step", row).unwrap_or(0) == 0) {
+            *actions.get_mut(cell("state", row)?)? = Some(cell("action", row).filter(|&action| action < 4)? as u8);
+        }
+        Some(actions)
+    }
+}
+
+/// The numbers of some of a group's runs.
+fn seeds(groups: &Groups, group: usize) -> impl Iterator<Item = u64> {
+    groups.rows(group).take(MOST_SEEDS).filter_map(|row| groups.runs.number("run", row)).map(|run| run as u64)
+}
+
+fn lines(title: String, series: Vec<Series>) -> Panel {
+    Panel { title, marks: Marks::Lines { series, limit: 1e300 } }
+}
+
+fn figure(name: String, title: &str, caption: String, (x, y): (Scale, Scale), panels: Vec<Panel>) -> Option<Figure> {
+    (!panels.is_empty()).then(|| Figure { name, title: title.into(), caption, x, y, colour: None, panels })
+}
+
+/// Over the seeds, and over as many neighbouring indices as keep the points few.
+fn averaged(curves: &ByRun, runs: impl Iterator<Item = u64>, column: &str, is_log: bool) -> Vec<Point> {
+    let mut sums: Vec<(f64, f64)> = Vec::new();
+    for (index, x) in runs.flat_map(|run| curves.numbers(run, column).enumerate()) {
+        sums.resize(sums.len().max(index + 1), (0.0, 0.0));
+        if x.is_finite() {
+            sums[index] = (sums[index].0 + if is_log { x.ln() } else { x }, sums[index].1 + 1.0);
+        }
+    }
+    let stride = sums.len().div_ceil(CURVE_POINTS).max(1);
+    let point = |(bin, own): (usize, &[(f64, f64)])| {
+        let mean = own.iter().map(|sum| sum.0).sum::<f64>() / own.iter().map(|sum| sum.1).sum::<f64>();
+        Point::at((bin * stride) as f64 + (own.len() - 1) as f64 / 2.0, if is_log { mean.exp() } else { mean })
+    };
+    sums.chunks(stride).enumerate().map(point).collect()
+}
+
+impl Section<'_> {
+    /// Panels of a few groups each, which differ along x, and how many panels there are in all.
+    fn samples(&self, members: &[usize], most: usize) -> (Vec<(String, Vec<Titled>)>, usize) {
+        let (groups, mut free) = (self.groups, self.groups.free_axes(members, self.x.as_slice()));
+        let Some(x) = self.x else {
+            let series_axes = groups.series_axes(members, &mut free);
+            let (panels, all) = groups.panels(members, &free, most, true);
+            return (panels.into_iter().map(|(title, own)| (title, groups.split(&own, &series_axes))).collect(), all);
+        };
+        let codes = thinned(&groups.varying[x].codes_of(members), MOST_SERIES - 1);
+        let members: Vec<_> =
+            members.iter().copied().filter(|&group| codes.contains(&groups.varying[x].codes[group])).collect();
+        let (panels, all) = groups.panels(&members, &free, most, false);
+        (panels.into_iter().map(|(title, own)| (title, groups.split(&own, &[x]))).collect(), all)
+    }
+
+    pub fn curves(&self, stored: &Stored, sections: usize) -> Result<Vec<Figure>> {
+        let groups = self.groups;
+        let (learners, planners): (Vec<_>, Vec<_>) =
+            self.members.iter().partition(|&&group| groups.summary.number("episodes", group).is_some());
+        let samples = [planners, learners].map(|members| self.samples(&members, (MOST_PANELS / sections).max(2)));
+        let sampled = samples.iter().flat_map(|own| &own.0).flat_map(|panel| &panel.1).map(|series| series.1[0]);
+        let curves = ByRun::read(stored, Table::Curves, sampled.flat_map(|group| seeds(groups, group)))?;
+
+        let mut figures = Vec::new();
+        for ((panels, all), index) in samples.iter().zip(["iteration", "episode"]) {
+            for (column, name, label) in [
+                ("v_start", "value", "value at the start"),
+                ("return", "return", "return"),
+                ("max_utility", "max-utility", "max |U|"),
+            ] {
+                let is_log = column == "max_utility";
+                let series = |(name, own): &Titled| {
+                    let mut points = averaged(&curves, seeds(groups, own[0]), column, is_log);
+                    let has_failed = groups.summary.number("ok", own[0]) != groups.summary.number("runs", own[0]);
+                    points.iter_mut().rev().take(1).for_each(|last| last.failed = has_failed);
+                    points.iter().any(|point| point.y.is_finite()).then(|| Series {
+                        name: name.clone(),
+                        stroke: Stroke::Line,
+                        points,
+                    })
+                };
+                let panel = |(title, own): &(String, Vec<Titled>)| {
+                    let exact =
+                        own.iter().filter_map(|own| groups.runs.number("v_optimal", groups.rows(own.1[0]).start));
+                    let limit = exact
+                        .map(|exact| 5.0 * exact.abs())
+                        .reduce(f64::max)
+                        .filter(|&limit| column == "v_start" && limit > 0.0);
+                    let series =
+                        Some(own.iter().filter_map(series).collect::<Vec<_>>()).filter(|series| !series.is_empty())?;
+                    Some(Panel { title: title.clone(), marks: Marks::Lines { series, limit: limit.unwrap_or(1e300) } })
+                };
+                let mean = if is_log { "geometric mean" } else { "mean" };
+                let caption = format!(
+                    "The {mean} over up to {MOST_SEEDS} seeds, while they last, and over neighbouring {index}s.{}",
+                    of_all(panels.len(), *all)
+                );
+                let scales =
+                    (Scale::linear(index), Scale::new(label, if is_log { Spacing::Log } else { Spacing::Linear }));
+                let title = format!("Curves: {label} by {index}");
+                figures.extend(figure(
+                    self.name(&format!("{index}-{name}")),
+                    &title,
+                    caption,
+                    scales,
+                    panels.iter().filter_map(panel).collect(),
+                ));
+            }
+        }
+        Ok(figures)
+    }
+
+    pub fn policies(&self, stored: &Stored) -> Result<Vec<Figure>> {
+        let groups = self.groups;
+        let text =
+            |name: &str, group: usize| groups.summary.column(name).map_or(String::new(), |column| column.text(group));
+        let on_grids: Vec<_> = self.members.iter().copied().filter(|&group| !text("size", group).is_empty()).collect();
+        let named = self.named(&on_grids);
+        let policies = ByRun::read(stored, Table::Policy, named.iter().flat_map(|own| seeds(groups, own.1[0])))?;
+        let model =
+            |group: usize| grid(&text("env", group), &text("size", group), groups.summary.number("slip", group)?);
+
+        let panel = |(title, own): &Titled| {
+            let mdp = model(own[0])?;
+            seeds(groups, own[0]).find_map(|run| arrows(title, &mdp, &policies, run))
+        };
+        let shown = thinned(&named, if self.x.is_some() { MOST_PANELS } else { 2 * MOST_PANELS });
+        let panels: Vec<_> = shown.iter().filter_map(panel).collect();
+        let caption = format!(
+            "The greedy action in each cell, for the first seed that has a policy.{}",
+            of_all(shown.len(), on_grids.len())
+        );
+        let arrows = figure(self.name("policy"), "Policies", caption, (Scale::linear(""), Scale::linear("")), panels);
+
+        let on_cliffs: Vec<_> = named.iter().filter(|own| text("env", own.1[0]) == "cliff").collect();
+        let point = |(rank, (_, own)): (u32, &&Titled)| {
+            let chances: Vec<_> = model(own[0])
+                .iter()
+                .flat_map(|mdp| seeds(groups, own[0]).filter_map(|run| falls(mdp, &policies, run)))
+                .collect();
+            Point {
+                failed: chances.is_empty(),
+                ..Point::at(rank.into(), chances.iter().sum::<f64>() / chances.len() as f64)
+            }
+        };
+        let points: Vec<_> = (0..).zip(&on_cliffs).map(point).collect();
+        let x = Scale::new("runs", Spacing::Ranks(on_cliffs.iter().map(|own| own.0.clone()).collect()));
+        let panels = points
+            .iter()
+            .any(|point| !point.failed)
+            .then(|| lines(String::new(), vec![Series { name: String::new(), stroke: Stroke::Dots, points }]));
+        let caption = format!(
+            "The exact chance that the greedy policy ends in the cliff, as a mean over up to {MOST_SEEDS} seeds."
+        );
+        let falls = figure(
+            self.name("falls"),
+            "Falls",
+            caption,
+            (x, Scale::linear("chance of falling")),
+            panels.into_iter().collect(),
+        );
+        Ok(arrows.into_iter().chain(falls).collect())
+    }
+}
+
+/// The model of a grid that is small enough to draw.
+fn grid(env: &str, size: &str, slip: f64) -> Option<Mdp> {
+    let (rows, columns) = size.split_once('x')?;
+    let size = Size { rows: rows.parse().ok()?, columns: columns.parse().ok()? };
+    let environment = if env == "cliff" {
+        Environment::Cliff(Cliff { size, slip })
+    } else {
+        Environment::River(River { size, cost: 1.0, slip })
+    };
+    (size.rows.min(size.columns) >= 2 && size.rows.checked_mul(size.columns)? <= MOST_ARROWS)
+        .then(|| environment.describe().finish())
+}
+
+fn arrows(title: &str, mdp: &Mdp, policies: &ByRun, run: u64) -> Option<Panel> {
+    let (grid, actions) = (mdp.grid.clone()?, policies.actions(run, mdp.states())?);
+    Some(Panel { title: title.into(), marks: Marks::Arrows { size: grid.size, terrain: grid.terrain, actions } })
+}
+
+/// The chance that the policy of `run` ends in the cliff.
+fn falls(mdp: &Mdp, policies: &ByRun, run: u64) -> Option<f64> {
+    let policy: Vec<_> =
+        policies.actions(run, mdp.states())?.into_iter().map(|action| action.unwrap_or(0).into()).collect();
+    let is_fall = |_, outcome: &Outcome| f64::from(outcome.next.is_none() && outcome.reward < -1.0);
+    let (counting, mut chain) = (mdp.following(&policy, false, &is_fall), Chain::default());
+    chain.follow(&counting, &vec![0; mdp.states()], false);
+    chain.value(Yardstick::of(Criterion::Neutral, 0.0, 1.0), &Progress::default())
+}
+
+/// The cumulative distributions of the returns of these `(run, name)`.
+fn distributions(atoms: &[(String, &ByRun, u64)]) -> Option<Figure> {
+    let series = |(name, table, run): &(String, &ByRun, u64)| {
+        let (mut points, mut so_far) = (Vec::<Point>::new(), 0.0);
+        for (amount, mass) in table.numbers(*run, "return").zip(table.numbers(*run, "probability")) {
+            so_far += mass;
+            if (1e-3..1.0 - 1e-3 + mass).contains(&so_far) && points.last().is_none_or(|last| so_far - last.y >= 2e-3) {
+                points.extend(points.is_empty().then(|| Point::at(amount, 0.0)));
+                points.push(Point::at(amount, so_far.min(1.0)));
+            }
+        }
+        Series { name: name.clone(), stroke: Stroke::Steps, points }
+    };
+    let panels = thinned(atoms, 3 * MOST_SERIES)
+        .chunks(MOST_SERIES)
+        .map(|own| lines(String::new(), own.iter().map(series).collect()))
+        .collect::<Vec<_>>();
+    let caption =
+        "The chance that the discounted return is at most so much, without the thousandth at each end.".into();
+    figure(
+        "returns".into(),
+        "Return distributions",
+        caption,
+        (Scale::linear("return"), Scale::linear("cumulative probability")),
+        panels,
+    )
+}
+
+/// Of the runs that `returns` has been asked about.
+pub(super) fn saved_returns(stored: &Stored, groups: &Groups) -> Result<Vec<Figure>> {
+    let tables: BTreeMap<_, _> =
+        stored.saved_returns()?.into_iter().map(|(run, table)| (run, ByRun::new(table))).collect();
+    let axes: Vec<_> = (0..groups.varying.len()).collect();
+    let name = |run: u64| {
+        let group = (0..groups.summary.rows)
+            .find(|&group| groups.runs.number("run", groups.rows(group).end - 1) >= Some(run as f64));
+        let title = group.map(|group| groups.split(&[group], &axes).remove(0).0).filter(|title| !title.is_empty());
+        title.map_or(format!("run {run}"), |title| format!("run {run}: {title}"))
+    };
+    let atoms: Vec<_> = tables.iter().map(|(&run, table)| (name(run), table, run)).collect();
+    // A figure for each set of colours.
+    let numbered = |(index, own)| {
+        distributions(own).map(|figure| Figure {
+            name: if index == 0 { figure.name.clone() } else { format!("returns-{}", index + 1) },
+            ..figure
+        })
+    };
+    Ok(atoms.chunks(MOST_SERIES).take(4).enumerate().filter_map(numbered).collect())
+}
+
+pub(super) fn frontier(stored: &Stored) -> Result<Vec<Figure>> {
+    let table = stored.table(Table::Frontier)?;
+    let number = |name: &str, row: usize| table.number(name, row).unwrap_or(f64::NAN);
+    let rows = thinned(&(0..table.rows).collect::<Vec<_>>(), 2000);
+    let by_lambda = |name: &str| {
+        let points = rows
+            .iter()
+            .flat_map(|&row| ["lambda_from", "lambda_to"].map(|end| Point::at(number(end, row), number(name, row))));
+        Series { name: name.replace('_', " "), stroke: Stroke::Steps, points: points.collect() }
+    };
+    let cvar = format!("CVaR at {}", stored.setting("level"));
+    let one = |name: &str, title, caption: &str, x: &str, y: &str, series| {
+        figure(
+            name.into(),
+            title,
+            caption.into(),
+            (Scale::linear(x), Scale::linear(y)),
+            vec![lines(String::new(), series)],
+        )
+    };
+    let trade =
+        rows.iter().map(|&row| Point::at(number("cvar", row), number("mean", row))).filter(|point| point.x.is_finite());
+    let trade = vec![Series { name: String::new(), stroke: Stroke::Dots, points: trade.collect() }];
+    let returns = vec![by_lambda("mean"), Series { name: cvar.clone(), ..by_lambda("cvar") }];
+
+    let title = |row: usize| {
+        let [from, to] = ["lambda_from", "lambda_to"].map(|end| brief((number(end, row) * 1e4).round() / 1e4));
+        format!("policy {row}, λ {from} to {to}")
+    };
+    let (atoms, shown) = (ByRun::new(stored.table(Table::Returns)?), thinned(&rows, MOST_PANELS));
+    let atoms: Vec<_> = thinned(&rows, MOST_SERIES).into_iter().map(|row| (title(row), &atoms, row as u64)).collect();
+    let policies = ByRun::read(stored, Table::Policy, shown.iter().map(|&row| row as u64))?;
+    let mdp = grid(&stored.setting("env"), &stored.setting("size"), 0.0);
+    let panels = shown.iter().filter_map(|&row| arrows(&title(row), mdp.as_ref()?, &policies, row as u64)).collect();
+    let caption = format!("The optimal action in each cell.{}", of_all(shown.len(), table.rows));
+    let figures = [
+        one(
+            "frontier",
+            "The frontier",
+            "Each dot is a policy that is optimal for some λ.",
+            &cvar,
+            "mean return",
+            trade,
+        ),
+        one(
+            "return-by-lambda",
+            "The return against λ",
+            "Of the policy that is optimal at each λ.",
+            "λ",
+            "return",
+            returns,
+        ),
+        table.column("safe_steps").and_then(|_| {
+            one("safe-steps-by-lambda", "Safe steps against λ", "", "λ", "safe steps", vec![by_lambda("safe_steps")])
+        }),
+        distributions(&atoms),
+        figure("policy".into(), "Policies", caption, (Scale::linear(""), Scale::linear("")), panels),
+    ];
+    Ok(figures.into_iter().flatten().collect())
+}
+
+/// From a study's table of `algo, criterion, precision, backend, nanoseconds`.
+pub(super) fn timings(table: &Frame) -> Option<Figure> {
+    let text = |name: &str, row: usize| table.column(name).map_or(String::new(), |column| column.text(row));
+    let distinct = |of: &dyn Fn(usize) -> String| {
+        let mut seen = FxHashSet::default();
+        (0..table.rows).map(of).filter(|own| seen.insert(own.clone())).collect::<Vec<_>>()
+    };
+    let (criteria, place) =
+        (distinct(&|row| text("criterion", row)), |row| format!("{}, {}", text("algo", row), text("backend", row)));
+    let panel = |title: String| {
+        let series = |name: String| {
+            let rows = (0..table.rows).filter(|&row| place(row) == title && text("precision", row) == name);
+            let point = |row| {
+                Some(Point::at(
+                    criteria.iter().position(|own| *own == text("criterion", row))? as f64,
+                    table.number("nanoseconds", row)?,
+                ))
+            };
+            Series { points: rows.filter_map(point).collect(), name, stroke: Stroke::Dots }
+        };
+        lines(title.clone(), distinct(&|row| text("precision", row)).into_iter().map(series).collect())
+    };
+    let panels = distinct(&place).into_iter().map(panel).collect();
+    let caption = "Whole runs on one thread or one GPU, divided by their updates, or for vi by their backups.".into();
+    let scales = (Scale::new("criterion", Spacing::Ranks(criteria.clone())), Scale::new("nanoseconds", Spacing::Log));
+    figure("timings".into(), "The cost of an update and of a backup", caption, scales, panels)
+}
