@@ -207,7 +207,15 @@ def on_gpu(bench: Bench) -> None:
         beside(f"`dqn`, {targets}, cuda", ours, partial(best_dqn_peer, bench, targets, "--runs 465", "--device cuda"))
 
 
-JOBS = {"ql": q_learning, "vi": value_iteration, "backups": backups, "learners": learners, "overheads": overheads, "dqn": dqn, "gpu": on_gpu}
+JOBS = {
+    "ql": q_learning,
+    "vi": value_iteration,
+    "backups": backups,
+    "learners": learners,
+    "overheads": overheads,
+    "dqn": dqn,
+    "gpu": on_gpu,
+}
 
 
 def main() -> None:

@@ -39,8 +39,8 @@ class Mdp:
     def from_arrays(cls, P: Any, R: Any, *, start: ArrayLike | None = None, name: str = "arrays") -> Mdp:
         """A model in pymdptoolbox's shapes, with states and actions numbered from 0.
 
-        `P` is (A, S, S), or a sequence of A matrices that are dense or SciPy sparse. `R` is (S,), (S, A), or shaped like
-        `P`. Only with the last can a reward depend on the outcome, and so be a risk in itself. `start` gives each
+        `P` is (A, S, S), or a sequence of A matrices that are dense or SciPy sparse. `R` is (S,), (S, A), or shaped
+        like `P`. Only with the last can a reward depend on the outcome, and so be a risk in itself. `start` gives each
         state's probability, and by default the model starts in state 0.
         """
         import numpy as np
@@ -98,7 +98,9 @@ class Mdp:
                 raise ValueError(f"state {state}, action {action} has a {what}")
         files = {"": _native.model_csv(moves.astype(np.int64), probabilities.astype(float), rewards.astype(float))}
         if start is not None:
-            lines = (f"{state},{chance!r}\n" for state, chance in enumerate(np.asarray(start, float).tolist()) if chance)
+            lines = (
+                f"{state},{chance!r}\n" for state, chance in enumerate(np.asarray(start, float).tolist()) if chance
+            )
             files[".start.csv"] = ("state,probability\n" + "".join(lines)).encode()
         # The hash keeps two models apart in one sweep, and a changed one out of an earlier one's folder.
         name = re.sub(r"[^\w.-]", "_", name) + "-" + hashlib.sha256(b"".join(files.values())).hexdigest()[:8]

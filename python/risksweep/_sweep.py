@@ -63,13 +63,15 @@ def run(file: Location | None = None, /, *, progress: bool | None = None, **sett
     return result if sweep.out in (None, result.path) else Result(sweep.out)
 
 
-run.__doc__ = inspect.cleandoc(run.__doc__ or "") + "\n\n" + "".join(f"{name}: {help}\n" for name, help in HELP.items())
-run.__signature__ = inspect.signature(run).replace(  # type: ignore[attr-defined]
-    parameters=[
-        *list(inspect.signature(run).parameters.values())[:-1],
-        *(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in HELP),
-    ]
-)
+def _declare_settings(function: Any) -> None:
+    """Gives help and completion the keywords, which come from the same declarations as the flags."""
+    signature = inspect.signature(function)
+    keywords = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in HELP]
+    function.__signature__ = signature.replace(parameters=[*list(signature.parameters.values())[:-1], *keywords])
+    function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *(f"{name}: {HELP[name]}" for name in HELP)])
+
+
+_declare_settings(run)
 
 
 def merge(shards: Iterable[Location], out: Location) -> Result:

@@ -24,7 +24,12 @@ def test_the_numbers_are_the_commands(tmp_path):
     subprocess.run([COMMAND, "run", *flags.split(), "--out", tmp_path], check=True)
     saved = ["values", "policy", "curves"]
     result = risksweep.run(
-        algo=["vi", "ql"], lambda_=np.linspace(-1, 1, 9), seed=range(3), max_steps=np.int64(200), episodes=20, save=saved
+        algo=["vi", "ql"],
+        lambda_=np.linspace(-1, 1, 9),
+        seed=range(3),
+        max_steps=np.int64(200),
+        episodes=20,
+        save=saved,
     )
     for table in ["runs", "summary", *saved]:
         expected = pd.read_csv(tmp_path / f"{table}.csv", float_precision="round_trip")

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::figure::{Scale, Spacing, thinned};
 use crate::error::Result;
 use crate::results::{Stored, Table};
-use crate::table::{Column, Frame};
+use crate::table::{Column, Frame, Kind};
 
 /// The code of an axis that does not apply.
 pub(super) const NONE: u32 = u32::MAX;
@@ -47,6 +47,11 @@ impl Varying {
             .iter()
             .find(|(name, _)| *name == self.column)
             .map_or_else(|| self.column.replace('_', " "), |(_, letter)| (*letter).into())
+    }
+
+    /// Whether it is some criterion's own.
+    pub fn is_parameter(&self) -> bool {
+        ["lambda", "kappa", "beta", "level", "radius"].contains(&&*self.column)
     }
 
     /// Whether its values have an order that a line can follow.
@@ -103,7 +108,16 @@ pub(super) struct Groups {
 
 impl Groups {
     pub fn read(stored: &Stored) -> Result<Self> {
-        let (summary, runs) = rayon::join(|| stored.table(Table::Summary), || stored.table(Table::Runs));
+        let kind = |name: &str| match name {
+            "status" | "proper" => Table::Runs.kind(name),
+            "run" | "v_start" | "v_optimal" | "safe_steps" | "safe_steps_optimal" | "iterations" | "max_utility" => {
+                Kind::Real
+            }
+            // Only the bandit's arms are drawn, and they are numbers.
+            "action_start" if stored.manifest.spec.contains_key("r0") => Kind::IntegerOrText,
+            _ => Kind::Unwanted,
+        };
+        let (summary, runs) = rayon::join(|| stored.table(Table::Summary), || stored.read(Table::Runs, kind, |_| true));
         let (summary, runs, mut firsts) = (summary?, runs?, vec![0]);
         for group in 0..summary.rows {
             firsts.push(firsts[group] + summary.number("runs", group).unwrap_or(0.0) as usize);

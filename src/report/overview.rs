@@ -18,6 +18,8 @@ struct Measure {
     label: &'static str,
     caption: &'static str,
     is_log: bool,
+    /// The column of `runs` that has what it should come to, if any does.
+    exact: &'static str,
     /// A group's value and its interval.
     of: fn(&Groups, usize) -> [f64; 3],
 }
@@ -30,8 +32,8 @@ fn mean(numbers: impl Iterator<Item = f64> + Clone) -> [f64; 3] {
     [numbers.clone().sum::<f64>() / numbers.count() as f64, f64::NAN, f64::NAN]
 }
 
-fn exact(groups: &Groups, group: usize) -> f64 {
-    groups.runs.number("v_optimal", groups.rows(group).start).unwrap_or(f64::NAN)
+fn exact(groups: &Groups, group: usize, column: &str) -> f64 {
+    groups.runs.number(column, groups.rows(group).start).unwrap_or(f64::NAN)
 }
 
 const INTERVALS: &str = "The mean over the seeds that are ok, with its 95% interval.";
@@ -39,18 +41,21 @@ const VALUE: Measure = Measure {
     name: "value",
     label: "value at the start",
     caption: INTERVALS,
+    exact: "v_optimal",
     is_log: false,
     of: |groups, group| summarised(groups, group, ["v_start_mean", "v_start_low", "v_start_high"]),
 };
 const REGRET: Measure = Measure {
     name: "regret",
     label: "regret",
+    exact: "",
     of: |groups, group| summarised(groups, group, ["regret_mean", "regret_low", "regret_high"]),
     ..VALUE
 };
 const SAFE_STEPS: Measure = Measure {
     name: "safe-steps",
     label: "safe steps",
+    exact: "safe_steps_optimal",
     of: |groups, group| summarised(groups, group, ["safe_steps_mean", "safe_steps_low", "safe_steps_high"]),
     ..VALUE
 };
@@ -59,8 +64,9 @@ const ERROR: Measure = Measure {
     label: "relative error of the value",
     caption: "How far the runs that are ok lie from the exact optimum, as a part of it, and no less than 1e-12.",
     is_log: true,
+    exact: "",
     of: |groups, group| {
-        let exact = exact(groups, group);
+        let exact = exact(groups, group, VALUE.exact);
         let errors =
             groups.numbers(group, "v_start").filter(|_| exact.abs() > 0.0).map(|value| ((value - exact) / exact).abs());
         mean(errors.map(|error| error.max(NO_ERROR)))
@@ -71,6 +77,7 @@ const ITERATIONS: Measure = Measure {
     label: "iterations to converge",
     caption: "For the runs that are ok.",
     is_log: true,
+    exact: "",
     of: |groups, group| mean(groups.numbers(group, "iterations")),
 };
 const UTILITY: Measure = Measure {
@@ -78,6 +85,7 @@ const UTILITY: Measure = Measure {
     label: "max |U|",
     caption: "The largest utility that any seed met, before any overflow.",
     is_log: true,
+    exact: "",
     of: |groups, group| {
         [
             groups.rows(group).filter_map(|row| groups.runs.number("max_utility", row)).fold(f64::NAN, f64::max),
@@ -90,6 +98,7 @@ const ARM: Measure = Measure {
     name: "arm",
     label: "share on the risky arm",
     caption: "Blue is the sure arm, and red the risky one.",
+    exact: "",
     is_log: false,
     of: |groups, group| {
         mean(groups.numbers(group, "action_start").filter(|_| groups.summary.number("r0", group).is_some()))
@@ -148,10 +157,12 @@ impl<'a> Section<'a> {
     pub fn all(groups: &'a Groups) -> Vec<Self> {
         let (mut left, mut sections): (Vec<_>, _) = ((0..groups.summary.rows).collect(), Vec::new());
         let mut axes: Vec<_> = (0..groups.varying.len()).filter(|&axis| groups.varying[axis].is_ordered()).collect();
-        let is_other =
-            |axis: usize| !["lambda", "kappa", "beta", "level", "radius"].contains(&&*groups.varying[axis].column);
         axes.sort_by_key(|&axis| {
-            (groups.varying[axis].texts.len() < 5, is_other(axis), usize::MAX - groups.varying[axis].texts.len())
+            (
+                groups.varying[axis].texts.len() < 5,
+                !groups.varying[axis].is_parameter(),
+                usize::MAX - groups.varying[axis].texts.len(),
+            )
         });
         for axis in axes {
             let (members, rest): (Vec<_>, Vec<_>) =
@@ -268,8 +279,10 @@ impl<'a> Section<'a> {
         };
         let finish = |mut series: Vec<Series>, mut exact: Vec<Point>| {
             let limit = 3.0 * exact.iter().map(|point| point.y.abs()).fold(0.0, f64::max);
-            exact.retain(|point| measure.name == "value" && !point.y.is_nan());
-            let limit = if exact.is_empty() || limit == 0.0 { 1e300 } else { limit };
+            if exact.iter().all(|point| point.y.is_nan()) {
+                exact.clear();
+            }
+            let limit = if measure.name == VALUE.name && limit > 0.0 { limit } else { 1e300 };
             series.extend((!exact.is_empty()).then_some(Series {
                 name: "exact".into(),
                 stroke: Stroke::Exact,
@@ -283,9 +296,11 @@ impl<'a> Section<'a> {
                 (0..).zip(&named).map(|(rank, own)| of(f64::from(rank), own.1[0])).collect()
             };
             let series = Series { name: String::new(), stroke: Stroke::Dots, points: along(&point) };
-            let exact: Vec<_> = along(&|x, group| Point::at(x, exact(groups, group)));
+            let exact: Vec<_> = along(&|x, group| Point::at(x, exact(groups, group, measure.exact)));
             // Each is a short line of its own.
-            let exact = exact.into_iter().flat_map(|own| [-0.35, 0.35].map(|side| Point { x: own.x + side, ..own }));
+            let exact = exact.into_iter().flat_map(|own| {
+                [(-0.35, own.y), (0.35, own.y), (0.4, f64::NAN)].map(|(side, y)| Point::at(own.x + side, y))
+            });
             let (x, panel) = (
                 Scale::new("runs", Spacing::Ranks(named.iter().map(|own| own.0.clone()).collect())),
                 finish(vec![series], exact.collect()),
@@ -321,7 +336,10 @@ impl<'a> Section<'a> {
                 });
                 series.push(Series { name, stroke: Stroke::Line, points: shown.collect() });
                 exacts.push(
-                    places.iter().map(|&place| Point::at(position(own[place]), exact(groups, own[place]))).collect(),
+                    places
+                        .iter()
+                        .map(|&place| Point::at(position(own[place]), exact(groups, own[place], measure.exact)))
+                        .collect(),
                 );
             }
             // Series with different yardsticks have no one exact line.
@@ -398,10 +416,10 @@ impl<'a> Section<'a> {
                 .filter_map(|measure| self.map(&measure, axes, MOST_CELLS / sections));
             maps.take(3).collect::<Vec<_>>()
         };
-        // Slices along a third axis would say little of two that are fine.
-        if let Some(axes) = map_axes
-            .filter(|axes| axes.iter().all(|&axis| Some(axis) != self.x && self.groups.varying[axis].texts.len() > 8))
-        {
+        // A few slices would say little of two fine axes, unless one is the criterion's own.
+        let is_fine =
+            |&axis: &usize| self.groups.varying[axis].texts.len() > 8 && !self.groups.varying[axis].is_parameter();
+        if let Some(axes) = map_axes.filter(|axes| axes.iter().all(is_fine)) {
             return maps(axes).into_iter().chain([self.shares()]).collect();
         }
         let (main, rest) = rayon::join(|| lines(&[VALUE, REGRET, SAFE_STEPS]), || lines(&[ERROR, ITERATIONS, UTILITY]));

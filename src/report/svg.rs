@@ -362,15 +362,17 @@ impl Figure {
 
     pub fn svg(&self) -> String {
         let longest = self.x.ranks().iter().map(|rank| rank.chars().count()).max().unwrap_or(0);
+        // A number can be left off an axis, but a name cannot.
+        let has_words = self.x.ranks().iter().any(|rank| rank.starts_with(char::is_alphabetic));
         let (count, is_slanted, has_axes) =
-            (self.panels.len(), longest > 9, !matches!(self.panels[0].marks, Marks::Arrows { .. }));
+            (self.panels.len(), longest > 6 && has_words, !matches!(self.panels[0].marks, Marks::Arrows { .. }));
         let (columns, width, height) = match (count, &self.panels[0].marks) {
             (_, Marks::Arrows { size, .. }) => (
                 count.min(if size.columns > 12 { 3 } else { 4 }),
                 14.0 * f64::from(size.columns).clamp(15.0, 21.0),
                 210.0 * (1.4 * f64::from(size.rows) / f64::from(size.columns)).min(1.0),
             ),
-            _ if count == 1 || is_slanted => (1, 560.0, 280.0),
+            _ if count == 1 || longest > 15 => (1, 560.0, 280.0),
             (2 | 4, _) => (2, 340.0, 220.0),
             (3 | 5 | 6 | 9, _) => (3, 250.0, 180.0),
             _ => (4, 200.0, 150.0),

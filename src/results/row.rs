@@ -24,6 +24,8 @@ pub struct Row {
     pub proper: Option<bool>,
     /// How often its policy goes north before it does anything else, on the river.
     pub safe_steps: Option<u32>,
+    /// The same of the best policy.
+    pub safe_steps_optimal: Option<u32>,
     /// The exact value of the best policy.
     pub v_optimal: Option<f64>,
     /// The exact value of its policy, which can be infinite at γ = 1.
@@ -77,6 +79,9 @@ impl<'a> Judge<'a, '_> {
         let optimum = if kind.is_exact() && self.piece.is_evaluated { Some(&solution) } else { self.optimum };
         let best = optimum.filter(|optimum| optimum.status == Status::Ok).and_then(|optimum| optimum.greedy.as_ref());
         let (mut proper, mut safe_steps, mut v_policy, v_optimal) = (false, None, None, best.map(|best| best.v_start));
+        let steps_of =
+            |greedy: &Greedy| self.piece.group.environment().safe_steps(|step, state| greedy.action(step, state));
+        let safe_steps_optimal = best.filter(|_| !kind.algo.predicts()).and_then(steps_of);
         if kind.algo.predicts() && optimum.is_some() && best.is_none() {
             // There was no optimal policy to follow.
             solution = Solution { status: Status::NotConverged, greedy: None, curve: Vec::new(), ..solution };
@@ -85,12 +90,7 @@ impl<'a> Judge<'a, '_> {
                 chain.follow(mdp, &greedy.policy, false);
                 proper = chain.is_proper();
             }
-            safe_steps = self
-                .piece
-                .group
-                .environment()
-                .safe_steps(|step, state| greedy.action(step, state))
-                .filter(|_| !mdp.is_mixed);
+            safe_steps = steps_of(greedy).filter(|_| !mdp.is_mixed);
             v_policy = self.piece.is_evaluated.then(|| self.worth(chain, run, greedy, best)).flatten();
         }
         Row {
@@ -99,6 +99,7 @@ impl<'a> Judge<'a, '_> {
             solution,
             proper: (kind.span != Span::Horizon && mdp.has_proper_policy()).then_some(proper),
             safe_steps,
+            safe_steps_optimal,
             v_optimal: v_optimal.filter(|_| !kind.algo.predicts()),
             v_policy,
         }

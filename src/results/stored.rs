@@ -11,7 +11,7 @@ use super::tally::RunColumns;
 use super::{Lines, Manifest, Table};
 use crate::error::{Error, Result, refuse};
 use crate::spec::{Axis, Format, Spec};
-use crate::table::{Frame, Typed, parquet, unguarded};
+use crate::table::{Frame, Kind, Typed, parquet, unguarded};
 
 /// The folder for copies of the inputs that were handed over in memory, each under its hash.
 pub(super) const INPUTS: &str = "inputs";
@@ -83,9 +83,19 @@ impl Stored {
     }
 
     /// The rows of `table` whose run is `wanted`.
-    pub(crate) fn rows_of(&self, table: Table, mut wanted: impl FnMut(u64) -> bool) -> Result<Frame> {
+    pub(crate) fn rows_of(&self, table: Table, wanted: impl FnMut(u64) -> bool) -> Result<Frame> {
+        self.read(table, |name| table.kind(name), wanted)
+    }
+
+    /// Those rows, with each column of this `kind`.
+    pub(crate) fn read(
+        &self,
+        table: Table,
+        kind: impl Fn(&str) -> Kind,
+        mut wanted: impl FnMut(u64) -> bool,
+    ) -> Result<Frame> {
         let (csv, keep) = (self.csv(table)?, |record: &StringRecord| record[0].parse().ok().is_none_or(&mut wanted));
-        let frame = Typed::new(csv, |name| table.kind(name)).and_then(|mut typed| typed.read(usize::MAX, keep));
+        let frame = Typed::new(csv, kind).and_then(|mut typed| typed.read(usize::MAX, keep));
         frame.map_err(|cause| damaged(&self.file(table), cause))
     }
 

@@ -53,7 +53,10 @@ impl Table {
             }
             (Some(_), _) | (_, "status") => Kind::Text,
             (_, "proper" | "regret_infinite") if self == Self::Runs => Kind::Flag,
-            (_, "run" | "safe_steps" | "iterations" | "steps" | "updates" | "step" | "index") => Kind::Integer,
+            (
+                _,
+                "run" | "safe_steps" | "safe_steps_optimal" | "iterations" | "steps" | "updates" | "step" | "index",
+            ) => Kind::Integer,
             (_, "runs" | "ok" | "overflow" | "underflow" | "not_converged" | "proper" | "regret_infinite") => {
                 Kind::Integer
             }
@@ -79,6 +82,7 @@ const RESULTS: &[Column] = &[
     ("steps", |row, _| row.solution.steps.map(Value::Whole)),
     ("updates", |row, _| row.solution.updates.map(Value::Whole)),
     ("max_utility", |row, _| row.solution.max_utility.map(Value::Real)),
+    ("safe_steps_optimal", |row, _| Some(Value::Whole(row.safe_steps_optimal?.into()))),
     // The last is only there where it can be true.
     ("regret_infinite", |row, _| row.regret()?.is_infinite().then_some(Value::Name("true"))),
 ];

@@ -19,6 +19,8 @@ pub(crate) enum Kind {
     /// `Integer` if all its cells are, and otherwise `Text`.
     IntegerOrText,
     RealOrText,
+    /// It is left out.
+    Unwanted,
 }
 
 /// A column of a [`Frame`]. `None` is an empty cell.
@@ -100,7 +102,9 @@ impl<R: Read + Seek> Typed<R> {
         let (mut reader, mut record) = (csv::Reader::from_reader(csv), StringRecord::new());
         let mut columns: Vec<_> = reader.headers()?.iter().map(|name| (name.to_owned(), kind(name))).collect();
         let first = reader.position().clone();
-        while reader.read_record(&mut record)? {
+        let is_settled =
+            columns.iter().all(|(_, kind)| !matches!(kind, Kind::Integer | Kind::IntegerOrText | Kind::RealOrText));
+        while !is_settled && reader.read_record(&mut record)? {
             for ((_, kind), cell) in columns.iter_mut().zip(&record).filter(|(_, cell)| !cell.is_empty()) {
                 *kind = match *kind {
                     Kind::Integer if cell.len() > 18 && cell.parse::<i64>().is_err() => Kind::Unsigned,
@@ -121,16 +125,20 @@ impl<R: Read + Seek> Typed<R> {
             Kind::Integer | Kind::IntegerOrText => Column::Integer(Vec::new()),
             Kind::Unsigned => Column::Unsigned(Vec::new()),
             Kind::Flag => Column::Flag(Vec::new()),
-            Kind::Text => Column::Text(vec![String::new()], Vec::new()),
+            Kind::Text | Kind::Unwanted => Column::Text(vec![String::new()], Vec::new()),
         };
-        let columns = self.columns.iter().map(|(name, kind)| (name.clone(), empty(*kind))).collect();
+        let places: Vec<_> = (0..self.columns.len()).filter(|&place| self.columns[place].1 != Kind::Unwanted).collect();
+        let columns =
+            places.iter().map(|&place| (self.columns[place].0.clone(), empty(self.columns[place].1))).collect();
         let (mut frame, mut record) = (Frame { columns, rows: 0 }, StringRecord::new());
         let mut known = vec![FxHashMap::from_iter([(String::new(), 0)]); self.columns.len()];
         while frame.rows < most && self.reader.read_record(&mut record)? {
             if !keep(&record) {
                 continue;
             }
-            for (((name, column), known), cell) in frame.columns.iter_mut().zip(&mut known).zip(&record) {
+            for (((name, column), known), cell) in
+                frame.columns.iter_mut().zip(&mut known).zip(places.iter().map(|&place| &record[place]))
+            {
                 match column {
                     Column::Real(cells) => cells.push(parsed(name, cell)?.unwrap_or(f64::NAN)),
                     Column::Integer(cells) => cells.push(parsed(name, cell)?),

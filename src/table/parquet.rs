@@ -30,7 +30,7 @@ pub(crate) fn write(mut table: Typed<impl Read + Seek>, out: &File) -> io::Resul
             Kind::Integer | Kind::IntegerOrText => (Physical::INT64, ConvertedType::NONE),
             Kind::Unsigned => (Physical::INT64, ConvertedType::UINT_64),
             Kind::Flag => (Physical::BOOLEAN, ConvertedType::NONE),
-            Kind::Text => (Physical::BYTE_ARRAY, ConvertedType::UTF8),
+            Kind::Text | Kind::Unwanted => (Physical::BYTE_ARRAY, ConvertedType::UTF8),
         };
         Type::primitive_type_builder(name, physical)
             .with_converted_type(meaning)

@@ -11,6 +11,8 @@ mod folder;
 mod input;
 mod numbers;
 mod reference;
+mod reports;
 mod scale;
 mod support;
 mod tables;
+mod tutorial;
