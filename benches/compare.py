@@ -138,6 +138,22 @@ def backups(bench: Bench) -> None:
         show_times(f"`{criterion}`, 1,000 values", ours, peer)
 
 
+def evar(bench: Bench) -> None:
+    if not bench.inventory.exists():
+        print(f"| `evar` | not run, since there is no {bench.inventory} | | |")
+        return
+    flags = f"--env {bench.inventory} --gamma 0.9 --horizon 100 --criterion evar --backend cpu --level"
+    trials = [bench.ours(f"{flags} {levels}", "iterations") for levels in ["0.1", "0.01:1:0.01"]]
+    peer, one, hundred = bench.best(bench.peer(f"evar_numba.py {bench.inventory}"), *trials)
+    show_times("`evar`, one level", one, peer)
+    show(
+        "`evar`, 100 levels",
+        f"{hundred.seconds:.3f} s",
+        f"one level {one.seconds:.3f} s",
+        one.seconds / hundred.seconds,
+    )
+
+
 def learners(bench: Bench) -> None:
     common = f"--lambda {evenly(30)} --seeds 256 --no-evaluate --backend cpu"
     cases = {
@@ -211,6 +227,7 @@ JOBS = {
     "ql": q_learning,
     "vi": value_iteration,
     "backups": backups,
+    "evar": evar,
     "learners": learners,
     "overheads": overheads,
     "dqn": dqn,

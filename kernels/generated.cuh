@@ -50,6 +50,8 @@ constexpr u32 SWEPT_LENGTH = 5;
 constexpr u32 REPORT_LENGTH = 3;
 constexpr u32 RECORD_HEAD = 3;
 
+constexpr double STEADY = 0.05;
+
 constexpr u32 DQN_THREADS = 256;
 constexpr u32 MOST_FITTED = 256;
 constexpr u32 LINE = 16;
@@ -126,6 +128,10 @@ template <class T> struct PlannerRun {
     double floor;
     double error_bound;
     double enough;
+    double leap;
+    double leaps_below;
+    double last_change;
+    double last_ratio;
     u64 iterations;
     u64 max_iterations;
     u64 risky_steps;
@@ -135,7 +141,7 @@ template <class T> struct PlannerRun {
     u32 patience;
     u32 verdict;
 };
-static_assert(sizeof(PlannerRun<float>) == 160 && sizeof(PlannerRun<double>) == 200);
+static_assert(sizeof(PlannerRun<float>) == 192 && sizeof(PlannerRun<double>) == 232);
 
 template <class T> struct PlannerLaunch {
     Slice<T> slice;
@@ -143,6 +149,7 @@ template <class T> struct PlannerLaunch {
     T* v;
     T* q;
     T* policy;
+    T* moves;
     T* parts;
     u32* stage_bounds;
     u32* first_pair;
@@ -155,7 +162,7 @@ template <class T> struct PlannerLaunch {
     u32 pass;
     u32 workers;
 };
-static_assert(sizeof(PlannerLaunch<float>) == 152 && sizeof(PlannerLaunch<double>) == 152);
+static_assert(sizeof(PlannerLaunch<float>) == 160 && sizeof(PlannerLaunch<double>) == 160);
 
 template <class T> struct Transition {
     T reward;

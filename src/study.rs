@@ -4,6 +4,7 @@ use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use rayon::prelude::*;
 use toml::de::{DeTable, DeValue};
 
 use crate::algo::Progress;
@@ -11,7 +12,7 @@ use crate::analysis::Returns;
 use crate::backend::Gpu;
 use crate::error::{Error, Result, refuse};
 use crate::report::Report;
-use crate::results::{Stored, Table, write_whole};
+use crate::results::{STUDY, Stored, Table, write_whole};
 use crate::spec::{Axis, Isa, Spec};
 use crate::sweep::Sweep;
 use crate::table::{Kind, Text, Typed};
@@ -21,8 +22,6 @@ macro_rules! packaged {
 }
 
 const PACKAGED: [(&str, &str); 5] = packaged!("bandit", "river", "river-dqn", "cliff", "overflow");
-/// What a study's folder has beside its sweeps: the study itself, and the times that it measured.
-const STUDY: &str = "study.toml";
 const TIMINGS: &str = "timings.csv";
 
 struct Part {
@@ -137,7 +136,7 @@ impl Study {
                 time(&part.spec, &sweep, progress, &mut timings)?;
             }
             if part.has_returns && !part.is_timed {
-                save_returns(&Stored::open(out.join(&part.name))?, progress)?;
+                sweep.in_pool(|| save_returns(&Stored::open(out.join(&part.name))?, progress))?;
             }
         }
         if !is_timed && self.parts.iter().any(|part| part.is_timed) { write(TIMINGS, &timings.0) } else { Ok(()) }
@@ -146,15 +145,13 @@ impl Study {
 
 /// For the first seed of each group that has a policy with a finite return.
 fn save_returns(stored: &Stored, progress: &Progress) -> Result<()> {
-    let (summary, mut run) = (stored.table(Table::Summary)?, 0);
-    for group in 0..summary.rows {
-        match Returns::of_run(stored, run, progress) {
-            Err(Error::Input(_)) => {}
-            returns => _ = returns?.save(stored, run)?,
-        }
-        run += summary.number("runs", group).unwrap_or(1.0) as u64;
-    }
-    Ok(())
+    let summary = stored.table(Table::Summary)?;
+    let counts = (0..summary.rows).map(|group| summary.number("runs", group).unwrap_or(1.0) as u64);
+    let firsts: Vec<_> = counts.scan(0, |run, count| Some(std::mem::replace(run, *run + count))).collect();
+    firsts.into_par_iter().try_for_each(|run| match Returns::of_run(stored, run, progress) {
+        Err(Error::Input(_)) => Ok(()),
+        returns => returns?.save(stored, run).map(drop),
+    })
 }
 
 /// Adds a line for each algorithm, criterion and precision of `sweep` on each backend here.

@@ -63,6 +63,13 @@ template <class T> DEVICE Verdict judge(PlannerRun<T>& run, const Swept<T>& swee
     }
     run.evaluating = u32(at_most(run.evaluations, 2ull << at_most(run.iterations, 9ull)));
     run.enough = at_least(noise, change / 1024.0);
+    double ratio = change / run.last_change;
+    bool is_steady = ratio < 1.0 && magnitude(ratio - run.last_ratio) < STEADY * (1.0 - ratio);
+    bool leaps = is_steady && change < run.leaps_below && run.tolerance < run.error_bound && 1024.0 * noise < change;
+    run.leap = leaps ? at_most(ratio, run.gamma) / (1.0 - at_most(ratio, run.gamma)) : 0.0;
+    run.leaps_below = leaps ? 0.5 * change : run.leaps_below;
+    run.last_change = leaps ? 0.0 : change;
+    run.last_ratio = ratio;
     if (run.lambda != 0.0 && !settled) set_parameter(run.risk, lambda_at(run, run.horizon - 1 - u32(run.iterations)));
     if (run.risk.decay > T(0)) slow_down(run.risk, T(double(run.iterations + 1)));
 
@@ -110,6 +117,7 @@ template <class T, bool DAMPED> struct Planner {
             swept.change = at_least(swept.change, magnitude(value - v[place]));
             swept.lowest = at_most(swept.lowest, value);
             swept.highest = at_least(swept.highest, value);
+            if (launch.moves) column(launch.moves)[place] = value - v[place];
             v[place] = value;
         }
         swept.merge({0, 0, 0, watch.largest, !is_finite(watch.largest), watch.vanished, watch.underflowed()});
@@ -135,9 +143,11 @@ template <class T, bool DAMPED> struct Planner {
         return best;
     }
 
-    // After an iteration: takes its policy, and fills in its record.
+    // After an iteration: leaps, takes its policy, and fills in its record.
     DEVICE void note() const {
         if (!report.is_fresh()) return;
+        for (u32 place = worker; run().leap > 0.0 && place < launch.places; place += workers)
+            column(launch.v)[place] = fused(column(launch.moves)[place], T(run().leap), column(launch.v)[place]);
         bool is_tied = run().horizon > 0 && run().tolerance > 0 && is_finite(run().error_bound);
         for (u32 place = worker; launch.policy && place < launch.places; place += workers) {
             T enough = best(place) - T(is_tied ? run().error_bound : 0.0);

@@ -23,6 +23,8 @@ def backup(
 
     own = np.asarray(lambda_, float)[..., None]
     x, p, own = np.broadcast_arrays(np.asarray(outcomes, float), np.asarray(probabilities, float), own)
+    if not x.shape[-1]:
+        raise ValueError("a gamble needs at least one outcome")
     rows = (x[..., 0].size, x.shape[-1])
     return _native.backup(criterion, own[..., 0].reshape(-1), x.reshape(rows), p.reshape(rows)).reshape(x.shape[:-1])[
         ()

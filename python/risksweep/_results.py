@@ -22,8 +22,23 @@ class Folder:
     def __init__(self, path: Path, temporary: TemporaryDirectory[str] | None = None) -> None:
         self.path = path.absolute()
         """Where it is. Unless `out` was given, the folder lasts only as long as this object."""
+        self._is_temporary = temporary is not None
         if temporary:
             weakref.finalize(self, temporary.cleanup)
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[Path, bytes]]:
+        """A temporary folder travels with the object, since a copy can outlive it or be on another machine."""
+        paths = self.path.rglob("*") if self._is_temporary else []
+        return self.__dict__, {path.relative_to(self.path): path.read_bytes() for path in paths if path.is_file()}
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[Path, bytes]]) -> None:
+        self.__dict__.update(state[0])
+        if self._is_temporary:
+            temporary = TemporaryDirectory(prefix="risksweep-")
+            Folder.__init__(self, Path(temporary.name), temporary)
+            for name, content in state[1].items():
+                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.path / name).write_bytes(content)
 
     def _table(self, name: str) -> pd.DataFrame:
         # pandas takes longer to import than most sweeps take to run.

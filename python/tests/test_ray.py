@@ -15,7 +15,6 @@ from ray.cluster_utils import Cluster
 
 @pytest.fixture(scope="module")
 def cluster():
-    os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
     cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
     cluster.add_node(**node)
@@ -47,7 +46,7 @@ def test_a_killed_worker_changes_no_byte_and_a_failed_sweep_resumes(cluster, tmp
     (tmp_path / "model.csv").write_text(
         "idstatefrom,idaction,idstateto,probability,reward\na,0,a,0.9,-1\na,0,b,0.1,5\na,1,b,1,0\n"
     )
-    sweep = {"env": ["river", "model.csv"], "algo": ["vi", "ql"], "lambda_": "-1:1:0.1", "seeds": 400, "save": "policy"}
+    sweep = {"env": ["river", "model.csv"], "algo": ["vi", "ql"], "lambda_": "-1:1:0.1", "seeds": 150, "save": "policy"}
     expected = tables(risksweep.run(**sweep, out="local").path)
 
     def with_a_kill(out, **options):

@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -32,11 +33,12 @@ def test_the_numbers_are_the_commands(tmp_path):
         save=saved,
     )
     for table in ["runs", "summary", *saved]:
-        expected = pd.read_csv(tmp_path / f"{table}.csv", float_precision="round_trip")
+        expected = pd.read_csv(tmp_path / f"{table}.csv", dtype=str)
         for ours in [getattr(result, table), getattr(risksweep.load(tmp_path), table)]:
             assert list(ours.columns) == list(expected.columns)
-            for column in expected.select_dtypes("number"):
-                np.testing.assert_array_equal(ours[column].to_numpy(float, na_value=np.nan), expected[column])
+            for column in ours.select_dtypes("number"):
+                numbers = [float(cell) for cell in expected[column]]
+                np.testing.assert_array_equal(ours[column].to_numpy(float, na_value=np.nan), numbers)
     assert result.runs["seed"].dtype == "Int64" and result.runs["algo"].tolist() == ["vi"] * 9 + ["ql"] * 27
     assert "alpha_decay" in inspect.signature(risksweep.run).parameters and "λ" in risksweep.run.__doc__
 
@@ -44,6 +46,7 @@ def test_the_numbers_are_the_commands(tmp_path):
 def test_a_result_without_out_cleans_up_after_itself():
     path = risksweep.run().path
     assert not path.exists()
+    assert len(pickle.loads(pickle.dumps(risksweep.run(lambda_=[0, 1]))).runs) == 2
 
 
 def test_parquet_is_typed_and_holds_raw_names(tmp_path):

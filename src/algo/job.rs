@@ -117,6 +117,12 @@ impl Kind {
         (self.span, self.precision, self.criterion) == (Span::Horizon, Precision::F64, self.criterion.yardstick())
     }
 
+    /// Whether it extrapolates. That could make `eeu` overflow where its formula does not, and 16 bits are too coarse.
+    pub fn leaps(&self) -> bool {
+        let is_plain = !self.criterion.traits().computes_utility && self.precision == self.precision.arithmetic();
+        self.algo == Algo::Vi && self.span == Span::Discounted && is_plain
+    }
+
     pub fn has_kernel(&self) -> bool {
         self.algo != Algo::Lspi && !self.criterion.traits().is_supplied
     }

@@ -16,7 +16,7 @@ use crate::spec::{Axis, Spec, Value, Values};
 use crate::sweep::Sweep;
 use crate::table::Text;
 
-/// What the ends of an interval are good to. A policy that is optimal over less than half of this is left out.
+/// The most that the end of an interval can be off by. Narrow ranges and large rewards, which make λ small, get less.
 const RESOLUTION: f64 = 1e-6;
 /// The most intervals in the first, even batch.
 const FIRST_BATCH: f64 = 2048.0;
@@ -67,6 +67,7 @@ pub struct Frontier {
 /// Solves for values of λ, and numbers the policies by what they do in the states that they reach.
 struct Solver {
     spec: Spec,
+    resolution: f64,
     numbers: HashMap<Vec<(u32, u32)>, usize>,
     policies: Vec<(Arc<Mdp>, Greedy)>,
 }
@@ -109,7 +110,7 @@ impl Solver {
         while !next.is_empty() {
             points.extend(self.solve(next, progress)?);
             points.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let is_wide = |a: f64, b: f64| b - a > (RESOLUTION / 5.0).max(16.0 * f64::EPSILON * a.abs());
+            let is_wide = |a: f64, b: f64| b - a > (self.resolution / 5.0).max(16.0 * f64::EPSILON * a.abs());
             let changes = points.windows(2).filter(|ends| ends[0].1 != ends[1].1 && is_wide(ends[0].0, ends[1].0));
             next = changes.flat_map(|ends| [0.25, 0.5, 0.75].map(|part| between(ends[0].0, ends[1].0, part))).collect();
         }
@@ -117,17 +118,20 @@ impl Solver {
     }
 }
 
-/// Each policy's number with its interval.
-fn intervals(points: &[(f64, Option<usize>)]) -> Vec<(usize, f64, f64)> {
+/// Each policy's number with its interval, unless that is under half the `resolution`.
+fn intervals(points: &[(f64, Option<usize>)], resolution: f64) -> Vec<(usize, f64, f64)> {
     let (first, last) = (points[0].0, points[points.len() - 1].0);
     let changes = points.windows(2).filter(|ends| ends[0].1 != ends[1].1);
-    let rounded = |x: f64| format!("{x:.7}").parse::<f64>().unwrap_or(x).clamp(first, last) + 0.0;
+    let rounded = |x: f64| {
+        format!("{x:.*}", (0.5 - resolution.log10()).ceil() as usize).parse::<f64>().unwrap_or(x).clamp(first, last)
+            + 0.0
+    };
     let mut starts = vec![(first, points[0].1)];
     for (from, policy) in changes.map(|ends| (rounded(ends[0].0.midpoint(ends[1].0)), ends[1].1)) {
         let from =
-            starts.pop_if(|(earlier, _)| from - *earlier < RESOLUTION / 2.0).map_or(from, |(earlier, _)| earlier);
+            starts.pop_if(|(earlier, _)| from - *earlier < resolution / 2.0).map_or(from, |(earlier, _)| earlier);
         if starts.last().is_none_or(|&(_, earlier)| earlier != policy)
-            && (starts.is_empty() || last - from >= RESOLUTION / 2.0)
+            && (starts.is_empty() || last - from >= resolution / 2.0)
         {
             starts.push((from, policy));
         }
@@ -174,10 +178,11 @@ impl Frontier {
         manifest.spec.extend([("level".into(), [level].as_slice().into()), ("frontier".into(), true.into())]);
         out.iter().try_for_each(|out| Folder::inspect(out, &manifest).map(drop))?;
 
-        let mut solver = Solver { spec, numbers: HashMap::new(), policies: Vec::new() };
+        let settings = ends.plan.first();
+        let resolution = RESOLUTION * (to - from).min(1.0 / settings.model().reward_bound).clamp(1e-290, 1.0);
+        let mut solver = Solver { spec, resolution, numbers: HashMap::new(), policies: Vec::new() };
         let count = ((to - from) / RESOLUTION / 400.0).clamp(16.0, FIRST_BATCH).floor();
         let points = solver.scan(interval, count, progress)?;
-        let settings = ends.plan.first();
         let measure = |&(number, lambda_from, lambda_to): &(usize, f64, f64)| {
             let (mdp, greedy) = solver.policies[number].clone();
             let safe_steps = settings.environment().safe_steps(|step, state| greedy.action(step, state));
@@ -193,7 +198,7 @@ impl Frontier {
             ))
         };
         let (policies, returns): (Vec<_>, Vec<_>) =
-            ends.in_pool(|| intervals(&points).par_iter().map(measure).collect())?;
+            ends.in_pool(|| intervals(&points, resolution).par_iter().map(measure).collect())?;
         if policies.is_empty() {
             refuse!("the values do not settle at any λ from {from} to {to}; use a --gamma below 1");
         }
@@ -235,10 +240,11 @@ impl fmt::Display for Frontier {
                 .any(Option::is_some)
                 .then(|| [heading.into()].into_iter().chain(cells.into_iter().map(Option::unwrap_or_default)).collect())
         };
+        let end = |x: f64| if x == 0.0 || x.abs() >= 1e-4 { format!("{x:.6}") } else { format!("{x:.3e}") };
         let columns = [
             column("policy", &|index, _| Some(index.to_string())),
-            column("lambda_from", &|_, own| Some(format!("{:.6}", own.lambda_from))),
-            column("lambda_to", &|_, own| Some(format!("{:.6}", own.lambda_to))),
+            column("lambda_from", &|_, own| Some(end(own.lambda_from))),
+            column("lambda_to", &|_, own| Some(end(own.lambda_to))),
             column("safe_steps", &|_, own| own.safe_steps.map(|steps| steps.to_string())),
             column("mean", &|_, own| Some(rounded(own.mean?, 4))),
             column("sd", &|_, own| Some(rounded(own.sd?, 4))),

@@ -19,7 +19,7 @@ fn check_criterion(criterion: Criterion, parameter: f64, offers: bool, what: &st
     let traits = criterion.traits();
     if !offers || traits.is_whole || traits.is_supplied || traits.needs_discount || traits.hedges {
         return Err(Error::Input(format!(
-            "{} has no {what} of its own; use another criterion",
+            "{} has no {what} that can be used without a model; use another criterion",
             <&str>::from(criterion)
         )));
     }

@@ -45,6 +45,9 @@ pub fn any_job() -> impl Strategy<Value = Job> {
                 run.horizon = if varied && algo == Algo::Vi || criterion == Criterion::Erm { run.episodes } else { 0 };
                 run.risky_steps = if criterion == Criterion::Erm { run.max_steps } else { 0 };
                 run.gamma = if undiscounted && algo.backs_up() { 1.0 } else { run.gamma };
+                // Each iteration of these is many sweeps.
+                run.max_iterations =
+                    if matches!(algo, Algo::Pi | Algo::Lspi) { 1 + run.max_iterations % 4 } else { run.max_iterations };
                 if algo.predicts() {
                     (run.policy, run.epsilon) = (Some(run.batch % 2), 0.0);
                 }

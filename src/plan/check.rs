@@ -57,7 +57,9 @@ impl Plan {
                 && group.horizon.is_none()
                 && self.values(Axis::Gamma, settings).extremes().into_iter().any(is_slow)
             {
-                refuse!("--gamma: {criterion} needs a --horizon past the limit of γ = {LARGEST_ENDLESS_GAMMA}");
+                refuse!(
+                    "--gamma: {criterion} needs a --horizon, unless γ is within the limit of {LARGEST_ENDLESS_GAMMA}"
+                );
             }
             if model.outcomes > MAX_OUTCOMES {
                 refuse!(

@@ -16,6 +16,7 @@ pub use merge::merge;
 pub(crate) use reuse::Reuse;
 pub(crate) use row::judge;
 pub use row::{Row, Rows};
+pub(crate) use stored::STUDY;
 pub use stored::Stored;
 pub use summary::Summary;
 pub(crate) use summary::{aligned, rounded};

@@ -20,7 +20,7 @@ pub struct Row {
     pub seed: Option<u64>,
     /// What it found.
     pub solution: Solution,
-    /// Whether its greedy policy ends the episode with probability 1. `None` where no policy does, and with a horizon.
+    /// Whether its greedy policy ends the episode with probability 1. `None` where no policy does.
     pub proper: Option<bool>,
     /// How often its policy goes north before it does anything else, on the river.
     pub safe_steps: Option<u32>,
@@ -66,6 +66,23 @@ pub(crate) fn judge<'a>(window: &'a Window, solutions: Vec<Vec<Solution>>, progr
     pieces.par_iter().zip(claimed).map_init(Chain::default, judge_piece).collect()
 }
 
+/// Whether a policy that depends on time, and then goes on as in its last step, is proper.
+fn ends_in_time(mdp: &Mdp, greedy: &Greedy) -> bool {
+    let (mut states, mut seen): (Vec<_>, _) = (mdp.start_states().collect(), vec![u32::MAX; mdp.states()]);
+    let mut is_proper = true;
+    greedy.for_each_step(|step, policy| {
+        if step + 1 == greedy.steps {
+            let mut rest = mdp.following(policy, false, &|_, _| 0.0);
+            rest.start_in(states.iter().map(|&state| (state, 1.0)));
+            return is_proper = rest.has_proper_policy();
+        }
+        let outcomes = states.iter().flat_map(|&state| mdp.outcomes(mdp.pairs(state).start + policy[state] as usize));
+        let next = outcomes.filter_map(|outcome| Some(outcome.next? as usize));
+        states = next.filter(|&next| std::mem::replace(&mut seen[next], step) != step).collect();
+    });
+    is_proper
+}
+
 struct Judge<'a, 'b> {
     piece: &'a Piece,
     job: &'a Job,
@@ -89,6 +106,8 @@ impl<'a> Judge<'a, '_> {
             if kind.span != Span::Horizon {
                 chain.follow(mdp, &greedy.policy, false);
                 proper = chain.is_proper();
+            } else {
+                proper = self.piece.group.horizon.is_some() || mdp.has_proper_policy() && ends_in_time(mdp, greedy);
             }
             safe_steps = steps_of(greedy).filter(|_| !mdp.is_mixed);
             v_policy = self.piece.is_evaluated.then(|| self.worth(chain, run, greedy, best)).flatten();
@@ -97,7 +116,7 @@ impl<'a> Judge<'a, '_> {
             run: self.piece.first_run + offset as u64,
             seed: kind.algo.is_learner().then_some(run.seed),
             solution,
-            proper: (kind.span != Span::Horizon && mdp.has_proper_policy()).then_some(proper),
+            proper: mdp.has_proper_policy().then_some(proper),
             safe_steps,
             safe_steps_optimal,
             v_optimal: v_optimal.filter(|_| !kind.algo.predicts()),

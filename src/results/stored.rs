@@ -16,6 +16,8 @@ use crate::table::{Frame, Kind, Typed, parquet, unguarded};
 /// The folder for copies of the inputs that were handed over in memory, each under its hash.
 pub(super) const INPUTS: &str = "inputs";
 
+/// What marks the folder of a study, in which each sweep has its own.
+pub(crate) const STUDY: &str = "study.toml";
 const RETURNS: &str = "returns";
 
 pub(super) fn weights_name(run: u64) -> String {
@@ -37,6 +39,9 @@ impl Stored {
     /// Refuses a folder that is unfinished, damaged, or from a newer risksweep.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let (path, shown) = (path.as_ref(), path.as_ref().display());
+        if path.join(STUDY).exists() {
+            refuse!("{shown} holds a study; name the folder of one of its sweeps, which are inside it");
+        }
         let manifest = Manifest::read(path).map_err(|why| Error::Input(format!("{shown}: {why}")))?;
         if !manifest.complete {
             refuse!(

@@ -42,6 +42,11 @@ fn whole_return_criteria_match_numpy() {
     }
     let rows = runs("--env tests/mdps/late_coin.csv --gamma 0.5 --lambda -1 --criterion entropic,erm");
     rows.iter().zip([0.189942747, 0.219070196]).for_each(|(row, value)| row.is_near("v_start", value, 1e-8));
+    assert_eq!(column(&rows, "proper"), ["true"; 2]);
+    assert_eq!(
+        column(&runs("--size 3 --cost 1,-1 --gamma 0.9 --criterion erm --lambda -1"), "proper"),
+        ["true", "false"]
+    );
     fails(&mut risksweep("run --criterion erm --gamma 1"), 2, &["erm needs a --horizon"]);
 }
 
@@ -167,6 +172,11 @@ fn the_frontier_has_every_breakpoint_and_meets_a_requirement() {
     ] {
         fails(&mut risksweep(&format!("frontier --lambda {flags}")), 2, &[clue]);
     }
+    let file = results.folder.path().join("big.csv");
+    std::fs::write(&file, "idstatefrom,idaction,idstateto,probability,reward\n0,0,1,1,4e8\n0,1,1,0.5,0\n0,1,1,0.5,1e9")
+        .unwrap();
+    let big = Results::of(risksweep("frontier --lambda -1e-7:1e-7 --env").arg(&file)).table("frontier");
+    assert!((big[0].number("lambda_to") / -8.22163e-10 - 1.0).abs() < 1e-5);
     // The arms are tied at λ = 0 exactly.
     assert_eq!(
         column(&Results::of(&mut risksweep("frontier --env bandit --lambda -1:1")).table("frontier"), "lambda_to"),

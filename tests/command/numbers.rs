@@ -90,10 +90,10 @@ fn a_policy_that_never_arrives_pays_for_ever() {
 
 #[test]
 fn a_planner_out_of_iterations_says_so() {
-    let rows = runs("--size 3 --cost -1 --gamma 0.99,1 --max-iterations 50 --no-evaluate");
+    let rows = runs("--size 3 --cost -1 --gamma 0.99,1 --max-iterations 2 --no-evaluate");
     assert_eq!(column(&rows, "status"), ["not-converged"; 2]);
     assert!((rows[0].number("v_start") - 100.0).abs() <= rows[0].number("error_bound"));
-    assert_eq!((&rows[1]["iterations"], &rows[1]["v_start"], &rows[1]["error_bound"]), ("50", "", ""));
+    assert_eq!((&rows[1]["iterations"], &rows[1]["v_start"], &rows[1]["error_bound"]), ("2", "", ""));
 }
 
 #[test]

@@ -11,6 +11,7 @@ fn report(folder: &Path) -> Vec<String> {
     assert_eq!(said.code, Some(0), "{}", said.stderr);
     let page = fs::read_to_string(said.stdout.trim()).unwrap();
     assert!(page.len() < 5_000_000 && !page.contains("NaN") && !page.contains("inf "));
+    fs::create_dir_all(folder.join("figures")).unwrap();
     let figures = files(&folder.join("figures")).into_iter().filter_map(|(name, svg)| {
         let name = name.strip_suffix(".svg")?;
         assert!(

@@ -13,7 +13,7 @@ use crate::env::{Mdp, Outcome};
 use crate::error::{Error, Result, refuse};
 
 /// About the most atoms to move, in all. That sets how many a state can hold.
-const EFFORT: f64 = 2e8;
+const EFFORT: f64 = 1e8;
 const MOST_ATOMS: usize = 1 << 16;
 const MOST_STEPS: u32 = 100_000_000;
 
@@ -131,8 +131,13 @@ impl Distribution {
             if tails.is_none() && horizon.is_none() && changes.peek().is_none() {
                 tails = moments(mdp, &policy, gamma, greedy.steps > 0, progress);
                 if tails.is_none() && !progress.is_stopped() {
+                    let cause = if gamma < 1.0 {
+                        "its rewards are too large to square"
+                    } else {
+                        "at γ = 1, it has to end its episodes"
+                    };
                     refuse!(
-                        "this policy's return has no finite mean and variance: at γ = 1, it has to end its episodes"
+                        "this policy's return has no finite mean and variance: {cause}"
                     );
                 }
             }

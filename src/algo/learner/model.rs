@@ -93,6 +93,13 @@ impl<T: Float> LearnerModel<T> {
         Self { blank, rows, starts, actions, narrow, first_fork, chances, transitions, packed }
     }
 
+    /// Whether `N` lanes should load rows as vectors. One run alone does better without: its next step then waits for an
+    /// update only if it reads that very entry.
+    #[inline(always)]
+    pub fn is_narrow<const N: usize>(&self) -> bool {
+        N > 1 && self.narrow > 0
+    }
+
     /// The row in which all episodes begin, if they do.
     pub fn only_start(&self) -> Option<u32> {
         let [[_, first, second]] = self.starts[..] else { return None };

@@ -14,13 +14,13 @@ pub(super) fn tick<R: Real, const N: usize>(
     apply: Apply<R, N>,
 ) {
     let model = worker.model;
-    for block in blocks.iter_mut().filter(|_| model.narrow > 0) {
+    for block in blocks.iter_mut().filter(|_| model.is_narrow::<N>()) {
         for lane in 0..N {
             block.scratch[lane] = R::Float::from_i32(block.draw(lane, model.narrow.min(ROW as u32)));
         }
     }
     for block in &mut *blocks {
-        if model.narrow > 0 {
+        if model.is_narrow::<N>() {
             block.act_together(model);
         } else {
             (0..N).for_each(|lane| block.act_alone(lane, model));
@@ -28,7 +28,7 @@ pub(super) fn tick<R: Real, const N: usize>(
     }
     step(blocks, model);
     for block in &mut *blocks {
-        if model.narrow > 0 {
+        if model.is_narrow::<N>() {
             block.look_around(model);
         } else {
             block.look_ahead(model);
@@ -117,7 +117,7 @@ impl<R: Real, const N: usize> Block<R, N> {
     /// Sets `reward` and `next` in every lane, from its `slot` and its `luck`.
     #[inline(always)]
     fn land(&mut self, model: &LearnerModel<R::Float>) {
-        if model.packed.is_empty() {
+        if N == 1 || model.packed.is_empty() {
             for lane in 0..N {
                 let transition = model.transitions[model.sample(self.slot[lane], self.luck[lane]) as usize];
                 (self.reward[lane], self.next[lane]) = (transition.reward, transition.next);

@@ -15,7 +15,7 @@ pub(super) fn tick<R: Real, const N: usize>(
 ) {
     let model = worker.model;
     for block in &mut *blocks {
-        if model.narrow > 0 {
+        if model.is_narrow::<N>() {
             block.explore_together(model);
             let (planned, explored) =
                 (R::load(block.gamma.isa(), &block.planned), R::load(block.gamma.isa(), &block.scratch));
@@ -36,16 +36,16 @@ pub(super) fn tick<R: Real, const N: usize>(
         }
     }
     step(blocks, model);
-    for block in blocks.iter_mut().filter(|_| model.narrow > 0) {
+    for block in blocks.iter_mut().filter(|_| model.is_narrow::<N>()) {
         block.look_around(model);
     }
     for block in &mut *blocks {
-        if model.narrow > 0 {
+        if model.is_narrow::<N>() {
             block.plan_together(model);
         } else {
             block.tables.aim(&block.slot);
         }
-        if model.narrow == 0 || block.any_cut {
+        if !model.is_narrow::<N>() || block.any_cut {
             (0..N).for_each(|lane| block.plan_alone(lane, model));
         }
     }

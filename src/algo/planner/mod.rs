@@ -6,12 +6,15 @@ mod order;
 mod run;
 mod sweep;
 mod tables;
+mod ties;
 
 use std::hash::BuildHasher;
 
 pub(crate) use basis::Basis;
 pub(crate) use model::{PlannerModel, Term};
 pub(crate) use run::PlannerRun;
+#[cfg(test)]
+pub(crate) use run::STEADY;
 use run::SweepReport;
 use tables::Tables;
 
@@ -82,6 +85,10 @@ pub(crate) fn solve<R: Real>(
         };
         for (lane, slot) in lanes.iter_mut().enumerate() {
             slot.iter_mut().for_each(|own| _ = own.run.judge(&report(lane)));
+        }
+        let leap = |lane: usize| lanes.get(lane).and_then(Option::as_ref).map_or(0.0, |own| own.run.leap);
+        if (0..lanes.len()).any(|lane| leap(lane) > 0.0) {
+            tables.leap(tables.vector(leap));
         }
         if job.chooses_as_it_goes() {
             choose(job, model, &mut tables, &mut lanes);

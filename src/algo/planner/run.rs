@@ -1,13 +1,17 @@
 //! When a planner stops, and what it can then promise.
 
+use super::ties::lead_somewhere;
 use super::{PlannerModel, Sweeps};
 use crate::algo::whole_return::lambda_at;
-use crate::algo::{Algo, Greedy, Job, Run, Solution, Span, Verdict};
+use crate::algo::{Algo, Greedy, Job, Run, Solution, Span, Status, Verdict};
 use crate::criterion::{Backup, Risk, Rounding, WithBackup};
 use crate::num::{Float, Precision, Real, device_struct};
 
 /// The most sweeps that evaluate policies, where nothing else bounds them.
 const MOST_EVALUATIONS: u64 = 1_000_000;
+
+/// The ratio ρ of one change to the last is steady if it has moved by less than this part of 1 − ρ.
+pub(crate) const STEADY: f64 = 0.05;
 
 device_struct! {
     /// A planner's run, but for its tables. An *iteration* is a sweep with the best actions. `pi` follows each with
@@ -28,6 +32,12 @@ device_struct! {
         error_bound: f64,
         /// The evaluation in progress ends at a change this small.
         enough: f64,
+        /// Once the changes shrink by a steady ratio, V *leaps* to where that series ends (Aitken): by `leap` times its
+        /// last move. Each leap has to be paid for by progress, so that a bad one cannot recur for ever.
+        leap: f64,
+        leaps_below: f64,
+        last_change: f64,
+        last_ratio: f64,
         iterations: u64,
         max_iterations: u64,
         risky_steps: u64,
@@ -89,6 +99,7 @@ impl<T: Float> PlannerRun<T> {
             max_iterations: if run.horizon > 0 { u64::MAX } else { run.max_iterations },
             evaluations: model.evaluations,
             horizon: run.horizon,
+            leaps_below: if job.kind.leaps() { f64::INFINITY } else { 0.0 },
             // Values that still creep by an ulp a sweep get close to their limit in this many. Others are cycling.
             patience: (3.0 / (1.0 - run.gamma)).min(1000.0) as u32,
             ..Self::default()
@@ -156,6 +167,17 @@ impl<T: Float> PlannerRun<T> {
         // The first policies are poor, and not worth many sweeps.
         self.evaluating = self.evaluations.min(2 << self.iterations.min(9)) as u32;
         self.enough = noise.at_least(sweep.change / 1024.0);
+        let ratio = sweep.change / self.last_change;
+        let is_steady = ratio < 1.0 && (ratio - self.last_ratio).abs() < STEADY * (1.0 - ratio);
+        (self.leap, self.last_change, self.last_ratio) = (0.0, sweep.change, ratio);
+        if is_steady
+            && sweep.change < self.leaps_below
+            && self.tolerance < self.error_bound
+            && 1024.0 * noise < sweep.change
+        {
+            let ratio = ratio.at_most(self.gamma);
+            (self.leap, self.leaps_below, self.last_change) = (ratio / (1.0 - ratio), 0.5 * sweep.change, 0.0);
+        }
         self.step_back();
         if self.risk.decay > T::default() {
             self.risk.slow_down(T::from_f64((self.iterations + 1) as f64));
@@ -210,9 +232,25 @@ impl<T: Float> PlannerRun<T> {
         let bounded = has_bound && matches!(verdict, Verdict::Finished | Verdict::Exhausted);
         let error_bound = Some(self.error_bound + run.truncation).filter(|bound| bounded && bound.is_finite());
         let Sweeps { curve, choices } = sweeps;
-        let greedy =
-            || Greedy::new(job, run, error_bound.map_or(0.0, |_| self.tie()), q()).over_time(run, &job.mdp, choices);
-        let mut solution = Solution::new(verdict, curve, greedy);
+        let is_tangled = job.kind.span == Span::Undiscounted && has_bound;
+        let mut is_earned = true;
+        let mut solution = Solution::new(verdict, curve, || {
+            let q = q();
+            let kept = is_tangled.then(|| q.clone());
+            let mut greedy =
+                Greedy::new(job, run, error_bound.map_or(0.0, |_| self.tie()), q).over_time(run, &job.mdp, choices);
+            if let Some(q) = kept {
+                // Rounding adds up over an episode, so about half the digits are trusted.
+                let tie = job.kind.precision.rounding().sqrt() / 32.0
+                    * q.iter().fold(job.mdp.reward_bound, |most, q| most.max(q.abs()));
+                // Hedging can draw a state's value from an action that is never taken.
+                is_earned = lead_somewhere(&job.mdp, &q, tie, &mut greedy) || job.kind.criterion.traits().hedges;
+            }
+            greedy
+        });
+        if !is_earned {
+            (solution.status, solution.greedy) = (Status::NotConverged, None);
+        }
         (solution.iterations, solution.error_bound) = (Some(self.iterations), error_bound);
         solution
     }

@@ -33,6 +33,8 @@ pub(super) struct Part<'a, R> {
     pub places: Range<usize>,
     pub v: Values<'a, R>,
     pub q: &'a mut [R],
+    /// How far the sweep moves each V.
+    pub moves: &'a mut [R],
 }
 
 /// The outcomes of one pair, each worth r + γ·V(next).
@@ -93,7 +95,7 @@ impl<R: Real> Swept<R> {
 #[inline(always)]
 fn visit<R: Real, C: Rule>(
     shared: &Shared<R>,
-    Part { places, mut v, q }: Part<R>,
+    Part { places, mut v, q, moves }: Part<R>,
     action_value: impl Fn(&R, &Worths<R>, &Risk<R>, &mut Watch<R>) -> R,
 ) -> Swept<R> {
     let Shared { model, kind, risk, gamma, evaluated } = *shared;
@@ -129,6 +131,7 @@ fn visit<R: Real, C: Rule>(
         if let Some((lanes, _)) = evaluated {
             value = R::select(lanes, value, old[place]);
         }
+        moves[place - first_place] = value - old[place];
         change = change.at_least((value - old[place]).magnitude());
         (lowest, highest) = (lowest.at_most(value), highest.at_least(value));
         match &mut v {

@@ -22,6 +22,7 @@ pub(super) struct Tables<'a, R: Real> {
     v: Vec<R>,
     /// New values, until they may replace the old.
     fresh: Vec<R>,
+    moves: Vec<R>,
     pub q: Vec<R>,
     /// The action in each place, for runs that choose as they go.
     pub policy: Vec<R>,
@@ -48,6 +49,7 @@ impl<'a, R: Real> Tables<'a, R> {
             visit: sweep::compiled_for::<R>(job.kind),
             v: vec![zero; model.places() + 1],
             fresh: vec![zero; apart.max().unwrap_or(0)],
+            moves: vec![zero; model.places()],
             q: vec![zero; job.mdp.pair_count()],
             policy: vec![zero; if chooses { model.places() } else { 0 }],
             stretches,
@@ -76,19 +78,19 @@ impl<'a, R: Real> Tables<'a, R> {
     /// policies. Either way, the Q of all lanes are overwritten.
     pub fn sweep(&mut self, evaluating: u64) -> Swept<R> {
         let lanes = (evaluating != 0).then(|| self.vector(|lane| (evaluating >> lane & 1) as f64));
-        let Self { job, model, visit, ref mut v, ref mut fresh, ref mut q, risk, gamma, .. } = *self;
+        let Self { job, model, visit, ref mut v, ref mut fresh, ref mut q, ref mut moves, risk, gamma, .. } = *self;
         let lanes = lanes.map(|lanes| gamma.constant(0.0).below(lanes));
         let shared = Shared { model, kind: job.kind, risk, gamma, evaluated: lanes.zip(Some(&self.policy[..])) };
         let sweep = |(places, is_shared): &(Range<usize>, bool)| {
-            let (places, q) = (places.clone(), &mut q[model.pairs(places.clone())]);
+            let (places, q, moves) = (places.clone(), &mut q[model.pairs(places.clone())], &mut moves[places.clone()]);
             if !is_shared && !model.order.is_apart {
-                return visit(&shared, Part { places, v: Values::InPlace(v), q });
+                return visit(&shared, Part { places, v: Values::InPlace(v), q, moves });
             }
             let new = &mut fresh[..places.len()];
             let mut swept = if *is_shared {
-                in_shares(visit, &shared, places.clone(), v, new, q)
+                in_shares(visit, &shared, places.clone(), v, (new, q, moves))
             } else {
-                visit(&shared, Part { places: places.clone(), v: Values::Apart { old: v, new }, q })
+                visit(&shared, Part { places: places.clone(), v: Values::Apart { old: v, new }, q, moves })
             };
             if let Some(basis) = &job.given.basis {
                 swept.change = Basis::project(basis, job.kind.precision, lanes, v, new);
@@ -104,6 +106,15 @@ impl<'a, R: Real> Tables<'a, R> {
             swept
         };
         self.stretches.iter().map(sweep).reduce(Swept::merge).expect("some state has actions")
+    }
+
+    /// Moves V on by `factor` times its last move.
+    pub fn leap(&mut self, factor: R) {
+        accelerated!(R, factor.isa(), {
+            for (value, moved) in self.v.iter_mut().zip(&self.moves) {
+                *value = moved.fma(factor, *value);
+            }
+        });
     }
 
     /// Sets the policy to the first action within `tie` of the best, and passes each `(place, lane)` where it changed.
@@ -133,17 +144,17 @@ fn in_shares<R: Real>(
     shared: &Shared<R>,
     places: Range<usize>,
     old: &[R],
-    new: &mut [R],
-    q: &mut [R],
+    (new, q, moves): (&mut [R], &mut [R], &mut [R]),
 ) -> Swept<R> {
     if places.len() == 1 || shared.model.term_count(places.clone()) < 2 * SHARE {
-        return visit(shared, Part { places, v: Values::Apart { old, new }, q });
+        return visit(shared, Part { places, v: Values::Apart { old, new }, q, moves });
     }
     let (front, back) = (places.start..places.start + places.len() / 2, places.start + places.len() / 2..places.end);
     let (new, q) = (new.split_at_mut(front.len()), q.split_at_mut(shared.model.pairs(front.clone()).len()));
+    let moves = moves.split_at_mut(front.len());
     let halves = rayon::join(
-        || in_shares(visit, shared, front, old, new.0, q.0),
-        || in_shares(visit, shared, back, old, new.1, q.1),
+        || in_shares(visit, shared, front, old, (new.0, q.0, moves.0)),
+        || in_shares(visit, shared, back, old, (new.1, q.1, moves.1)),
     );
     halves.0.merge(halves.1)
 }

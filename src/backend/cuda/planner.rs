@@ -30,6 +30,8 @@ device_struct! {
         q: Pointer<T>,
         /// Null unless the runs choose as they go.
         policy: Pointer<T>,
+        /// How far the last sweep moved V. Null unless the runs leap.
+        moves: Pointer<T>,
         /// Wide: what each thread has done in this sweep.
         parts: Pointer<T>,
         stage_bounds: Pointer<u32>,
@@ -62,6 +64,7 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
     let (terms, places, pairs) = (device.upload(&model.terms)?, model.places(), job.mdp.pair_count());
     let (v, q) = (device.zeros((places + 1) * count)?, device.zeros(pairs * count)?);
     let policy = job.chooses_as_it_goes().then(|| device.zeros(places * count)).transpose()?;
+    let moves = job.kind.leaps().then(|| device.zeros(places * count)).transpose()?;
     let threads = wide_workers(&model, 1).map_or(0, |workers| (workers as usize * count).min(WIDE_THREADS as usize));
     let parts = device.zeros(SWEPT_LENGTH * threads)?;
     let common = PlannerLaunch {
@@ -69,6 +72,7 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
         v: v.pointer,
         q: q.pointer,
         policy: policy.as_ref().map_or(Pointer::default(), |policy| policy.pointer),
+        moves: moves.as_ref().map_or(Pointer::default(), |moves| moves.pointer),
         parts: parts.pointer,
         stage_bounds: stage_bounds.pointer,
         first_pair: first_pair.pointer,
