@@ -18,7 +18,7 @@ use crate::spec::{BackendChoice, Isa, Options};
 /// The runs that a thread trains at once: enough to hide the latency of each phase, and few enough to stay in cache.
 const LANES_PER_THREAD: usize = 144;
 const F64_LANES_PER_THREAD: usize = 64;
-/// With fewer runs than this for a thread, one at a time is faster than a mostly idle vector.
+/// With fewer learners than this for a thread, one at a time is faster than a mostly idle vector.
 const FEWEST_FOR_VECTORS: usize = 3;
 
 #[derive(Clone, Copy)]
@@ -91,19 +91,26 @@ struct Shared<'a> {
 }
 
 impl Shared<'_> {
-    /// Learners work in vectors `R` of `N` lanes, and planners in vectors `P`.
-    fn work_as<R: Real, const N: usize, P>(&self, isa: R::Isa, models: &Models<R::Float>) -> Vec<(usize, Solution)>
+    /// Learners work in vectors `R` of `N` lanes. Planners work in vectors `P`, or in single registers `Few` if their
+    /// runs would leave a quarter of `P` or more empty.
+    fn work_as<R: Real, const N: usize, P, Few>(&self, isa: R::Isa, models: &Models<R::Float>) -> Vec<(usize, Solution)>
     where
         P: Real<Float = R::Float, Isa = R::Isa>,
+        Few: Real<Float = R::Float, Isa = R::Isa>,
     {
         let (job, width) = (self.queue.job, if N == 1 { 1 } else { self.width });
         if job.kind.algo.is_learner() {
             let model = models.learner.get_or_init(|| LearnerModel::new(&job.mdp));
-            learner::train::<R, N>(isa, &self.queue, model, width, self.progress)
-        } else {
-            let model = models.planner.get_or_init(|| PlannerModel::new(job));
-            planner::solve::<P>(isa, &self.queue, model, (width, self.in_parallel), self.progress)
+            return learner::train::<R, N>(isa, &self.queue, model, width, self.progress);
         }
+        let solve = if width <= 3 * Few::LANES { planner::solve::<Few> } else { planner::solve::<P> };
+        solve(
+            isa,
+            &self.queue,
+            models.planner.get_or_init(|| PlannerModel::new(job)),
+            (width, self.in_parallel),
+            self.progress,
+        )
     }
 
     /// `SINGLES` and `DOUBLES` are the lanes of three registers of `f32`, and of `K` of `f64`. Loops over fewer
@@ -114,8 +121,10 @@ impl Shared<'_> {
     ) -> Vec<(usize, Solution)> {
         let simd = simd.expect("the instruction set was found on this processor");
         match self.queue.job.kind.precision {
-            Precision::F64 => self.work_as::<Pack<S, S::f64s, K>, DOUBLES, Pack<S, S::f64s, 4>>(simd, &self.doubles),
-            _ => self.work_as::<Pack<S, S::f32s, 3>, SINGLES, Pack<S, S::f32s, 4>>(simd, &self.singles),
+            Precision::F64 => self
+                .work_as::<Pack<S, S::f64s, K>, DOUBLES, Pack<S, S::f64s, 4>, Pack<S, S::f64s, 1>>(simd, &self.doubles),
+            _ => self
+                .work_as::<Pack<S, S::f32s, 3>, SINGLES, Pack<S, S::f32s, 4>, Pack<S, S::f32s, 1>>(simd, &self.singles),
         }
     }
 
@@ -130,8 +139,8 @@ impl Shared<'_> {
             Some(Isa::Avx2) => self.work_in::<_, 24, 4, 16>(Level::new().as_avx2()),
             #[cfg(target_arch = "aarch64")]
             Some(Isa::Neon) => self.work_in::<_, 12, 4, 8>(Level::new().as_neon()),
-            _ if self.queue.job.kind.precision == Precision::F64 => self.work_as::<f64, 1, f64>((), &self.doubles),
-            _ => self.work_as::<f32, 1, f32>((), &self.singles),
+            _ if self.queue.job.kind.precision == Precision::F64 => self.work_as::<f64, 1, f64, f64>((), &self.doubles),
+            _ => self.work_as::<f32, 1, f32, f32>((), &self.singles),
         }
     }
 }
@@ -177,7 +186,12 @@ impl Cpu {
         let lanes = if job.kind.precision == Precision::F64 { F64_LANES_PER_THREAD } else { LANES_PER_THREAD };
         let width = job.runs.len().div_ceil(workers).min(lanes);
         // A vector's tables are reached by 32-bit offsets.
-        let vectors = width >= FEWEST_FOR_VECTORS && fitting / self.threads >= lanes && job.run_bytes < 1 << 28;
+        let (fewest, taken) = if job.kind.algo.is_learner() {
+            (FEWEST_FOR_VECTORS, lanes)
+        } else {
+            (2, if width > 12 { 64 } else { 16 })
+        };
+        let vectors = width >= fewest && fitting / self.threads >= taken && job.run_bytes < 1 << 28;
         let (singles, doubles) = Default::default();
         let in_parallel = self.threads > 1 && job.runs.len() <= workers * width;
         Shared {

@@ -136,9 +136,7 @@ impl Distribution {
                     } else {
                         "at γ = 1, it has to end its episodes"
                     };
-                    refuse!(
-                        "this policy's return has no finite mean and variance: {cause}"
-                    );
+                    refuse!("this policy's return has no finite mean and variance: {cause}");
                 }
             }
             if progress.is_stopped() {

@@ -23,7 +23,7 @@ const NEUTRAL: i64 = 64 * OCTAVE;
 /// The tolerance is relative, but to no less than this part of the largest |reward|.
 const SMALLEST_SCALE: f64 = 1e-3;
 /// With fewer intervals than this to split, vectors would be half empty, so each is split in four.
-const FEW: usize = 24;
+const FEW: usize = 12;
 const MOST_SOLVES: u64 = 100_000;
 
 /// What a solve depends on: γ, the horizon, the tolerance and the point.
