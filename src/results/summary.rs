@@ -90,7 +90,8 @@ struct GroupSummary {
     /// Its cells of the axes.
     group: Text,
     statuses: [u64; Status::VARIANTS.len()],
-    proper: u64,
+    /// `None` if no policy of the model ends.
+    proper: Option<u64>,
     /// Over the runs that are `ok`.
     moments: [Moments; MEASURES.len()],
 }
@@ -98,7 +99,7 @@ struct GroupSummary {
 impl GroupSummary {
     fn add(&mut self, run: &Tally) {
         self.statuses[run.status as usize] += 1;
-        self.proper += u64::from(run.proper);
+        self.proper = run.proper.map(|proper| self.proper.unwrap_or(0) + u64::from(proper)).or(self.proper);
         if run.status == Status::Ok {
             for (moments, (_, measure)) in self.moments.iter_mut().zip(MEASURES) {
                 measure(run).into_iter().for_each(|x| moments.add(x));
@@ -112,7 +113,8 @@ impl GroupSummary {
 
     fn push_line(&self, mut text: Text) -> Text {
         text.0.push_str(&self.group.0);
-        [self.runs()].iter().chain(&self.statuses).chain([&self.proper]).for_each(|&count| _ = text.whole(count));
+        let counts = [self.runs()].into_iter().chain(self.statuses).chain([self.proper.unwrap_or(0)]);
+        counts.for_each(|count| _ = text.whole(count));
         for estimate in self.estimates() {
             let (mean, margin) = (estimate.map(|e| e.mean), estimate.and_then(|e| e.margin));
             text.real(mean).real(mean.zip(margin).map(|(m, d)| m - d)).real(mean.zip(margin).map(|(m, d)| m + d));
@@ -237,7 +239,7 @@ impl Summary {
         for &status in Status::VARIANTS.iter().filter(|&&status| self.count(status) > 0) {
             column(status.into(), &|summary| Some(summary.statuses[status as usize].to_string()));
         }
-        column("proper", &|summary| Some(summary.proper.to_string()));
+        column("proper", &|summary| Some(summary.proper?.to_string()));
         for (index, (name, _)) in MEASURES.into_iter().enumerate() {
             let decimals = if name == "safe_steps" { 2 } else { 4 };
             column(name, &|summary| match summary.estimates()[index] {

@@ -10,7 +10,7 @@ use crate::table::Text;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tally {
     pub status: Status,
-    pub proper: bool,
+    pub proper: Option<bool>,
     pub v_start: Option<f64>,
     pub regret: Option<f64>,
     pub safe_steps: Option<f64>,
@@ -25,7 +25,7 @@ impl Tally {
     pub fn of(row: &Row, predicts: bool) -> Self {
         Self {
             status: row.solution.status,
-            proper: row.proper == Some(true),
+            proper: row.proper,
             v_start: row.solution.greedy.as_ref().map(|greedy| greedy.v_start + 0.0),
             regret: row.regret().map(|regret| regret + 0.0),
             safe_steps: row.safe_steps.map(f64::from),
@@ -82,7 +82,7 @@ impl RunColumns {
         let number = |cell: &str| (!cell.is_empty()).then(|| cell.parse::<f64>()).transpose().ok();
         Some(Tally {
             status: status.parse().ok()?,
-            proper: proper == "true",
+            proper: proper.parse().ok(),
             v_start: number(v_start)?,
             regret: number(regret)?.or((infinite == "true").then_some(f64::INFINITY)),
             safe_steps: number(safe_steps)?,

@@ -102,6 +102,8 @@ fn a_bad_file_is_refused_with_its_line() {
         ("0,0,1,1,2,5,0", &["line 2", "more cells"]),
         ("0,0,1,1,\"1,500\",0", &["line 2", "'1,500'"]),
         ("", &["no rows"]),
+        ("1,0,07,1,0,0\n7,0,1,1,0,0", &["'07' and '7'", "one state"]),
+        ("1,0,2,1,0,0\n1,00,2,1,0,0", &["'0' and '00'", "one action"]),
         ("1,0,0,1,0,0", &["--start", "state 0", "no actions"]),
     ] {
         fails(&mut on_file(format!("{HEADER}{rows}"), "").0, 2, clues);
@@ -127,6 +129,25 @@ fn results_show_the_users_names_as_text() {
         (vec!["'=low", "-5"], vec!["wait, \"then\"", "''x"])
     );
     assert_eq!((&row["env"], &row["start"], &row["action_start"]), ("model.csv", "'=low", "wait, \"then\""));
+}
+
+#[test]
+fn codes_that_look_like_numbers_keep_their_spelling() {
+    let rows = "100,2e1,1e+03,1,1,0\n010,01,100,1,2,0\n001,01,010,1,4,0\n1000,01,999,1,8,0\n";
+    let (mut command, _file) = on_file(format!("{HEADER}{rows}"), "--gamma 1 --save policy");
+    let results = Results::of(&mut command);
+    let policy = results.table("policy");
+    assert_eq!(column(&policy, "state"), ["001", "010", "100", "1000"]);
+    assert_eq!(column(&policy, "action"), ["01", "01", "2e1", "01"]);
+    results.table("runs")[0].is_near("v_start", 15.0, 1e-9);
+}
+
+#[test]
+fn proper_is_printed_only_where_an_episode_can_end() {
+    for ends in [false, true] {
+        let (mut command, _file) = on_file(format!("{HEADER}0,0,0,1,1,{ends}"), "--gamma 0.5");
+        assert_eq!(Results::of(&mut command).said.stdout.contains("proper"), ends);
+    }
 }
 
 #[test]

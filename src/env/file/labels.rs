@@ -12,11 +12,37 @@ enum Label {
     Name(Box<str>),
 }
 
+impl Label {
+    fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Number(number) => number.to_string().into(),
+            Self::Name(name) => Cow::Borrowed(name),
+        }
+    }
+
+    /// What a spreadsheet would take it for.
+    fn as_number(&self) -> Option<i64> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Name(name) => whole(name),
+        }
+    }
+}
+
 /// `3`, and also `3.0` or `3.000e+00`, as programs that hold only floats write it.
 #[inline]
 pub(crate) fn whole(text: &str) -> Option<i64> {
     let as_float = || text.parse::<f64>().ok().filter(|x| x.fract() == 0.0 && x.abs() < 9e15).map(|x| x as i64);
     text.parse().ok().or_else(as_float)
+}
+
+/// The number that a label stands for. Codes such as `007` and `1e3` are names, since no program writes a number so.
+#[inline]
+fn number(text: &str) -> Option<i64> {
+    if let [b'0', b'0'..=b'9', ..] = text.as_bytes() {
+        return None;
+    }
+    text.parse().ok().or_else(|| text.contains(['.', '+']).then(|| whole(text))?)
 }
 
 /// An accent may be typed as part of its letter or after it, and looks the same either way.
@@ -28,7 +54,7 @@ fn composed(name: &str) -> Cow<'_, str> {
 #[derive(Debug)]
 pub(crate) struct Labels {
     labels: Vec<Label>,
-    /// Only for labels that are not in order, and only once one is looked up.
+    /// Only if some are names, and only once one is looked up.
     indices: Option<OnceLock<FxHashMap<Label, u32>>>,
 }
 
@@ -38,14 +64,11 @@ impl Labels {
     }
 
     pub fn text(&self, index: u32) -> Cow<'_, str> {
-        match &self.labels[index as usize] {
-            Label::Number(number) => number.to_string().into(),
-            Label::Name(name) => Cow::Borrowed(name),
-        }
+        self.labels[index as usize].text()
     }
 
     pub fn find(&self, text: &str) -> Option<u32> {
-        let wanted = whole(text).map_or_else(|| Label::Name(composed(text).into()), Label::Number);
+        let wanted = number(text).map_or_else(|| Label::Name(composed(text).into()), Label::Number);
         match &self.indices {
             Some(indices) => {
                 indices.get_or_init(|| self.labels.iter().cloned().zip(0..).collect()).get(&wanted).copied()
@@ -70,7 +93,7 @@ impl Interner {
 
     #[inline]
     pub fn index(&mut self, text: &str) -> u32 {
-        match whole(text) {
+        match number(text) {
             Some(number) => self.number(number),
             None => self.name(&composed(text)),
         }
@@ -100,19 +123,25 @@ impl Interner {
         later.labels.iter().map(index).collect()
     }
 
-    /// The labels in their final order, which is by number if all are numbers, and each index's place in it.
-    pub fn finish(self) -> (Labels, Vec<u32>) {
-        if !self.names.is_empty() {
-            let places = (0..self.len() as u32).collect();
-            return (Labels { labels: self.labels, indices: Some(OnceLock::new()) }, places);
-        }
-        let mut ordered: Vec<_> = self.numbers.into_iter().collect();
+    /// The labels in their final order, which is by number if all read as numbers, and each index's place in it.
+    pub fn finish(self, kind: &str) -> Result<(Labels, Vec<u32>), String> {
+        let numbered = self.labels.iter().zip(0..).filter_map(|(label, index)| Some((label.as_number()?, index)));
+        let mut ordered: Vec<(i64, usize)> = numbered.collect();
         ordered.sort_unstable();
-        let mut places = vec![0; ordered.len()];
-        ordered.iter().zip(0..).for_each(|(&(_, index), place)| places[index as usize] = place);
-        (
-            Labels { labels: ordered.into_iter().map(|(number, _)| Label::Number(number)).collect(), indices: None },
-            places,
-        )
+        // `07` and `7` are either two names, or one whose zero was lost in some rows.
+        if let Some(pair) = ordered.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            let [first, second] = [pair[0], pair[1]].map(|(_, index)| self.labels[index].text());
+            return Err(format!(
+                ": '{first}' and '{second}' read as the same number; write them alike if they are one {kind}, or start \
+                 them with a letter if they are two"
+            ));
+        }
+        let indices = (!self.names.is_empty()).then(OnceLock::new);
+        let mut places: Vec<_> = (0..self.len() as u32).collect();
+        if ordered.len() < self.len() {
+            return Ok((Labels { labels: self.labels, indices }, places));
+        }
+        ordered.iter().zip(0..).for_each(|(&(_, index), place)| places[index] = place);
+        Ok((Labels { labels: ordered.iter().map(|&(_, index)| self.labels[index].clone()).collect(), indices }, places))
     }
 }

@@ -95,12 +95,12 @@ impl Draft {
         self.rows.extend(later.rows.into_iter().map(|row| renumbered(row, &places)));
     }
 
-    pub fn finish(mut self) -> Table {
-        let ((states, state), (actions, action)) = (self.states.finish(), self.actions.finish());
-        let (models, model) = self.models.finish();
+    pub fn finish(mut self) -> Result<Table, String> {
+        let ((states, state), (actions, action)) = (self.states.finish("state")?, self.actions.finish("action")?);
+        let (models, model) = self.models.finish("model")?;
         let places = [state, action, model];
         self.rows.par_iter_mut().with_min_len(1 << 14).for_each(|row| *row = renumbered(*row, &places));
-        Table { rows: self.rows, states, actions, models: (models.len() > 0).then_some(models) }
+        Ok(Table { rows: self.rows, states, actions, models: (models.len() > 0).then_some(models) })
     }
 }
 
@@ -130,7 +130,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Table, String> {
     if all.rows.is_empty() {
         return Err(" has no rows under its header".into());
     }
-    Ok(all.finish())
+    all.finish()
 }
 
 fn read_flag(cell: &str) -> Option<bool> {
