@@ -49,6 +49,13 @@ def test_a_result_without_out_cleans_up_after_itself():
     assert len(pickle.loads(pickle.dumps(risksweep.run(lambda_=[0, 1]))).runs) == 2
 
 
+def test_codes_keep_their_zeros(tmp_path):
+    model = tmp_path / "model.csv"
+    model.write_text("idstatefrom,idaction,idstateto,probability,reward\n001,0,010,1,1\n010,1,100,1,2\n")
+    policy = risksweep.run(env=model, save="policy").policy
+    assert policy["state"].tolist() == ["001", "010"] and policy["action"].tolist() == [0, 1]
+
+
 def test_parquet_is_typed_and_holds_raw_names(tmp_path):
     model = tmp_path / "model.csv"
     model.write_text("idstatefrom,idaction,idstateto,probability,reward\n=a,+go,b,1,1\nb,'x,end,1,2\n")

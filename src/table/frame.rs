@@ -108,7 +108,10 @@ impl<R: Read + Seek> Typed<R> {
             for ((_, kind), cell) in columns.iter_mut().zip(&record).filter(|(_, cell)| !cell.is_empty()) {
                 *kind = match *kind {
                     Kind::Integer if cell.len() > 18 && cell.parse::<i64>().is_err() => Kind::Unsigned,
-                    Kind::IntegerOrText if cell.parse::<i64>().is_err() => Kind::Text,
+                    // A code such as `007` would lose its zeros.
+                    Kind::IntegerOrText if cell.parse::<i64>().is_err() || cell.starts_with('0') && cell != "0" => {
+                        Kind::Text
+                    }
                     Kind::RealOrText if cell.parse::<f64>().is_err() => Kind::Text,
                     kind => kind,
                 };
