@@ -18,8 +18,9 @@ use crate::spec::{BackendChoice, Isa, Options};
 /// The runs that a thread trains at once: enough to hide the latency of each phase, and few enough to stay in cache.
 const LANES_PER_THREAD: usize = 144;
 const F64_LANES_PER_THREAD: usize = 64;
-/// With fewer learners than this for a thread, one at a time is faster than a mostly idle vector.
-const FEWEST_FOR_VECTORS: usize = 3;
+/// With fewer runs than these for a thread, one at a time is faster than a mostly idle vector.
+const FEWEST_LEARNERS_FOR_VECTORS: usize = 3;
+const FEWEST_PLANNERS_FOR_VECTORS: usize = 2;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Cpu {
@@ -185,12 +186,13 @@ impl Cpu {
         let workers = wanted.clamp(1, self.threads.min(job.runs.len()).min(fitting));
         let lanes = if job.kind.precision == Precision::F64 { F64_LANES_PER_THREAD } else { LANES_PER_THREAD };
         let width = job.runs.len().div_ceil(workers).min(lanes);
-        // A vector's tables are reached by 32-bit offsets.
+        // Idle lanes take memory too. A planner's vector has at most 16 in one register, and 64 in four.
         let (fewest, taken) = if job.kind.algo.is_learner() {
-            (FEWEST_FOR_VECTORS, lanes)
+            (FEWEST_LEARNERS_FOR_VECTORS, lanes)
         } else {
-            (2, if width > 12 { 64 } else { 16 })
+            (FEWEST_PLANNERS_FOR_VECTORS, if width > 12 { 64 } else { 16 })
         };
+        // A vector's tables are reached by 32-bit offsets.
         let vectors = width >= fewest && fitting / self.threads >= taken && job.run_bytes < 1 << 28;
         let (singles, doubles) = Default::default();
         let in_parallel = self.threads > 1 && job.runs.len() <= workers * width;

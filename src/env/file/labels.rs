@@ -42,6 +42,7 @@ fn number(text: &str) -> Option<i64> {
     if let [b'0', b'0'..=b'9', ..] = text.as_bytes() {
         return None;
     }
+    // Programs write a float with a point or a signed exponent, as in `3.0` and `1e+05`.
     text.parse().ok().or_else(|| text.contains(['.', '+']).then(|| whole(text))?)
 }
 
