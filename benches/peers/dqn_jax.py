@@ -1,6 +1,6 @@
 """Baseline: the CNN DQN training step the PureJaxRL way (jit, vmap over runs), on CPU or GPU.
 
-usage: dqn_jax.py [--runs 4] [--steps 20]
+usage: python -m benches.peers.dqn_jax [--runs 4] [--steps 20]
 One step of one run: 100 transitions, target forward, online forward and backward, Adam, all in f32.
 Prints one JSON line. Compilation is left out of the time.
 """
@@ -14,7 +14,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from river import river_images
+
+from .river import river_images
 
 GAMMA, ALPHA, BATCH = 0.99, 0.1, 100
 SHAPES = [(7, 7, 1, 6), (6,), (4, 4, 6, 12), (12,), (432, 216), (216,), (216, 4), (4,)]

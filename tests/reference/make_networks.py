@@ -13,8 +13,8 @@ import torch
 from torch import nn
 
 HERE = Path(__file__).parent
-sys.path.insert(0, str(HERE.parents[1] / "benches" / "peers"))
-from river import river_images  # noqa: E402
+sys.path.insert(0, str(HERE.parents[1]))
+from benches.peers.river import river_images  # noqa: E402
 
 STEPS, SAMPLES = 5, 16
 

@@ -1,22 +1,21 @@
-"""Baseline: value iteration on an MDP file under each criterion, for many values of its parameter, by Numba.
+"""Baselines: the planners on any model, for many values of a criterion's parameter, by Numba on all cores.
 
-usage: backups_numba.py FILE CRITERION --values=LIST [--gamma 0.9]
-Prints one JSON line. Compilation and reading are left out of the time. It sweeps in place and stops as risksweep does.
+They work in f64, since in f32 they would never meet their stopping rules.
 """
 
-import argparse
-import json
 import math
-import time
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
-from river import Array
 
-TOLERANCE = 1e-6
+from .river import Array
+from .tables_arrow import Model
+
 inline = numba.njit(fastmath=True, inline="always", error_model="numpy")
+parallel = numba.njit(parallel=True, fastmath=True, error_model="numpy")
 
 
 @inline
@@ -25,6 +24,26 @@ def neutral(x: Array, p: Array, n: int, _: float, __: Array) -> float:
     for i in range(n):
         total += p[i] * x[i]
     return total
+
+
+@inline
+def entropic(x: Array, p: Array, n: int, lam: float, _: Array) -> float:
+    if n == 1:
+        return float(x[0])
+    top, total = lam * x[0], 0.0
+    for i in range(1, n):
+        top = max(top, lam * x[i])
+    for i in range(n):
+        total += p[i] * math.exp(lam * x[i] - top)
+    return float(top + math.log(total)) / lam
+
+
+@inline
+def eeu(x: Array, p: Array, n: int, lam: float, _: Array) -> float:
+    total = 0.0
+    for i in range(n):
+        total += p[i] * math.exp(lam * x[i])
+    return math.log(total) / lam
 
 
 @inline
@@ -147,73 +166,100 @@ def robust_kl(x: Array, p: Array, n: int, radius: float, order: Array) -> float:
     return worst + value
 
 
-def build(backup: Callable[..., float], hedges: bool) -> Any:
-    @numba.njit(parallel=True, fastmath=True, error_model="numpy")
-    def solve(
-        pairs: Array, terms: Array, nxt: Array, p: Array, reward: Array, gamma: float, parameters: Array
-    ) -> tuple[Array, Array]:
-        sweeps, values = np.zeros(len(parameters), np.int64), np.zeros(len(parameters))
+BACKUPS: dict[str, Callable[..., float]] = {
+    "neutral": neutral,
+    "entropic": entropic,
+    "eeu": eeu,
+    "piecewise": piecewise,
+    "worst-case": worst_case,
+    "pessimistic": neutral,
+    "cvar": cvar,
+    "robust-l1": robust_l1,
+    "robust-l2": robust_l2,
+    "robust-kl": robust_kl,
+    "robust-interval": robust_interval,
+}
+
+
+@cache
+def action_value(criterion: str) -> Any:
+    backup = BACKUPS[criterion]
+
+    @inline
+    def value(model: Model, pair: int, v: Array, gamma: float, parameter: float, x: Array, orders: Array) -> float:
+        first = model.first_outcome[pair]
+        n = np.int64(model.first_outcome[pair + 1] - first)
+        for i in range(n):
+            x[i] = model.reward[first + i] + gamma * v[model.following[first + i]]
+        return backup(x, model.chance[first:], n, parameter, orders[first:])
+
+    return value
+
+
+@numba.njit
+def scratch(model: Model, sorts: bool) -> tuple[Array, Array]:
+    """Room for one action's worths, and each action's outcomes in order of worth."""
+    counts = np.diff(model.first_outcome).astype(np.int64)
+    orders = np.arange(len(model.chance)) - np.repeat(model.first_outcome[:-1], counts) if sorts else counts[:0]
+    return np.zeros(counts.max()), orders
+
+
+@cache
+def value_iteration(criterion: str) -> Any:
+    """It sweeps in place, and stops as risksweep does."""
+    value, hedges = action_value(criterion), criterion == "pessimistic"
+    sorts = criterion in ["cvar", "robust-l1", "robust-interval"]
+
+    @parallel
+    def solve(parameters: Array, model: Model, gamma: float, tolerance: float) -> Array:
+        values = np.zeros((len(parameters), len(model.first_pair) - 1))
         for run in numba.prange(len(parameters)):
-            parameter, v, x = parameters[run], np.zeros(len(pairs) - 1), np.zeros(np.diff(terms).max())
-            orders = np.arange(len(nxt)) - np.repeat(terms[:-1], np.diff(terms))
-            change = 1.0
-            while change > TOLERANCE * (1 - gamma) / gamma:
+            parameter, v, change = parameters[run], values[run], 1.0
+            x, orders = scratch(model, sorts)
+            # Near λ = 0, rounding can keep the changes above any tolerance.
+            for _ in range(int(30 / (1 - gamma))):
+                if change <= tolerance * (1 - gamma) / gamma:
+                    break
                 change = 0.0
                 for s in range(len(v)):
                     best, worst = -1e300, 1e300
-                    for pair in range(pairs[s], pairs[s + 1]):
-                        first, n = terms[pair], terms[pair + 1] - terms[pair]
-                        for i in range(n):
-                            x[i] = reward[first + i] + gamma * v[nxt[first + i]]
-                        q = backup(x, p[first:], n, parameter, orders[first:])
+                    for pair in range(model.first_pair[s], model.first_pair[s + 1]):
+                        q = value(model, pair, v, gamma, parameter, x, orders)
                         best, worst = max(best, q), min(worst, q)
-                    if s == 0:
-                        values[run] = best
-                    if hedges:
-                        best += parameter * (worst - best)
-                    change, v[s] = max(change, abs(best - v[s])), best
-                sweeps[run] += 1
-        return sweeps, values
+                    if best > -1e300:
+                        best += parameter * (worst - best) if hedges else 0.0
+                        change, v[s] = max(change, abs(best - v[s])), best
+        return values
 
     return solve
 
 
-def read(path: str) -> tuple[Array, Array, Array, Array, Array]:
-    """A file whose states are numbered without gaps and all have actions, with its columns in the usual order."""
-    rows = np.loadtxt(path, delimiter=",", skiprows=1)
-    rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
-    _, terms = np.unique(rows[:, :2], axis=0, return_index=True)
-    _, pairs = np.unique(rows[terms, 0], return_index=True)
-    nxt = (rows[:, 2] - rows[0, 0]).astype(np.uint32)
-    return np.append(pairs, len(terms)), np.append(terms, len(rows)), nxt, rows[:, 3].copy(), rows[:, 4].copy()
+@cache
+def fitted_iteration(criterion: str) -> Any:
+    """`lspi`, given the features and their pseudo-inverse."""
+    value, sorts = action_value(criterion), criterion in ["cvar", "robust-l1", "robust-interval"]
 
+    @parallel
+    def solve(parameters: Array, model: Model, gamma: float, features: Array, inverse: Array) -> Array:
+        values, states = np.zeros((len(parameters), len(model.first_pair) - 1)), len(features)
+        for run in numba.prange(len(parameters)):
+            parameter, v, fresh, policy = parameters[run], values[run], np.zeros(states), np.zeros(states, np.int64)
+            (x, orders), is_greedy, earlier = scratch(model, sorts), True, [0]
+            while True:
+                for s in range(states):
+                    fresh[s] = -1e300
+                    for pair in range(model.first_pair[s], model.first_pair[s + 1]):
+                        if is_greedy or pair == policy[s]:
+                            q = value(model, pair, v, gamma, parameter, x, orders)
+                            if q > fresh[s]:
+                                fresh[s], policy[s] = q, pair
+                fitted = features @ (inverse @ fresh)
+                change, v[:states] = np.abs(fitted - v[:states]).max(), fitted
+                if is_greedy:
+                    earlier.append(int((policy * np.arange(1, states + 1) ** 2).sum()))
+                if change > 1e100 or earlier[-1] in earlier[:-1]:
+                    break
+                is_greedy = change < 0.5e-6 * (1 - gamma)
+        return values
 
-def main() -> None:
-    backups = {
-        "piecewise": piecewise,
-        "worst-case": worst_case,
-        "pessimistic": neutral,
-        "cvar": cvar,
-        "robust-l1": robust_l1,
-        "robust-l2": robust_l2,
-        "robust-kl": robust_kl,
-        "robust-interval": robust_interval,
-    }
-    parser = argparse.ArgumentParser()
-    parser.add_argument("file")
-    parser.add_argument("criterion", choices=backups)
-    parser.add_argument("--values", required=True, help="the parameter's, separated by commas")
-    parser.add_argument("--gamma", type=float, default=0.9)
-    a = parser.parse_args()
-    model, solve = read(a.file), build(backups[a.criterion], a.criterion == "pessimistic")
-    # In random order, which spreads slow runs over the threads.
-    parameters = np.random.default_rng(0).permutation(np.array(a.values.split(","), float))
-    solve(*model, a.gamma, parameters[:2])
-    began = time.perf_counter()
-    sweeps, values = solve(*model, a.gamma, parameters)
-    seconds = time.perf_counter() - began
-    print(json.dumps({"work": int(sweeps.sum()), "seconds": seconds, "mean_v_start": values.mean()}))
-
-
-if __name__ == "__main__":
-    main()
+    return solve

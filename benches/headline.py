@@ -1,12 +1,5 @@
-"""Times the release command beside its peers, on the same cores and the same work.
+"""The headline figures: the command beside the fastest peer on the 10×10 river, each as a process of its own."""
 
-usage: compare.py [--binary target/release/risksweep] [--repeats 3] [JOB...]
-
-risksweep is timed as a whole process with its results written. The peers time only their loops, after compiling.
-Each figure is the best of the repeats. The peers need the packages of peers/requirements.txt.
-"""
-
-import argparse
 import csv
 import json
 import subprocess
@@ -18,8 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-PEERS = Path(__file__).parent / "peers"
-INVENTORY = Path(__file__).parents[2] / "shared/mdps/dra-q-la/inventory1.csv"
+ROOT = Path(__file__).parents[1]
 MAIN_JOB = "--algo vi,ql --lambda -1.5:1.5:0.1 --alpha 0.1,0.2 --seeds 100 --backend cpu"
 
 
@@ -50,7 +42,6 @@ class Bench:
     binary: str
     repeats: int
     torch_python: str
-    inventory: Path
 
     def ours(self, flags: str, work: str = "updates") -> Trial:
         def once() -> Timing:
@@ -66,10 +57,10 @@ class Bench:
     def peer(self, command: str) -> Trial:
         program, *flags = command.split()
         python = self.torch_python if "torch" in program else sys.executable
-        words = [python, str(PEERS / program)] if program.endswith(".py") else [program]
+        words = [program] if program == "tabular_plain" else [python, "-m", f"benches.peers.{program}"]
 
         def once() -> Timing:
-            report = json.loads(subprocess.run([*words, *flags], check=True, stdout=subprocess.PIPE).stdout)
+            report = json.loads(subprocess.run([*words, *flags], check=True, stdout=subprocess.PIPE, cwd=ROOT).stdout)
             return Timing(report["seconds"], report["work"])
 
         return once
@@ -101,7 +92,7 @@ def q_learning(bench: Bench) -> None:
     for precision in ["f64", "f32"]:
         sets = bench.instruction_sets()
         trials = [bench.ours(f"{ql(1024)} --precision {precision} --backend cpu --isa {isa}") for isa in sets]
-        peer, *timings = bench.best(bench.peer(f"tabular_numba.py ql --precision {precision}"), *trials)
+        peer, *timings = bench.best(bench.peer(f"tabular_numba ql --precision {precision}"), *trials)
         for isa, ours in zip(sets, timings, strict=True):
             show_rates(f"`ql`, {precision}, {isa}", ours, peer, "Numba")
 
@@ -110,48 +101,9 @@ def value_iteration(bench: Bench) -> None:
     # In f32 the peer never meets its stopping rule, so there is only f64.
     cases = {"": "--no-evaluate", ", and the exact evaluation": ""}
     trials = [bench.ours(f"--lambda {evenly(10_000)} --backend cpu {flags}", "iterations") for flags in cases.values()]
-    peer, *timings = bench.best(bench.peer("tabular_numba.py vi --lambdas 10000"), *trials)
+    peer, *timings = bench.best(bench.peer("tabular_numba vi --lambdas 10000"), *trials)
     for name, ours in zip(cases, timings, strict=True):
         show_times(f"`vi`, 10,000 λ{name}", ours, peer)
-
-
-def backups(bench: Bench) -> None:
-    if not bench.inventory.exists():
-        print(f"| the other backups | not run, since there is no {bench.inventory} | | |")
-        return
-    for criterion, flag, low, high in [
-        ("piecewise", "kappa", -0.99, 0.99),
-        ("worst-case", "tolerance", 1e-6, 1.001e-6),
-        ("pessimistic", "beta", 0.0, 1.0),
-        ("cvar", "level", 0.001, 1.0),
-        ("robust-l1", "radius", 0.001, 1.0),
-        ("robust-l2", "radius", 0.001, 0.5),
-        ("robust-kl", "radius", 0.001, 1.0),
-        ("robust-interval", "radius", 0.001, 0.2),
-    ]:
-        values = ",".join(f"{low + (high - low) * i / 999:.9g}" for i in range(1000))
-        flags = f"--env {bench.inventory} --gamma 0.9 --criterion {criterion} --{flag} {values} --no-evaluate"
-        peer, ours = bench.best(
-            bench.peer(f"backups_numba.py {bench.inventory} {criterion} --values={values}"),
-            bench.ours(f"{flags} --backend cpu", "iterations"),
-        )
-        show_times(f"`{criterion}`, 1,000 values", ours, peer)
-
-
-def evar(bench: Bench) -> None:
-    if not bench.inventory.exists():
-        print(f"| `evar` | not run, since there is no {bench.inventory} | | |")
-        return
-    flags = f"--env {bench.inventory} --gamma 0.9 --horizon 100 --criterion evar --backend cpu --level"
-    trials = [bench.ours(f"{flags} {levels}", "iterations") for levels in ["0.1", "0.01:1:0.01"]]
-    peer, one, hundred = bench.best(bench.peer(f"evar_numba.py {bench.inventory}"), *trials)
-    show_times("`evar`, one level", one, peer)
-    show(
-        "`evar`, 100 levels",
-        f"{hundred.seconds:.3f} s",
-        f"one level {one.seconds:.3f} s",
-        one.seconds / hundred.seconds,
-    )
 
 
 def learners(bench: Bench) -> None:
@@ -179,8 +131,8 @@ def overheads(bench: Bench) -> None:
 
 def best_dqn_peer(bench: Bench, targets: str, flags: str, torch_flags: str = "") -> tuple[str, Timing]:
     modes = ["loop", "vmap", "loop --compile", "vmap --compile"]
-    peers = {f"PyTorch {mode}": f"dqn_torch.py --targets {targets} --mode {mode} {torch_flags}" for mode in modes}
-    peers |= {"JAX": "dqn_jax.py"} if targets == "direct" else {}
+    peers = {f"PyTorch {mode}": f"dqn_torch --targets {targets} --mode {mode} {torch_flags}" for mode in modes}
+    peers |= {"JAX": "dqn_jax"} if targets == "direct" else {}
     timings = {name: bench.peer(f"{command} {flags}")() for name, command in peers.items()}
     name = max(timings, key=lambda name: timings[name].rate)
     again = bench.best(bench.peer(f"{peers[name]} {flags}"))
@@ -195,7 +147,7 @@ def dqn(bench: Bench) -> None:
             show_rates(f"`dqn`, {targets}, whole runs, {isa}", bench.ours(flags)(), peer, name)
         if targets == "table":
             command = ["cargo", "bench", "--quiet", "--bench", "plain_step"]
-            for line in subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=PEERS).stdout.splitlines():
+            for line in subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=ROOT).stdout.splitlines():
                 report = json.loads(line)
                 share = f"{report['share_of_peak']:.0%} of {report['peak_flops'] / 1e9:.0f} GFLOP/s"
                 job = f"plain CNN step, {report['isa']} ({share})"
@@ -217,7 +169,7 @@ def on_gpu(bench: Bench) -> None:
     for precision in ["f64", "f32"]:
         job, ours = f"`ql`, {precision}, cuda", bench.ours(f"{ql(seeds)} --precision {precision} --backend cuda")()
         beside(job, ours, partial(named, "plain kernel", f"tabular_plain {precision} {30 * seeds}"))
-        beside(job, ours, partial(named, "JAX", f"tabular_jax.py --precision {precision} --runs 245760"))
+        beside(job, ours, partial(named, "JAX", f"tabular_jax --precision {precision} --runs 245760"))
     for targets in ["table", "direct"]:
         ours = bench.ours(f"--algo dqn --targets {targets} --lambda -1.5:1.5:0.1 --seeds 15 --backend cuda")()
         beside(f"`dqn`, {targets}, cuda", ours, partial(best_dqn_peer, bench, targets, "--runs 465", "--device cuda"))
@@ -226,27 +178,8 @@ def on_gpu(bench: Bench) -> None:
 JOBS = {
     "ql": q_learning,
     "vi": value_iteration,
-    "backups": backups,
-    "evar": evar,
     "learners": learners,
     "overheads": overheads,
     "dqn": dqn,
     "gpu": on_gpu,
 }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("jobs", nargs="*", default=[job for job in JOBS if job != "gpu"], help=", ".join(JOBS))
-    parser.add_argument("--binary", default="target/release/risksweep")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--torch-python", default=sys.executable, help="where PyTorch has an environment of its own")
-    parser.add_argument("--inventory", type=Path, default=INVENTORY, help="inventory1.csv of DRA-Q-LA")
-    arguments = parser.parse_args()
-    print("| job | risksweep | against | speed ratio |\n|---|---|---|---|")
-    for job in arguments.jobs:
-        JOBS[job](Bench(arguments.binary, arguments.repeats, arguments.torch_python, arguments.inventory))
-
-
-if __name__ == "__main__":
-    main()
