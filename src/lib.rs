@@ -7,7 +7,7 @@
 //! ```
 //! use risksweep::{Spec, Sweep};
 //!
-//! let spec = Spec::default().with("env", "river")?.with("algo", "vi")?.with("lambda", "-1,1")?;
+//! let spec = Spec::parse("env=river algo=vi lambda=-1,1")?;
 //! let groups = Sweep::new(spec)?.collect()?;
 //!
 //! // The averse agent walks up to the bridge. The bold one swims at once.
@@ -15,6 +15,13 @@
 //! assert_eq!((groups[1].settings.lambda, groups[1].rows[0].safe_steps), (1.0, Some(1)));
 //! # Ok::<(), risksweep::Error>(())
 //! ```
+//!
+//! | to | use |
+//! |---|---|
+//! | give a model of your own | [`Spec::provide`], or a path as `env` |
+//! | read a results folder | [`Stored`], [`merge`], [`Report`] |
+//! | choose λ | [`Frontier`], [`Returns`], [`calibrate`] |
+//! | use a criterion in your own loop | [`backup`], [`update`] |
 
 // Each module imports only from those above it.
 mod error;

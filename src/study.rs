@@ -35,11 +35,19 @@ struct Part {
 }
 
 /// Several sweeps with one report.
+///
+/// ```
+/// use risksweep::{Progress, Report, Study};
+///
+/// let (study, folder, progress) = (Study::open("bandit", true)?, tempfile::tempdir()?, Progress::default());
+/// study.run(folder.path(), &progress, |_name, sweep| sweep.run(&progress).map(drop))?;
+/// assert!(Report::of_folder(folder.path())?.write(folder.path())?.ends_with("report.html"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Study {
     /// What it is about, in a line.
     pub title: String,
-    /// Its TOML.
-    pub text: String,
+    text: String,
     about: String,
     parts: Vec<Part>,
 }
@@ -94,6 +102,11 @@ impl Study {
             refuse!("{file} has no sweeps; give each a table like [my-sweep]");
         }
         Ok(Self { title: text_of(&table, "title"), about: text_of(&table, "about"), parts, text: text.clone() })
+    }
+
+    /// Its TOML.
+    pub fn text(&self) -> &str {
+        &self.text
     }
 
     /// Sets `name` in each of its sweeps, as [`Spec::set`] does.

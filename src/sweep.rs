@@ -1,5 +1,6 @@
 //! A whole sweep: plan, solve, judge and write, one window at a time.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use rayon::prelude::*;
@@ -82,14 +83,39 @@ impl Sweep {
         format!("{} ({}){reason}", self.backend.name(), self.backend.device())
     }
 
-    /// The combinations of algorithm and criterion that were left out, and why.
-    pub fn left_out(&self) -> &[String] {
-        &self.plan.left_out
+    /// What may not be as the user meant: combinations of algorithm and criterion that were left out, and states
+    /// that look misspelt.
+    pub fn doubts(&self) -> impl Iterator<Item = String> {
+        let left_out = self.plan.left_out.iter().map(|reason| format!("left out: {reason}"));
+        left_out.chain(self.plan.files.iter().filter_map(|(file, _)| file.doubt()))
+    }
+
+    /// How it understood each MDP file, in a line.
+    pub fn outlines(&self) -> impl Iterator<Item = String> {
+        self.plan.files.iter().map(|(file, [_, starts])| {
+            file.outline(&if starts.len() == 1 { starts.get(0).to_string() } else { "each of --start".into() })
+        })
     }
 
     /// Runs the sweep, and writes it to the folder `out` if that is set, carrying on from what that holds. Returns
     /// `None`, having done nothing, if it already holds all of it.
+    ///
+    /// ```
+    /// use risksweep::{Progress, Spec, Stored, Sweep, Table};
+    ///
+    /// let (mut spec, folder) = (Spec::parse("size=5 lambda=-1:1:0.5 save=policy")?, tempfile::tempdir()?);
+    /// spec.options.out = Some(folder.path().into());
+    /// let summary = Sweep::new(spec)?.run(&Progress::default())?;
+    /// println!("{}", summary.unwrap());
+    ///
+    /// let runs = Stored::open(&folder)?.table(Table::Runs)?;
+    /// assert_eq!((runs.rows, runs.number("safe_steps", 0)), (5, Some(4.0)));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn run(&self, progress: &Progress) -> Result<Option<Summary>> {
+        if self.plan.options.out.is_none() && !self.plan.options.saved().is_empty() {
+            refuse!("--save needs a folder to write to; add --out DIR");
+        }
         self.in_pool(|| {
             let layout = Layout::of(&self.plan);
             let mut summary = layout.summary();
@@ -99,17 +125,17 @@ impl Sweep {
                 folder => folder.flatten(),
             };
             folder.iter().try_for_each(|folder| folder.keep_inputs(&self.plan.provided))?;
-            let reuse = self.reused.clone().map(|stored| Reuse::new(stored, &layout)).transpose()?;
-            let (reuse, done) =
-                (std::cell::RefCell::new(reuse), folder.as_ref().map_or(0, |folder| folder.manifest.done));
+            let reuse = self.reused.clone().map(|stored| Reuse::open(stored, &layout)).transpose()?;
+            let (holdings, mut reuse) = reuse.unzip();
+            let done = folder.as_ref().map_or(0, |folder| folder.manifest.done);
             progress.skip(done);
 
-            let held =
-                |group: &Settings| reuse.borrow().as_ref().map_or(Vec::new(), |reuse| reuse.seeds(&layout, group));
+            let held = |group: &Settings| holdings.as_ref().map_or(Vec::new(), |held| held.seeds(&layout, group));
             let outcome = self.windows(done, held, progress, |rows, reused| {
                 let mut window: Vec<_> = rows.into_par_iter().map(|rows| layout.lines(&rows)).collect();
                 for piece in reused {
-                    window.push(reuse.borrow_mut().as_mut().expect("only it holds runs").lines(&layout, piece)?);
+                    let (reuse, holdings) = reuse.as_mut().zip(holdings.as_ref()).expect("only it holds runs");
+                    window.push(reuse.lines(holdings, &layout, piece)?);
                     progress.skip(piece.seeds.len() as u64);
                 }
                 window.sort_by_key(|lines| lines.first_run);
@@ -140,18 +166,35 @@ impl Sweep {
         Ok(mdp.draft().start().expect("a built-in environment has one start"))
     }
 
-    /// Runs the sweep and returns every row. It writes nothing.
+    /// Runs the sweep and returns each group whole. It writes nothing.
     pub fn collect(&self) -> Result<Vec<Rows>> {
-        let mut all = Vec::new();
+        let mut all = Vec::<Rows>::new();
         self.for_each(&Progress::default(), |window| {
-            all.extend(window);
+            for mut rows in window {
+                match all.last_mut().filter(|last| Arc::ptr_eq(&last.settings, &rows.settings)) {
+                    Some(last) => last.rows.append(&mut rows.rows),
+                    None => all.push(rows),
+                }
+            }
             Ok(())
         })?;
         Ok(all)
     }
 
     /// Runs the sweep and hands over its rows in order, as many at a time as suit the memory. It neither reads nor
-    /// writes results.
+    /// writes results, and a group can come in several parts.
+    ///
+    /// ```
+    /// use risksweep::{Progress, Spec, Sweep};
+    ///
+    /// let (sweep, mut steps) = (Sweep::new(Spec::parse("env=bandit algo=ql episodes=10 seeds=1000")?)?, 0);
+    /// sweep.for_each(&Progress::default(), |window| {
+    ///     steps += window.iter().flat_map(|part| &part.rows).filter_map(|row| row.solution.steps).sum::<u64>();
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(steps, 10_000);
+    /// # Ok::<(), risksweep::Error>(())
+    /// ```
     pub fn for_each(&self, progress: &Progress, mut take: impl FnMut(Vec<Rows>) -> Result<()> + Send) -> Result<()> {
         self.in_pool(|| self.windows(0, |_| Vec::new(), progress, |rows, _| take(rows)))
     }

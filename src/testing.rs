@@ -65,7 +65,7 @@ pub fn parameter(criterion: Criterion, unit: f64) -> f64 {
         Some(Parameter::Lambda) => 3.0 * unit,
         Some(Parameter::Kappa) => 0.99 * unit,
         Some(Parameter::Radius) => 2.0 * unit.powi(4),
-        Some(_) => unit.abs().max(1e-3),
+        Some(Parameter::Beta | Parameter::Level) => unit.abs().max(1e-3),
         None => 0.0,
     }
 }

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _native
+from ._request import Request
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -18,22 +19,26 @@ class Mdp:
     """A model to pass as `env`. It is checked when it is made, and a bad one raises ValueError."""
 
     def __init__(self, name: str, files: dict[str, bytes]) -> None:
-        from ._request import Request
-
         self.name = name
         """What the column `env` calls it."""
         self._files = files
         # Where it starts is left to the sweep, unless it comes with a start of its own.
         start = {} if len(files) > 1 else {"start": "uniform"}
-        _native.Sweep(Request({"env": name, "backend": "cpu", **start}, files), None)
+        sweep = _native.Sweep(Request({"env": name, "backend": "cpu", **start}, files), None)
+        self._outline = re.sub(r", starting in [^;]*", "", sweep.outlines[0])
 
     def __repr__(self) -> str:
-        return f"Mdp({self.name!r})"
+        return f"<Mdp {self._outline}>"
 
     @classmethod
     def from_csv(cls, path: str | os.PathLike[str]) -> Mdp:
         """An MDP file, as the command takes it."""
         return cls(os.fspath(path), {})
+
+    @classmethod
+    def from_frame(cls, table: Any, *, name: str = "frame") -> Mdp:
+        """A pandas DataFrame with the columns of an MDP file."""
+        return cls._named(name, {"": table.to_csv(index=False, lineterminator="\n").encode()})
 
     @classmethod
     def from_arrays(cls, P: Any, R: Any, *, start: ArrayLike | None = None, name: str = "arrays") -> Mdp:
@@ -42,6 +47,9 @@ class Mdp:
         `P` is (A, S, S), or a sequence of A matrices that are dense or SciPy sparse. `R` is (S,), (S, A), or shaped
         like `P`. Only with the last can a reward depend on the outcome, and so be a risk in itself. `start` gives each
         state's probability, and by default the model starts in state 0.
+
+        These shapes hold one reward for each next state. Averaging several into it would erase their risk, so use
+        `from_frame` for such a model, and for names, endings, or states with different actions.
         """
         import numpy as np
 
@@ -102,6 +110,11 @@ class Mdp:
                 f"{state},{chance!r}\n" for state, chance in enumerate(np.asarray(start, float).tolist()) if chance
             )
             files[".start.csv"] = ("state,probability\n" + "".join(lines)).encode()
+        return cls._named(name, files)
+
+    @classmethod
+    def _named(cls, name: str, files: dict[str, bytes]) -> Mdp:
+        """Of `files` that are given by what follows the model's name."""
         # The hash keeps two models apart in one sweep, and a changed one out of an earlier one's folder.
         name = re.sub(r"[^\w.-]", "_", name) + "-" + hashlib.sha256(b"".join(files.values())).hexdigest()[:8]
         return cls(name, {name + suffix: text for suffix, text in files.items()})

@@ -1,56 +1,16 @@
-"""From keywords to the text that the command's flags take."""
+"""A sweep as the native module takes it."""
 
 from __future__ import annotations
 
-import keyword
-import numbers
-import os
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
-
-from . import _native
-from ._mdp import Mdp
-
-Item: TypeAlias = str | int | float | os.PathLike[str] | Mdp
-Setting: TypeAlias = Item | Iterable[Item] | None
-
-HELP = {flag.replace("-", "_") + "_" * keyword.iskeyword(flag): help for flag, help in _native.settings()}
 
 
 @dataclass
 class Request:
     settings: dict[str, str] = field(default_factory=dict)
+    """The text of each flag."""
     files: dict[str, bytes] = field(default_factory=dict)
+    """Those that the settings name, and that are in memory."""
     file: Path | None = None
-
-    @classmethod
-    def of(cls, keywords: Mapping[str, Setting]) -> Request:
-        request = cls()
-        for name, value in keywords.items():
-            if name not in HELP and name != "lambda":
-                raise TypeError(f"there is no setting '{name}'; use one of {', '.join(HELP)}")
-            if value is not None:
-                request.settings[name.rstrip("_").replace("_", "-")] = request._text(name, value)
-        return request
-
-    def _text(self, name: str, value: object) -> str:
-        if hasattr(value, "tolist"):
-            value = value.tolist()
-        if isinstance(value, Mdp):
-            self.files |= value._files
-            return value.name
-        if isinstance(value, bool):
-            return str(value).lower()
-        if isinstance(value, str | os.PathLike):
-            return str(os.fspath(value))
-        if isinstance(value, numbers.Integral):
-            return str(value)
-        if isinstance(value, numbers.Real):
-            return repr(float(value))
-        if isinstance(value, range) and len(value) > 1:
-            return f"{value[0]}:{value[-1]}:{value.step}"
-        if isinstance(value, Iterable) and not isinstance(value, bytes | Mapping):
-            return ",".join(self._text(name, item) for item in value)
-        raise TypeError(f"{name} takes a number, a string or a list of them, and not {type(value).__name__}")
+    """A sweep file."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import json
 import os
 import weakref
@@ -14,6 +15,9 @@ from . import _native
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Keeps alive the temporary folders that hold a page, whose path may be all that the caller has kept.
+_REPORTED: list[Folder] = []
 
 
 class Folder:
@@ -70,9 +74,14 @@ class Folder:
         """The distribution of the discounted return under the policy of `run`."""
         return _native.Returns(self.path, run)
 
-    def report(self) -> Path:
-        """Writes report.html and its figures into the folder, and returns the page's path."""
-        return _native.report(self.path)
+    def report(self, out: str | os.PathLike[str] | None = None) -> Path:
+        """Writes report.html and its figures into the folder `out`, and returns the page's path.
+
+        By default that is the results' own folder. If that is temporary, it then lasts until Python exits.
+        """
+        if out is None and self._is_temporary:
+            _REPORTED.append(self)
+        return _native.report(self.path, Path(self.path if out is None else out))
 
     def _repr_html_(self) -> str:
         return _native.figures(self.path)
@@ -120,6 +129,9 @@ class Frontier(Folder):
     def table(self) -> pd.DataFrame:
         """A row for each policy, in rising λ."""
         return self._table("frontier")
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(self.verdict or '')}</p>{super()._repr_html_()}"
 
 
 def load(folder: str | os.PathLike[str]) -> Any:

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from . import _native
-from ._request import HELP, Request, Setting
+from ._keywords import HELP, Setting, request_of
 from ._results import Frontier, Result
 
 Location = str | os.PathLike[str]
@@ -46,16 +46,18 @@ def run(file: Location | None = None, /, *, progress: bool | None = None, **sett
     """Runs a sweep, as `risksweep run` does. With `out` it is kept there, and the same call resumes it.
 
     Each keyword is a flag's name, with `_` for `-`, and overrides the sweep `file`. An axis takes a value, a list or an
-    array, or the flag's own text such as "-1:1:0.1". `env` also takes an `Mdp`. `progress` shows a bar, which is the
-    default on a terminal and in a notebook. Bad input raises ValueError, with the command's message.
+    array, or the flag's own text such as "-1:1:0.1". `env` also takes an `Mdp` or a DataFrame. `progress` shows a
+    bar, which is the default on a terminal and in a notebook. Bad input raises ValueError, as the command would.
 
     """
-    request, spare = Request.of(settings), TemporaryDirectory(prefix="risksweep-")
+    if not isinstance(file, str | os.PathLike | None):
+        raise TypeError("the first argument is a sweep file; give a model as env=")
+    request, spare = request_of(settings), TemporaryDirectory(prefix="risksweep-")
     request.file = None if file is None else Path(file)
     result = Result(Path(spare.name), spare)
     sweep = _native.Sweep(request, result.path)
-    for reason in sweep.left_out:
-        warnings.warn(f"left out: {reason}", stacklevel=2)
+    for doubt in sweep.doubts:
+        warnings.warn(doubt, stacklevel=2)
     with progress_bar(sweep.runs, progress) as tell:
         cautions = sweep.run(tell)
     for caution in cautions:
@@ -95,8 +97,10 @@ def frontier(
     found = Frontier(Path(spare.name), spare) if out is None else Frontier(Path(out))
     if out is not None:
         spare.cleanup()
-    request = Request.of({**settings, "out": found.path})
-    found.spacing, pick = _native.frontier(request, (float(ends[0]), float(ends[1])), require)
+    request = request_of({**settings, "out": found.path})
+    doubts, found.spacing, pick = _native.frontier(request, (float(ends[0]), float(ends[1])), require)
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=2)
     if pick:
         found.pick, found.is_met, found.verdict = pick
     return found

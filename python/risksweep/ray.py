@@ -15,7 +15,8 @@ from typing import Any
 import ray
 
 from . import _native
-from ._request import Request, Setting
+from ._keywords import Setting, request_of
+from ._request import Request
 from ._results import Result
 from ._sweep import progress_bar
 
@@ -70,13 +71,13 @@ def run(
         raise TypeError(f"{name} is not available on Ray")
     spare = None if out else TemporaryDirectory(prefix="risksweep-")
     result = Result(Path(spare.name, "results") if spare else Path(out or ""), spare)
-    request = Request.of(settings)
+    request = request_of(settings)
     # The driver need have neither the workers' GPUs nor their instruction set.
     here = replace(request, settings={k: v for k, v in request.settings.items() if k not in ("devices", "isa")})
     here = _with(here, backend="cpu")
     whole = _native.Sweep(here, None)
-    for reason in whole.left_out:
-        warnings.warn(f"left out: {reason}", stacklevel=2)
+    for doubt in whole.doubts:
+        warnings.warn(doubt, stacklevel=2)
     if whole.is_in(result.path):
         return result
 

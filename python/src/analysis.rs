@@ -8,7 +8,7 @@ use risksweep::{Frontier, Report, Requirement, Stored};
 use crate::sweep::Request;
 use crate::work::{exception, watched};
 
-/// Writes the frontier, and returns its spacing and the policy that is picked: its number, whether it meets the
+/// Writes the frontier, and returns its doubts, its spacing and the policy that is picked: its number, whether it meets the
 /// requirement, and that in words.
 #[pyfunction]
 pub fn frontier(
@@ -16,18 +16,18 @@ pub fn frontier(
     request: Request,
     interval: (f64, f64),
     require: Option<String>,
-) -> PyResult<(f64, Option<Pick>)> {
+) -> PyResult<(Vec<String>, f64, Option<Pick>)> {
     watched(py, None, |progress| {
         let requirement = require.map(|text| text.parse::<Requirement>()).transpose()?;
         let frontier = Frontier::find(request.spec()?, interval, progress)?;
         let pick = requirement.map(|requirement| frontier.pick(&requirement));
-        Ok((frontier.spacing, pick.map(|pick| (pick.index, pick.is_met, pick.to_string()))))
+        Ok((frontier.doubts.clone(), frontier.spacing, pick.map(|pick| (pick.index, pick.is_met, pick.to_string()))))
     })
 }
 
 #[pyfunction]
-pub fn report(py: Python, folder: PathBuf) -> PyResult<PathBuf> {
-    py.detach(|| Report::of_folder(&folder)?.write(&folder)).map_err(exception)
+pub fn report(py: Python, folder: PathBuf, out: PathBuf) -> PyResult<PathBuf> {
+    py.detach(|| Report::of_folder(&folder)?.write(&out)).map_err(exception)
 }
 
 #[pyfunction]
@@ -83,13 +83,13 @@ impl Returns {
     }
 
     /// The mean of the worst `level` of the returns.
-    #[pyo3(signature = (level = 0.05))]
+    #[pyo3(signature = (level = risksweep::Returns::USUAL_LEVEL))]
     fn cvar(&self, level: f64) -> PyResult<f64> {
         self.0.cvar(level).map_err(exception)
     }
 
     /// The entropic value at risk.
-    #[pyo3(signature = (level = 0.05))]
+    #[pyo3(signature = (level = risksweep::Returns::USUAL_LEVEL))]
     fn evar(&self, py: Python, level: f64) -> PyResult<f64> {
         watched(py, None, |progress| self.0.evar(level, progress))
     }

@@ -19,11 +19,9 @@ pub struct Request {
 
 impl Request {
     pub fn spec(self) -> risksweep::Result<Spec> {
-        Spec::check_together(&self.settings.keys().map(String::as_str).collect::<Vec<_>>())?;
         let mut spec = self.file.map_or(Ok(Spec::default()), |file| Spec::from_file(&file))?;
         self.files.iter().for_each(|(name, bytes)| spec.provide(name, bytes.to_vec()));
-        let mut given = Spec::settings().filter_map(|setting| self.settings.get_key_value(setting.name));
-        given.try_fold(spec, |spec, (name, text)| spec.with(name, text))
+        spec.with_all(Spec::settings().filter_map(|setting| Some((setting.name, &**self.settings.get(setting.name)?))))
     }
 }
 
@@ -41,7 +39,9 @@ pub struct Sweep {
     #[pyo3(get)]
     inputs: Vec<String>,
     #[pyo3(get)]
-    left_out: Vec<String>,
+    doubts: Vec<String>,
+    #[pyo3(get)]
+    outlines: Vec<String>,
     #[pyo3(get)]
     out: Option<PathBuf>,
 }
@@ -55,8 +55,8 @@ impl Sweep {
             let mut spec = request.spec()?;
             spec.options.out = spec.options.out.or(spare);
             let (out, sweep) = (spec.options.out.clone(), risksweep::Sweep::new(spec)?);
-            let (inputs, left_out) = (sweep.inputs().map(String::from).collect(), sweep.left_out().to_vec());
-            Ok(Self { runs: sweep.runs(), inputs, left_out, out, sweep })
+            let (inputs, doubts) = (sweep.inputs().map(String::from).collect(), sweep.doubts().collect());
+            Ok(Self { runs: sweep.runs(), inputs, doubts, outlines: sweep.outlines().collect(), out, sweep })
         };
         py.detach(check).map_err(exception)
     }

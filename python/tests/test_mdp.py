@@ -88,3 +88,13 @@ def test_returns_agree_with_simulation():
     assert result.runs["v_start"][0] == pytest.approx(np.log(np.exp(-2 * total).mean()) / -2, **close)
     evar = max(-(np.log(np.exp(-t * total).mean()) - np.log(0.5)) / t for t in np.geomspace(0.1, 10, 100))
     assert returns.evar(0.5) == pytest.approx(evar, **close)
+
+
+def test_a_dataframe_is_a_model():
+    import pandas as pd
+
+    rows = [("rich", "keep", "home", 1, 1), ("rich", "bet", "home", 0.5, 3), ("rich", "bet", "home", 0.5, 0)]
+    table = pd.DataFrame(rows, columns=["state", "action", "next_state", "probability", "reward"])
+    assert list(risksweep.run(env=table, lambda_=[-1, 0]).runs.action_start) == ["keep", "bet"]
+    assert "2 states" in repr(risksweep.Mdp.from_frame(table))
+    assert risksweep.run(env=table, save="policy").report().read_text().count("<title>bet</title>") == 1

@@ -26,12 +26,14 @@ use crate::criterion::Criterion;
     PartialEq,
     Eq,
     Hash,
+    strum::Display,
     strum::EnumString,
     strum::IntoStaticStr,
     strum::VariantNames,
     strum::VariantArray,
 )]
 #[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Algo {
     /// Value iteration, with a bound on its error.
     Vi,

@@ -6,8 +6,11 @@ use crate::nn::Tensor;
 use crate::num::Real;
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray,
+)]
 #[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Status {
     /// It finished, and none of the others applies.
     Ok,
@@ -57,6 +60,7 @@ impl Verdict {
 
 /// A run after one of its episodes or iterations.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct CurvePoint {
     /// The largest Q at the start state.
     pub v_start: f64,
@@ -105,6 +109,7 @@ pub struct Choice {
 
 /// The values and the greedy policy that a run ended with.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Greedy {
     /// The largest Q at the start state.
     pub v_start: f64,
@@ -152,11 +157,12 @@ impl Greedy {
         Self { steps, action_start: mdp.start().map(|state| self.policy[state]), ..self }
     }
 
-    /// The action in `state` at `step`, unless that is past its `steps`.
+    /// The action in `state` at `step`, unless the state has none or the step is past its `steps`.
     pub fn action(&self, step: u32, state: usize) -> Option<u32> {
         let so_far = self.changes.iter().take_while(|change| change.step <= step);
         let changed = so_far.filter(|change| change.state as usize == state).last();
-        (self.steps == 0 || step < self.steps).then(|| changed.map_or(self.policy[state], |change| change.action))
+        let action = changed.map_or(*self.policy.get(state)?, |change| change.action);
+        (action != Self::NO_ACTION && (self.steps == 0 || step < self.steps)).then_some(action)
     }
 
     /// Passes the policy of each step in turn, or the one policy that does not depend on time.
@@ -173,6 +179,7 @@ impl Greedy {
 
 /// What a run found. `None` means "does not apply" or "not known".
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Solution {
     /// How it ended.
     pub status: Status,
@@ -197,7 +204,7 @@ pub struct Solution {
 impl Solution {
     /// Whether `other` took the same steps, and its values differ by no more than the rounding of a short `dqn` run on
     /// another backend explains.
-    pub fn is_close_to(&self, other: &Self) -> bool {
+    pub(crate) fn is_close_to(&self, other: &Self) -> bool {
         let counts = |run: &Self| {
             (run.status, run.steps, run.updates, run.curve.iter().map(|point| point.steps).collect::<Vec<_>>())
         };

@@ -12,7 +12,7 @@ use crate::algo::{Greedy, Progress, Status};
 use crate::env::Mdp;
 use crate::error::{Error, Result, refuse};
 use crate::results::{self, Folder, Table, aligned, rounded};
-use crate::spec::{Axis, Spec, Value, Values};
+use crate::spec::{Axis, Options, Spec, Value, Values};
 use crate::sweep::Sweep;
 use crate::table::Text;
 
@@ -62,6 +62,10 @@ pub struct Frontier {
     pub solves: usize,
     /// A policy can be missed only if its interval is narrower than this, and has one and the same policy on both sides.
     pub spacing: f64,
+    /// As in [`Sweep::outlines`].
+    pub outlines: Vec<String>,
+    /// As in [`Sweep::doubts`].
+    pub doubts: Vec<String>,
 }
 
 /// Solves for values of λ, and numbers the policies by what they do in the states that they reach.
@@ -142,10 +146,11 @@ fn intervals(points: &[(f64, Option<usize>)], resolution: f64) -> Vec<(usize, f6
 
 impl Frontier {
     /// Whether `find` takes the setting `name`.
-    pub fn takes(name: &str) -> bool {
+    pub(crate) fn takes(name: &str) -> bool {
         let axis = Axis::ALL.iter().find(|axis| axis.flag() == name);
         axis.is_some_and(|&axis| axis <= Axis::Gamma || axis == Axis::Level)
-            || ["out", "format", "backend", "isa", "threads", "devices", "memory"].contains(&name)
+            || name == "out"
+            || Options::OF_MACHINE.contains(&name)
     }
 
     /// The frontier of the one model of `spec` over an `interval` of λ. CVaR is at its `level`, or at 0.05. It is written
@@ -162,10 +167,13 @@ impl Frontier {
                 "--{flag}: a frontier is of one model, under entropic; it takes one value for each of the model's flags"
             );
         }
+        if spec.options.shard.is_some() || spec.options.reuse.is_some() || !spec.options.saved().is_empty() {
+            refuse!("a frontier takes no --shard, --reuse or --save; it always keeps its policies");
+        }
         let level = if let Some(Value::Real(level)) = spec.axes[Axis::Level as usize].take().map(|own| own.get(0)) {
             level
         } else {
-            0.05
+            Returns::USUAL_LEVEL
         };
         let out = spec.options.out.take();
         // No tolerance can be met, so each solve goes on to rounding, and only actions within that are tied.
@@ -202,10 +210,11 @@ impl Frontier {
         if policies.is_empty() {
             refuse!("the values do not settle at any λ from {from} to {to}; use a --gamma below 1");
         }
-        let frontier = Self { policies, solves: points.len(), spacing: to / count - from / count };
+        let (outlines, doubts) = (ends.outlines().collect(), ends.doubts().collect());
+        let frontier = Self { policies, solves: points.len(), spacing: to / count - from / count, outlines, doubts };
 
         if let Some(out) = out {
-            let (mut actions, mut atoms) = (Text("run,state,action\n".into()), Text("run,return,probability\n".into()));
+            let (mut actions, mut atoms) = (Text("run,state,action\n".into()), Returns::header());
             for (run, (number, returns)) in (0..).zip(&returns) {
                 let (mdp, greedy) = &solver.policies[*number];
                 results::policy(&mut actions, mdp, run, greedy, false);

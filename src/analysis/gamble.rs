@@ -1,18 +1,11 @@
 //! The criteria on their own, for one gamble at a time.
 
 use crate::algo::evaluate::Yardstick;
-use crate::criterion::{Criterion, Parameter, Risk, Sure, Update, Utility, Watch, WithUpdate};
-use crate::env::SLACK;
+use crate::criterion::{Criterion, Risk, Sure, Update, Utility, Watch, WithUpdate};
+use crate::env::check_total;
 use crate::error::{Error, Result, refuse};
 use crate::num::Precision;
-use crate::spec::{Axis, Domain};
-
-fn check(axis: Axis, x: f64) -> Result<()> {
-    match axis.domain() {
-        Domain::Real(holds, wanted) if !holds(x) => refuse!("--{}: '{x}' is not valid; use {wanted}", axis.flag()),
-        _ => Ok(()),
-    }
-}
+use crate::spec::Axis;
 
 /// Refuses a criterion that needs more than one gamble, and a `parameter` that is out of its range.
 fn check_criterion(criterion: Criterion, parameter: f64, offers: bool, what: &str) -> Result<()> {
@@ -23,14 +16,7 @@ fn check_criterion(criterion: Criterion, parameter: f64, offers: bool, what: &st
             <&str>::from(criterion)
         )));
     }
-    let axis = |parameter| match parameter {
-        Parameter::Lambda => Axis::Lambda,
-        Parameter::Kappa => Axis::Kappa,
-        Parameter::Beta => Axis::Beta,
-        Parameter::Level => Axis::Level,
-        Parameter::Radius => Axis::Radius,
-    };
-    traits.parameter.map_or(Ok(()), |own| check(axis(own), parameter))
+    Axis::of(criterion).map_or(Ok(()), |axis| axis.check(parameter))
 }
 
 /// `(outcome, probability)` as backups take them: `(probability, outcome)`, rescaled, the likeliest first.
@@ -43,9 +29,7 @@ fn checked(gamble: impl IntoIterator<Item = (f64, f64)>) -> Result<Vec<(f64, f64
         );
     }
     let total: f64 = outcomes.iter().map(|outcome| outcome.0).sum();
-    if (total - 1.0).abs() > SLACK {
-        refuse!("the probabilities sum to {}; make them sum to 1", (total * 1e9).round() / 1e9 + 0.0);
-    }
+    check_total(total, || "the gamble".into()).map_err(Error::Input)?;
     outcomes.iter_mut().for_each(|outcome| outcome.0 /= total);
     outcomes.sort_by(|a, b| b.0.total_cmp(&a.0));
     Ok(outcomes)
@@ -76,7 +60,7 @@ pub fn update(criterion: Criterion, parameter: f64, alpha: f64, q: f64, target: 
         }
     }
     check_criterion(criterion, parameter, criterion.has_update(), "update")?;
-    check(Axis::Alpha, alpha)?;
+    Axis::Alpha.check(alpha)?;
     let risk = Risk { alpha, keep: 1.0 - alpha, ..Risk::default() }.with_parameter(parameter);
     Ok(criterion.with_update(Step(risk, q, target)).expect("it has an update"))
 }

@@ -16,6 +16,19 @@ use crate::sweep::Sweep;
 use crate::table::{Frame, Text};
 
 /// The distribution of a policy's discounted return from the start.
+///
+/// ```
+/// use risksweep::{Progress, Returns, Spec, Stored, Sweep};
+///
+/// // The bold agent takes the risky arm, which pays −1, 0 or 1.
+/// let (mut spec, folder) = (Spec::parse("env=bandit lambda=1")?, tempfile::tempdir()?);
+/// spec.options.out = Some(folder.path().into());
+/// Sweep::new(spec)?.run(&Progress::default())?;
+///
+/// let returns = Returns::of_run(&Stored::open(&folder)?, 0, &Progress::default())?;
+/// assert_eq!((returns.mean, returns.cvar(0.5)?), (0.0, -0.5));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Returns {
     /// Each amount with its probability, in rising order.
@@ -41,6 +54,13 @@ fn check_level(flag: &str, level: f64) -> Result<()> {
 }
 
 impl Returns {
+    /// The level of CVaR and EVaR where none is given.
+    pub const USUAL_LEVEL: f64 = 0.05;
+
+    pub(super) fn header() -> Text {
+        Text("run,return,probability\n".into())
+    }
+
     pub(super) fn new(
         mdp: Arc<Mdp>,
         greedy: Greedy,
@@ -163,7 +183,7 @@ impl Returns {
 
     /// Writes the atoms beside the tables of `stored`, where a report finds them, and returns the path.
     pub fn save(&self, stored: &Stored, run: u64) -> Result<PathBuf> {
-        let (mut text, path) = (Text("run,return,probability\n".into()), stored.returns_path(run));
+        let (mut text, path) = (Self::header(), stored.returns_path(run));
         self.push_lines(&mut text, run, 0.0);
         write_whole(&path, |mut file| file.write_all(text.0.as_bytes())).map(|_| path)
     }

@@ -49,6 +49,9 @@ impl Cpu {
         if let Some(isa) = options.isa.filter(|isa| !available.contains(isa)) {
             refuse!("--isa {}: this processor does not have it; see `risksweep devices`", <&str>::from(isa));
         }
+        if options.threads == Some(0) || options.devices.as_ref().is_some_and(Vec::is_empty) {
+            refuse!("--threads and --devices need at least one; leave them out to use all");
+        }
         let isa = options.isa.or(available.first().copied()).filter(|_| options.backend != BackendChoice::Scalar);
         let threads = options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         Ok(Self { isa, threads, memory: options.memory.unwrap_or_else(|| free_memory() / 4 * 3) })

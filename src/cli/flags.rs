@@ -49,8 +49,6 @@ pub fn digits(x: f64, count: usize) -> String {
 
 /// `spec` with the flags that were given.
 pub fn apply(arguments: &ArgMatches, spec: Spec) -> crate::Result<Spec> {
-    let given = |setting: Setting| Some((setting.name, arguments.try_get_one::<String>(setting.name).ok()??));
-    let flags: Vec<_> = Spec::settings().filter_map(given).collect();
-    Spec::check_together(&flags.iter().map(|&(name, _)| name).collect::<Vec<_>>())?;
-    flags.iter().try_fold(spec, |spec, (name, text)| spec.with(name, text))
+    let given = |setting: Setting| Some((setting.name, arguments.try_get_one::<String>(setting.name).ok()??.as_str()));
+    spec.with_all(Spec::settings().filter_map(given))
 }

@@ -36,6 +36,7 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
     let requirement = arguments.get_one::<String>("require").map(|text| text.parse::<Requirement>()).transpose()?;
     let spec = flags::apply(arguments, Spec::default())?;
     let (out, frontier) = (spec.options.out.clone(), Frontier::find(spec, interval, &progress::interruptible()?)?);
+    super::run::introduce(frontier.outlines.iter().cloned(), frontier.doubts.iter().cloned());
     let pick = requirement.map_or(String::new(), |requirement| format!("\n{}\n", frontier.pick(&requirement)));
     std::io::stdout().write_all(format!("{frontier}{pick}").as_bytes())?;
 

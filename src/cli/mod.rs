@@ -17,6 +17,7 @@ mod study;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{ArgMatches, Command};
 
 use crate::Error;
@@ -53,6 +54,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let matches = match command.try_get_matches_from_mut(arguments) {
         Ok(matches) => matches,
         Err(usage) => {
+            let usage = with_advice(usage);
             _ = usage.print();
             return usage.exit_code() as u8;
         }
@@ -72,6 +74,21 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Some(Error::Interrupted) => 130,
         _ => 1,
     }
+}
+
+/// Where clap would suggest a flag that is only spelt alike, or a `--` that cannot help.
+fn with_advice(mut usage: clap::Error) -> clap::Error {
+    let word = usage.get(ContextKind::InvalidArg).filter(|_| usage.kind() == clap::error::ErrorKind::UnknownArgument);
+    let advice = match word.map(ToString::to_string).unwrap_or_default().as_str() {
+        "--lr" | "--step-size" => "the step size is --alpha",
+        "--discount" => "the discount is --gamma",
+        "--force" | "--overwrite" => "results are never overwritten; delete the folder, or choose another",
+        word if word.trim_start_matches('-').parse::<f64>().is_ok() => "join values with commas, and no spaces",
+        _ => return usage,
+    };
+    usage.remove(ContextKind::SuggestedArg);
+    usage.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice.into()]));
+    usage
 }
 
 /// Writes a line to stderr. Unlike `eprintln!`, it does not panic if that is closed.

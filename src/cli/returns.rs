@@ -31,7 +31,11 @@ pub fn command() -> Command {
 
 fn only_run(stored: &Stored) -> crate::Result<u64> {
     if stored.manifest.runs > 1 {
-        refuse!("{} has {} runs; name one with --run", stored.path.display(), stored.manifest.runs);
+        refuse!(
+            "{} has {} runs; name one with --run, by its number in the table runs",
+            stored.path.display(),
+            stored.manifest.runs
+        );
     }
     Ok(0)
 }
@@ -43,6 +47,7 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
     let run = arguments.get_one("run").copied().map_or_else(|| only_run(&stored), Ok)?;
     let progress = progress::interruptible()?;
     let returns = Returns::of_run(&stored, run, &progress)?;
+    notice(format_args!("Run {run}: {}.", stored.describe(run)?));
 
     let mut lines = vec![("mean".into(), returns.mean), ("sd".into(), returns.sd)];
     for chance in chances {

@@ -37,13 +37,9 @@ fn spec(arguments: &ArgMatches) -> crate::Result<Spec> {
 
 pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
     let spec = spec(arguments)?;
-    let (out, saves) = (spec.options.out.clone(), !spec.options.saved().is_empty());
-    let dry_run = arguments.get_flag("dry-run");
-    if saves && out.is_none() && !dry_run {
-        return Err(crate::Error::Input("--save needs a folder to write to; add --out DIR".into()).into());
-    }
+    let (out, dry_run) = (spec.options.out.clone(), arguments.get_flag("dry-run"));
     let sweep = Sweep::new(spec)?;
-    sweep.left_out().iter().for_each(|reason| notice(format_args!("Left out: {reason}.")));
+    introduce(sweep.outlines(), sweep.doubts());
     let mut stdout = std::io::BufWriter::new(std::io::stdout());
     if dry_run {
         writeln!(stdout, "runs: {}\nbackend: {}", sweep.runs(), sweep.backend())?;
@@ -58,6 +54,12 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
 
     let (began, summary) = (Instant::now(), carry_out(&sweep, &progress::interruptible()?)?);
     conclude(summary, out, began)
+}
+
+/// Says how the input was understood.
+pub fn introduce(outlines: impl Iterator<Item = String>, doubts: impl Iterator<Item = String>) {
+    outlines.for_each(|outline| notice(format_args!("Read {outline}.")));
+    doubts.for_each(|doubt| notice(format_args!("{}{}.", doubt[..1].to_uppercase(), &doubt[1..])));
 }
 
 /// Runs `sweep`, and says on what.

@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::time::Instant;
 
-use crate::{Gpu, Isa, Row, Spec, Sweep};
+use crate::criterion::Parameter;
+use crate::{Algo, Criterion, Gpu, Isa, Row, Spec, Sweep};
 use anyhow::bail;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
@@ -17,11 +18,8 @@ struct Check {
     variants: [&'static str; 2],
 }
 
-const BACKUPS: &str = "criterion=neutral,entropic,eeu,piecewise,worst-case,pessimistic,cvar,robust-l1,robust-l2,robust-kl,\
-                       robust-interval lambda=-1.5,0,1e-20,0.7 kappa=-0.5 beta=0.1 level=0.3 radius=0.1";
-const UPDATES: &str =
-    "criterion=neutral,entropic,eeu,eeu-trunc,etd,etd-trunc,sitd,piecewise,worst-case lambda=-1.5,0,0.7 kappa=-0.5";
-const HEDGED: &str = "criterion=pessimistic beta=0.1";
+/// Stands for each nested criterion that the algorithm takes, at a few values of its parameter.
+const CRITERIA: &str = "criterion=*";
 /// Two outcomes and many, with runs that overflow and underflow.
 const SMALL: &str = "env=river,bandit size=3x4 cost=1,60 r1=0.25 spread=5 precision=f64,f32,f16,bf16";
 /// Tables too large for a GPU's shared memory, and several starts.
@@ -41,8 +39,8 @@ const CHECKS: [Check; 9] = [
     tabular(
         "vi",
         &[
-            &[SMALL, BACKUPS, "gamma=0.9,1 max-iterations=140"],
-            &[SMALL, BACKUPS, "horizon=5"],
+            &[SMALL, CRITERIA, "gamma=0.9,1 max-iterations=140"],
+            &[SMALL, CRITERIA, "horizon=5"],
             &[SMALL, "criterion=erm,evar lambda=-0.5 level=0.3 horizon=6 tolerance=0.01"],
             &[LARGE, "horizon=9"],
             &[WIDE, "horizon=2"],
@@ -51,23 +49,19 @@ const CHECKS: [Check; 9] = [
     ),
     tabular(
         "vi-damped",
-        &[&[SMALL, UPDATES, "alpha=0.3,1 alpha-decay=0,0.6 max-iterations=40"], &[LARGE]],
+        &[&[SMALL, CRITERIA, "alpha=0.3,1 alpha-decay=0,0.6 max-iterations=40"], &[LARGE]],
         "lambda=-1.5:1.5:0.001",
     ),
     tabular(
         "pi",
-        &[&[SMALL, BACKUPS, "gamma=0.9,1 max-iterations=4"], &[LARGE, "gamma=0.9"]],
+        &[&[SMALL, CRITERIA, "gamma=0.9,1 max-iterations=4"], &[LARGE, "gamma=0.9"]],
         "lambda=-1.5:1.5:0.0001",
     ),
-    tabular("ql", &[&[SMALL, UPDATES, ONLINE], &[SMALL, HEDGED, ONLINE], &[LARGE, ONLINE]], LEARNING),
-    tabular(
-        "ql-replay",
-        &[&[SMALL, UPDATES, REPLAY], &[SMALL, HEDGED, REPLAY], &[LARGE, REPLAY]],
-        "lambda=-1.5:1.5:0.1 seeds=64 episodes=50",
-    ),
-    tabular("sarsa", &[&[SMALL, UPDATES, ONLINE], &[LARGE, ONLINE]], LEARNING),
+    tabular("ql", &[&[SMALL, CRITERIA, ONLINE], &[LARGE, ONLINE]], LEARNING),
+    tabular("ql-replay", &[&[SMALL, CRITERIA, REPLAY], &[LARGE, REPLAY]], "lambda=-1.5:1.5:0.1 seeds=64 episodes=50"),
+    tabular("sarsa", &[&[SMALL, CRITERIA, ONLINE], &[LARGE, ONLINE]], LEARNING),
     tabular("td0", &[&[SMALL, "lambda=-0.2 policy=optimal,uniform", ONLINE], &[LARGE, ONLINE]], LEARNING),
-    tabular("mc", &[&[SMALL, UPDATES, "policy=uniform", ONLINE], &[LARGE, ONLINE]], LEARNING),
+    tabular("mc", &[&[SMALL, CRITERIA, "policy=uniform", ONLINE], &[LARGE, ONLINE]], LEARNING),
     // `dqn` promises no equal bits across backends, so its runs are short enough for rounding to stay small.
     Check {
         algo: "dqn",
@@ -87,18 +81,30 @@ pub fn command() -> Command {
 
 /// Runs the sweep of `name=value` words, and returns its rows and the seconds that it took.
 fn sweep(words: &[&str]) -> crate::Result<(Vec<Row>, f64)> {
-    let words = words.iter().chain(&["no-evaluate=true"]).flat_map(|words| words.split_whitespace());
-    let spec = words
-        .filter_map(|word| word.split_once('='))
-        .try_fold(Spec::default(), |spec, (name, text)| spec.with(name, text))?;
+    let spec = Spec::parse(&format!("{} no-evaluate=true", words.join(" ")))?;
     let (sweep, began) = (Sweep::new(spec)?, Instant::now());
     Ok((sweep.collect()?.into_iter().flat_map(|rows| rows.rows).collect(), began.elapsed().as_secs_f64()))
+}
+
+fn criteria(algo: Algo) -> String {
+    let taken = || Criterion::nested().filter(|&criterion| algo.objection(criterion).is_none());
+    let values = taken().filter_map(|criterion| criterion.traits().parameter).map(|parameter| match parameter {
+        Parameter::Lambda => "lambda=-1.5,0,1e-20,0.7",
+        Parameter::Kappa => "kappa=-0.5",
+        Parameter::Beta => "beta=0.1",
+        Parameter::Level => "level=0.3",
+        Parameter::Radius => "radius=0.1",
+    });
+    let names: Vec<_> = taken().map(<&str>::from).collect();
+    format!("criterion={} {}", names.join(","), values.collect::<Vec<_>>().join(" "))
 }
 
 impl Check {
     fn rows(&self, backend: &str) -> crate::Result<Vec<Row>> {
         let common = format!("algo={} {backend} save=values,curves", self.algo);
-        let sweeps = self.checked.iter().map(|words| Ok(sweep(&[words, &[common.as_str()][..]].concat())?.0));
+        let criteria = criteria(self.algo.parse().expect("it names an algorithm"));
+        let rows = |words: &&[&str]| Ok(sweep(&[&words.join(" ").replace(CRITERIA, &criteria), &common])?.0);
+        let sweeps = self.checked.iter().map(rows);
         Ok(sweeps.collect::<crate::Result<Vec<_>>>()?.concat())
     }
 

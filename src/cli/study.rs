@@ -6,10 +6,7 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::{flags, notice, progress, report, run};
-use crate::{Error, Spec, Study};
-
-/// The settings that say what to run on, and change no row.
-const PASSED_ON: [&str; 6] = ["format", "backend", "isa", "threads", "devices", "memory"];
+use crate::{Error, Options, Spec, Study};
 
 pub fn command() -> Command {
     let switch = |name, help| Arg::new(name).long(name).help(help).action(ArgAction::SetTrue).requires("name");
@@ -19,7 +16,7 @@ pub fn command() -> Command {
         .arg(flags::out().requires("name"))
         .arg(switch("quick", "Run it at a small size, in seconds"))
         .arg(switch("print", "Print its TOML, to copy and change"))
-        .args(Spec::settings().filter(|setting| PASSED_ON.contains(&setting.name)).map(flags::declare))
+        .args(Spec::settings().filter(|setting| Options::OF_MACHINE.contains(&setting.name)).map(flags::declare))
 }
 
 pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
@@ -29,12 +26,14 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
     };
     let mut study = Study::open(name, arguments.get_flag("quick"))?;
     if arguments.get_flag("print") {
-        return Ok(std::io::stdout().write_all(study.text.as_bytes())?);
+        return Ok(std::io::stdout().write_all(study.text().as_bytes())?);
     }
     let out = arguments
         .get_one::<PathBuf>("out")
         .ok_or(Error::Input("a study needs a folder to write to; add --out DIR".into()))?;
-    for (name, text) in PASSED_ON.into_iter().filter_map(|name| Some((name, arguments.get_one::<String>(name)?))) {
+    for (name, text) in
+        Options::OF_MACHINE.into_iter().filter_map(|name| Some((name, arguments.get_one::<String>(name)?)))
+    {
         study.set(name, text)?;
     }
     let progress = progress::interruptible()?;

@@ -99,6 +99,9 @@ pub(crate) struct Rounding {
 }
 
 /// What planners need: the sure amount that a gamble is worth.
+///
+/// Their error bounds rest on three things, which `properties.rs` checks of every backup: it never falls as an outcome
+/// rises, it shifts by what is added to all outcomes, and it lies between the worst and the best.
 pub(crate) trait Backup: Rule {
     fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R;
 
@@ -134,7 +137,9 @@ macro_rules! criteria {
         /// How a run weighs uncertain outcomes.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[derive(strum::EnumString, strum::IntoStaticStr, strum::VariantNames, strum::VariantArray)]
+        #[derive(strum::Display)]
         #[strum(serialize_all = "kebab-case")]
+        #[non_exhaustive]
         pub enum Criterion {
             $($(#[$doc])* $name,)*
         }
@@ -206,6 +211,12 @@ criteria! {
 }
 
 impl Criterion {
+    /// Those that apply at each step and need nothing of the caller's.
+    pub(crate) fn nested() -> impl Iterator<Item = Self> {
+        let all = <Self as strum::VariantArray>::VARIANTS.iter().copied();
+        all.filter(|own| !own.traits().is_whole && !own.traits().is_supplied)
+    }
+
     /// The criterion that this one's policies are judged by.
     pub(crate) fn yardstick(self) -> Self {
         self.traits().yardstick.unwrap_or(self)

@@ -48,7 +48,10 @@ const ROBUST: [Criterion; 4] =
     [Criterion::RobustL1, Criterion::RobustL2, Criterion::RobustKl, Criterion::RobustInterval];
 
 fn any_reweighting() -> impl Strategy<Value = (Criterion, f64)> {
-    let criteria = [&ROBUST[..], &[Criterion::Cvar, Criterion::Piecewise]].concat();
+    with_parameters([&ROBUST[..], &[Criterion::Cvar, Criterion::Piecewise]].concat())
+}
+
+fn with_parameters(criteria: Vec<Criterion>) -> impl Strategy<Value = (Criterion, f64)> {
     (prop::sample::select(criteria), -1.0..1.0).prop_map(|(criterion, unit)| (criterion, parameter(criterion, unit)))
 }
 
@@ -100,7 +103,7 @@ fn plainly(criterion: Criterion, parameter: f64, gamble: &Gamble) -> f64 {
             };
             furthest(&projected, &|w, p| (w - p).powi(2), parameter.powi(2))
         }
-        _ => {
+        Criterion::RobustKl => {
             let tilted = |theta: f64| {
                 let weights: Vec<_> = outcomes().map(|(p, own)| p * (theta * (x[0] - own)).exp()).collect();
                 weights.iter().map(|w| w / weights.iter().sum::<f64>()).collect()
@@ -111,6 +114,7 @@ fn plainly(criterion: Criterion, parameter: f64, gamble: &Gamble) -> f64 {
                 parameter,
             )
         }
+        other => unreachable!("{other} is no reweighting"),
     };
     weights.iter().zip(&x).map(|(w, x)| w * x).sum()
 }
@@ -133,7 +137,7 @@ proptest! {
     }
 
     #[test]
-    fn f32_keeps_within_its_stated_rounding((criterion, parameter) in any_reweighting(), gamble in any_awkward_gamble(), scale in -25..25) {
+    fn f32_keeps_within_its_stated_rounding((criterion, parameter) in any_other(), gamble in any_awkward_gamble(), scale in -25..25) {
         struct Bound(f64, f64);
         impl WithBackup for Bound {
             type Output = f64;
@@ -171,12 +175,26 @@ proptest! {
 }
 
 #[test]
+fn the_manual_defines_every_criterion() {
+    for name in <Criterion as strum::VariantNames>::VARIANTS {
+        let is_defined = |line: &str| line.split('|').nth(1).is_some_and(|cell| cell.contains(&format!("`{name}`")));
+        assert!(include_str!("../../docs/methods.md").lines().any(is_defined), "docs/methods.md lacks {name}");
+    }
+}
+
+#[test]
 fn robust_kl_finds_the_rarest_disaster() {
     // To weigh an outcome of probability p by w takes a radius of w·log(w/p) + (1 − w)·log(1 − w).
     for (p, w) in [(1e-300, 0.5), (1e-300, 1e-3), (1e-100, 0.999), (1e-20, 1e-9_f64)] {
         let radius = w * (w / p).ln() + (1.0 - w) * (-w).ln_1p();
         assert!((backup(Criterion::RobustKl, radius, &vec![(1.0, 0.0), (p, -1.0)]) + w).abs() < 1e-14, "{p} {w}");
     }
+}
+
+/// Every backup but the exponential ones, whose λ needs ranges of its own.
+fn any_other() -> impl Strategy<Value = (Criterion, f64)> {
+    let is_other = |own: &Criterion| own.has_backup() && ![Criterion::Entropic, Criterion::Eeu].contains(own);
+    with_parameters(Criterion::nested().filter(is_other).collect())
 }
 
 /// `eeu` only where its formula has digits and range.
@@ -186,8 +204,8 @@ fn any_rule() -> impl Strategy<Value = (Criterion, f64)> {
         signed_power(-300.0..300.0).prop_map(|lambda| (Criterion::Entropic, lambda)),
         signed_power(-3.0..2.0).prop_map(|lambda| (Criterion::Entropic, lambda)),
         signed_power(-2.0..1.0).prop_map(|lambda| (Criterion::Eeu, lambda)),
-        any_reweighting(),
-        any_reweighting(),
+        any_other(),
+        any_other(),
     ]
 }
 

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use super::{Backup, Outcomes, Parameter, Risk, Rule, Traits, Update, Watch};
 use crate::num::{Float, Real};
 
-/// A utility for [`Criterion::Shortfall`](super::Criterion::Shortfall).
+/// A utility for [`Criterion::Shortfall`](super::Criterion::Shortfall). `examples/own_utility.rs` runs one.
 #[derive(Clone, Copy, Debug)]
 pub struct Utility {
     /// What the manifest calls it. A results folder tells utilities apart by this alone.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use bandit::Bandit;
 pub(crate) use cliff::Cliff;
-pub(crate) use file::{Content, Labels, SLACK};
+pub(crate) use file::{Content, Labels, check_total, sha256};
 pub use file::{MdpFile, StateFile};
 pub use grid::Size;
 pub(crate) use grid::{Grid, Terrain};

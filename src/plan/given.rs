@@ -23,7 +23,7 @@ pub(super) fn start(mdp: &mut Mdp, source: &Source) -> Result<(), String> {
         Source::Number(_) => unreachable!("a state is a word, even if it is a number"),
     };
     mdp.start_in(chances);
-    mdp.start_states().next().map(drop).ok_or(format!("{name} has no actions; start in one that has"))
+    mdp.start_states().next().map(drop).ok_or(format!("{name} has no actions; give --start one that has"))
 }
 
 impl Settings {

@@ -102,9 +102,13 @@ impl Plan {
             Axis::ALL.iter().find(|&&axis| spec.axes[axis as usize].is_some() && users[axis as usize].is_empty())
         {
             let flag = if *axis == Axis::Seed { "seed or --seeds" } else { axis.flag() };
-            let meaning = axis.meaning();
+            let [algos, criteria] = [Axis::Algo, Axis::Criterion].map(|axis| {
+                plan.values[axis as usize][0].iter().map(|name| name.to_string()).collect::<Vec<_>>().join(",")
+            });
             refuse!(
-                "--{flag} applies to no run of this sweep; leave it out, or add runs that use it\n  --{flag}: {meaning}"
+                "--{flag} applies to no run of this sweep, which has --algo {algos} --criterion {criteria}; leave it \
+                 out, or add runs that use it\n  --{flag}: {}",
+                axis.meaning()
             );
         }
         let (planned, precisions) = (&users[Axis::Algo as usize], &spec.axes[Axis::Precision as usize]);

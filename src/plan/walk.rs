@@ -2,10 +2,10 @@
 
 use super::Plan;
 use crate::algo::{Algo, Kind, Run, Span};
-use crate::criterion::{Parameter, Utility};
+use crate::criterion::Utility;
 use crate::env::{Bandit, Cliff, Env, Environment, River};
 use crate::nn::{Net, NetKind};
-use crate::spec::{Axis, Options, Settings, Source};
+use crate::spec::{Axis, Options, Settings, Source, Value};
 
 impl Settings {
     /// The axes that apply.
@@ -54,13 +54,7 @@ impl Settings {
 
     /// The value on the criterion's own axis.
     pub fn parameter(&self) -> Option<f64> {
-        match self.criterion.traits().parameter? {
-            Parameter::Lambda => Some(self.lambda),
-            Parameter::Kappa => self.kappa,
-            Parameter::Beta => self.beta,
-            Parameter::Level => self.level,
-            Parameter::Radius => self.radius,
-        }
+        if let Value::Real(parameter) = self.cell(Axis::of(self.criterion)?)? { Some(parameter) } else { None }
     }
 
     /// But for its seed and its policy, on a model whose rewards go up to `best_reward`.

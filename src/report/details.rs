@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::choices;
 use super::figure::{Figure, Marks, Panel, Point, Scale, Series, Spacing, Stroke, thinned};
 use super::groups::{Groups, MOST_SERIES, Titled};
 use super::overview::{Section, of_all};
@@ -20,6 +21,8 @@ use crate::table::Frame;
 const MOST_PANELS: usize = 12;
 const MOST_SEEDS: usize = 30;
 const CURVE_POINTS: usize = 150;
+const MOST_CHOICES: usize = 61;
+const MOST_NUMBERED: usize = 30;
 const MOST_ARROWS: u32 = 2_500;
 
 /// Some runs' rows of a saved table.
@@ -165,6 +168,31 @@ impl Section<'_> {
         Ok(figures)
     }
 
+    /// Of the models that are no grids.
+    pub fn choices(&self, stored: &Stored) -> Result<Option<Figure>> {
+        let (groups, mut members) = (self.groups, self.members.clone());
+        members.retain(|&group| groups.summary.column("size").is_none_or(|size| size.text(group).is_empty()));
+        let (x, panels, all): (_, Vec<(String, Vec<_>)>, _) = if let Some(x) = self.x {
+            let (axis, free) = (&groups.varying[x], groups.free_axes(&members, &[x]));
+            let (codes, (panels, all)) =
+                (thinned(&axis.codes_of(&members), MOST_CHOICES), groups.panels(&members, &free, 4, false));
+            let along = |(title, own): Titled| {
+                (title, codes.iter().map(|&code| own.iter().copied().find(|&own| axis.codes[own] == code)).collect())
+            };
+            (axis.ranked(&codes), panels.into_iter().map(along).collect(), all)
+        } else {
+            let (names, own): (_, Vec<_>) = self.named(&members).into_iter().map(|own| (own.0, Some(own.1[0]))).unzip();
+            (Scale::new("runs", Spacing::Ranks(names)), vec![(String::new(), own)], 1)
+        };
+        let shown = panels.iter().flat_map(|panel| panel.1.iter().flatten());
+        let policies = ByRun::read(stored, Table::Policy, shown.flat_map(|&group| seeds(groups, group).take(3)))?;
+        let rows = |group: Option<usize>| seeds(groups, group?).find_map(|run| policies.rows.get(&run).cloned());
+        let caption = format!("The greedy action in each state, for one seed.{}", of_all(panels.len(), all));
+        let panels = panels.into_iter().map(|(title, own)| (title, own.into_iter().map(rows).collect())).collect();
+        Ok(choices::figure(self.name("actions"), &policies.table, x, panels, &caption))
+    }
+
+    /// Of the grids.
     pub fn policies(&self, stored: &Stored) -> Result<Vec<Figure>> {
         let groups = self.groups;
         let text =
@@ -316,9 +344,11 @@ pub(super) fn frontier(stored: &Stored) -> Result<Vec<Figure>> {
             vec![lines(String::new(), series)],
         )
     };
-    let trade =
-        rows.iter().map(|&row| Point::at(number("cvar", row), number("mean", row))).filter(|point| point.x.is_finite());
-    let trade = vec![Series { name: String::new(), stroke: Stroke::Dots, points: trade.collect() }];
+    let trade = rows.iter().map(|&row| Point::at(number("cvar", row), number("mean", row)));
+    let points: Vec<_> = trade.filter(|point| point.x.is_finite()).collect();
+    let stroke =
+        if points.len() == table.rows && table.rows <= MOST_NUMBERED { Stroke::Numbered } else { Stroke::Dots };
+    let trade = vec![Series { name: String::new(), stroke, points }];
     let returns = vec![by_lambda("mean"), Series { name: cvar.clone(), ..by_lambda("cvar") }];
 
     let title = |row: usize| {
@@ -327,8 +357,12 @@ pub(super) fn frontier(stored: &Stored) -> Result<Vec<Figure>> {
     };
     let (atoms, shown) = (ByRun::new(stored.table(Table::Returns)?), thinned(&rows, MOST_PANELS));
     let atoms: Vec<_> = thinned(&rows, MOST_SERIES).into_iter().map(|row| (title(row), &atoms, row as u64)).collect();
-    let policies = ByRun::read(stored, Table::Policy, shown.iter().map(|&row| row as u64))?;
     let mdp = grid(&stored.setting("env"), &stored.setting("size"), 0.0);
+    let shown = if stored.setting("size").is_empty() { thinned(&rows, MOST_CHOICES) } else { shown };
+    let policies = ByRun::read(stored, Table::Policy, shown.iter().map(|&row| row as u64))?;
+    let x = Scale::new("policy, in rising λ", Spacing::Ranks(shown.iter().map(usize::to_string).collect()));
+    let all = vec![(String::new(), shown.iter().map(|&row| policies.rows.get(&(row as u64)).cloned()).collect())];
+    let choices = choices::figure("actions".into(), &policies.table, x, all, "The optimal action in each state.");
     let panels = shown.iter().filter_map(|&row| arrows(&title(row), mdp.as_ref()?, &policies, row as u64)).collect();
     let caption = format!("The optimal action in each cell.{}", of_all(shown.len(), table.rows));
     let figures = [
@@ -351,6 +385,7 @@ pub(super) fn frontier(stored: &Stored) -> Result<Vec<Figure>> {
         table.column("safe_steps").and_then(|_| {
             one("safe-steps-by-lambda", "Safe steps against λ", "", "λ", "safe steps", vec![by_lambda("safe_steps")])
         }),
+        choices.filter(|_| stored.setting("size").is_empty()),
         distributions(&atoms),
         figure("policy".into(), "Policies", caption, (Scale::linear(""), Scale::linear("")), panels),
     ];

@@ -64,6 +64,8 @@ pub(super) enum Stroke {
     /// Each value holds until the next.
     Steps,
     Dots,
+    /// Dots, each with its place in the series.
+    Numbered,
     /// What the others should come to.
     Exact,
 }
@@ -82,6 +84,8 @@ pub(super) enum Marks {
     Shares(Vec<[f64; OUTCOMES.len()]>),
     /// By rank of y and then of x: nothing, a value, or NaN where every run failed.
     Cells(Vec<Option<f64>>),
+    /// By rank of y and then of x: the name of an action, or an empty one.
+    Choices(Vec<String>),
     /// A grid's cells, and the action in each.
     Arrows { size: Size, terrain: Vec<Terrain>, actions: Vec<Option<u8>> },
 }
@@ -113,6 +117,7 @@ impl Figure {
             Marks::Cells(_) => {
                 text.line(["panel", x, y, self.colour.as_ref().map_or("value", |colour| &colour.0.label)])
             }
+            Marks::Choices(_) => text.line(["panel", x, y, "action"]),
             Marks::Arrows { .. } => text.line(["panel", "row", "column", "action"]),
         }
         for Panel { title, marks } in &self.panels {
@@ -137,6 +142,16 @@ impl Figure {
                     let (xs, ys) = (self.x.ranks(), self.y.ranks());
                     for (index, &value) in cells.iter().enumerate().filter(|(_, value)| value.is_some()) {
                         text.name(title).name(&xs[index % xs.len()]).name(&ys[index / xs.len()]).real(value).end_line();
+                    }
+                }
+                Marks::Choices(cells) => {
+                    let (xs, ys) = (self.x.ranks(), self.y.ranks());
+                    for (index, action) in cells.iter().enumerate().filter(|(_, action)| !action.is_empty()) {
+                        text.name(title)
+                            .name(&xs[index % xs.len()])
+                            .name(&ys[index / xs.len()])
+                            .name(action)
+                            .end_line();
                     }
                 }
                 Marks::Arrows { size, actions, .. } => {

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::figure::{Scale, Spacing, thinned};
 use crate::error::Result;
 use crate::results::{Stored, Table};
+use crate::spec::Axis;
 use crate::table::{Column, Frame, Kind};
 
 /// The code of an axis that does not apply.
@@ -51,7 +52,7 @@ impl Varying {
 
     /// Whether it is some criterion's own.
     pub fn is_parameter(&self) -> bool {
-        ["lambda", "kappa", "beta", "level", "radius"].contains(&&*self.column)
+        Axis::ALL.iter().any(|axis| axis.column() == self.column && axis.criteria().next().is_some())
     }
 
     /// Whether its values have an order that a line can follow.

@@ -1,5 +1,6 @@
 //! Reports: one offline page of figures, made from the stored tables alone.
 
+mod choices;
 mod details;
 mod figure;
 mod groups;
@@ -49,14 +50,21 @@ fn figures(stored: &Stored) -> Result<(String, Vec<Figure>)> {
     }
     let groups = Groups::read(stored)?;
     let (sections, mut figures) = (Section::all(&groups), Vec::new());
+    let is_alone = groups.runs.rows == 1;
     for section in &sections {
-        figures.extend(section.figures(sections.len()));
+        // One run has no course along any axis, and nothing to count.
+        figures.extend(section.figures(sections.len()).into_iter().take(if is_alone { 1 } else { usize::MAX }));
         figures.extend(
             stored.has(Table::Curves).then(|| section.curves(stored, sections.len())).transpose()?.unwrap_or_default(),
         );
-        figures.extend(stored.has(Table::Policy).then(|| section.policies(stored)).transpose()?.unwrap_or_default());
+        if stored.has(Table::Policy) {
+            figures.extend(section.policies(stored)?.into_iter().chain(section.choices(stored)?));
+        }
     }
     figures.extend(details::saved_returns(stored, &groups)?);
+    if is_alone {
+        figures.reverse();
+    }
     let total =
         |name: &str| (0..groups.summary.rows).filter_map(|group| groups.summary.number(name, group)).sum::<f64>() + 0.0;
     let counts = ["ok", "overflow", "underflow", "not_converged"]
@@ -72,8 +80,8 @@ fn drawn(figures: impl IntoIterator<Item = Figure>) -> Vec<(Figure, String)> {
 
 impl Report {
     /// Of a sweep or a frontier.
-    pub fn new(stored: &Stored) -> Result<Self> {
-        let mut report = Self::titled("risksweep report", "");
+    pub(crate) fn new(stored: &Stored) -> Result<Self> {
+        let mut report = Self::titled(&format!("risksweep report: {}", svg::clipped(&stored.setting("env"), 80)), "");
         report.add("", "", stored).map(|()| report)
     }
 

@@ -232,7 +232,8 @@ impl<'a> Section<'a> {
         };
         let panels = panels.into_iter().map(panel).collect();
         let caption = format!(
-            "Every run is counted. Where no policy can end the episode, a run that is ok counts as proper.{note}"
+            "Every run is counted. A policy is proper if it is sure to end the episode, which with γ < 1 the best need \
+             not be. Where none can, a run that is ok is drawn as proper.{note}"
         );
         self.figure("outcomes", "how the runs ended", caption, (x, Scale::linear("share of the runs")), panels)
     }
@@ -275,6 +276,8 @@ impl<'a> Section<'a> {
         let point = |x: f64, group: usize| {
             let [y, low, high] = (measure.of)(groups, group);
             let is_infinite = measure.name == "regret" && groups.summary.number("regret_infinite", group) > Some(0.0);
+            // The interval of a regret can reach below 0, where no regret lies.
+            let low = if measure.name == REGRET.name && low < 0.0 { 0.0 } else { low };
             Point { x, y, low, high, failed: has_failed(groups, group) || is_infinite }
         };
         let finish = |mut series: Vec<Series>, mut exact: Vec<Point>| {

@@ -28,7 +28,7 @@ impl<'a> Ruler<'a> {
             Spacing::Ranks(ranks) => (-0.5, ranks.len() as f64 - 0.5),
             _ if low > high => (0.0, 1.0),
             // Differences in the last digits are not worth a scale.
-            _ if high - low <= 1e-9 * high.abs() => {
+            _ if high - low <= 1e-5 * high.abs() => {
                 (low - 0.05 * low.abs().max(10.0), high + 0.05 * high.abs().max(10.0))
             }
             _ => (low - margin * (high - low), high + margin * (high - low)),

@@ -12,10 +12,15 @@ use crate::env::{Size, Terrain};
 const COLOURS: [&str; 8] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#5d3a9b"];
 const DASHES: [&str; 8] = ["none", "7 2", "none", "2 2", "9 2 2 2", "4 2", "none", "1 2"];
 const OUTCOME_COLOURS: [&str; OUTCOMES.len()] = ["#0072b2", "#a8d4ee", "#f0e442", "#d55e00", "#7f7f7f"];
+/// Light enough to write on.
+const PALE: [&str; 8] = ["#b3d5e8", "#f2cfb3", "#b3e2d5", "#f0d7e5", "#f8e2b3", "#cec4e1", "#e2e2e2", "#e6f0a8"];
 const FAILED: &str = "#b8b8b8";
 const SHADES: usize = 24;
 /// About the width of a letter.
 const LETTER: f64 = 6.4;
+/// The height of a state's line of actions, and the most letters of its name.
+const LINE: f64 = 18.0;
+const LONGEST_STATE: usize = 24;
 
 pub(super) fn escaped(text: &str) -> String {
     // XML has no way to write most control characters.
@@ -24,7 +29,7 @@ pub(super) fn escaped(text: &str) -> String {
     html_escape::encode_quoted_attribute(&printable).into()
 }
 
-fn clipped(text: &str, letters: usize) -> String {
+pub(super) fn clipped(text: &str, letters: usize) -> String {
     text.char_indices().nth(letters).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
@@ -82,13 +87,22 @@ impl<'a> Canvas<'a> {
         draw!(self, r#"<rect x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" fill="{fill}"/>"#);
     }
 
-    fn axes(&mut self, x: &Ruler, y: &Ruler, has_grid: bool) {
+    /// The frame, and the axis of x.
+    fn base(&mut self, x: &Ruler) {
         let (width, height) = (self.width, self.height);
         for (part, text) in x.ticks(if self.is_slanted { 60 } else { (width / 48.0) as usize }) {
             draw!(self, r##"<path d="M{:.1} {height}v4" stroke="#333"/>"##, part * width);
             let (at, anchor, turn) = if self.is_slanted { (12.0, "end", -40) } else { (16.0, "middle", 0) };
             self.text((part * width, height + at), anchor, turn, &clipped(&text, 44));
         }
+        draw!(self, r##"<rect width="{width}" height="{height}" fill="none" stroke="#333"/>"##);
+        if !self.is_slanted {
+            self.text((width / 2.0, height + 33.0), "middle", 0, &self.figure.x.label);
+        }
+    }
+
+    fn axes(&mut self, x: &Ruler, y: &Ruler, has_grid: bool) {
+        let (width, height) = (self.width, self.height);
         for (part, text) in y.ticks(6) {
             let at = (1.0 - part) * height;
             draw!(self, r##"<path d="M0 {at:.1}h-4" stroke="#333"/>"##);
@@ -97,10 +111,7 @@ impl<'a> Canvas<'a> {
             }
             self.text((-7.0, at + 4.0), "end", 0, &clipped(&text, 8));
         }
-        draw!(self, r##"<rect width="{width}" height="{height}" fill="none" stroke="#333"/>"##);
-        if !self.is_slanted {
-            self.text((width / 2.0, height + 33.0), "middle", 0, &self.figure.x.label);
-        }
+        self.base(x);
         self.text((-56.0, height / 2.0), "middle", -90, &self.figure.y.label);
     }
 
@@ -124,7 +135,8 @@ impl<'a> Canvas<'a> {
 
         for series in all {
             let (colour, dashes, place) = self.pen(series);
-            let has_dots = series.stroke == Stroke::Dots || series.stroke == Stroke::Line && series.points.len() <= 12;
+            let has_dots = matches!(series.stroke, Stroke::Dots | Stroke::Numbered)
+                || series.stroke == Stroke::Line && series.points.len() <= 12;
             let (mut line, mut dots, mut band, mut marks) =
                 (String::new(), String::new(), String::new(), String::new());
             for stretch in series.points.split(|point| !is_inside(point)).filter(|stretch| !stretch.is_empty()) {
@@ -133,7 +145,7 @@ impl<'a> Canvas<'a> {
                         (_, Stroke::Dots) if point.low.is_finite() => {
                             _ = write!(line, "M{}L{}", at(point.x, point.low), at(point.x, point.high))
                         }
-                        (0, _) | (_, Stroke::Dots) => _ = write!(line, "M{}", at(point.x, point.y)),
+                        (0, _) | (_, Stroke::Dots | Stroke::Numbered) => _ = write!(line, "M{}", at(point.x, point.y)),
                         (_, Stroke::Steps) => {
                             _ = write!(line, "H{:.1}L{}", x.part(point.x) * width, at(point.x, point.y))
                         }
@@ -173,6 +185,10 @@ impl<'a> Canvas<'a> {
                     self.has_outliers = true;
                 }
                 self.has_failures |= point.failed;
+            }
+            for (number, point) in series.points.iter().enumerate().filter(|_| series.stroke == Stroke::Numbered) {
+                let place = (x.part(point.x) * width - 5.0, (1.0 - y.part(point.y)) * height - 3.0);
+                self.text(place, "end", 0, &number.to_string());
             }
             let thickness = if series.stroke == Stroke::Exact { 1.1 } else { 1.8 };
             draw!(
@@ -242,6 +258,33 @@ impl<'a> Canvas<'a> {
         );
     }
 
+    /// A bar for each stretch of one action, with its name where that fits, and always as its tooltip.
+    fn choices(&mut self, cells: &'a [String]) {
+        let (figure, step) = (self.figure, self.width / self.figure.x.ranks().len() as f64);
+        for (line, (state, actions)) in figure.y.ranks().iter().zip(cells.chunks(figure.x.ranks().len())).enumerate() {
+            let (mut left, top) = (0.0, LINE * line as f64);
+            self.text((-6.0, top + 13.0), "end", 0, &clipped(state, LONGEST_STATE));
+            for same in actions.chunk_by(|a, b| a == b) {
+                let (action, wide) = (&*same[0], step * same.len() as f64);
+                self.names.extend((!self.names.contains(&action) && !action.is_empty()).then_some(action));
+                let place = self.names.iter().position(|&name| name == action);
+                draw!(self, "<g><title>{}</title>", escaped(action));
+                self.rect(
+                    (left, top),
+                    (wide - 1.0, LINE - 1.0),
+                    place.map_or("#fff", |place| PALE[place % PALE.len()]),
+                );
+                let letters = (wide / LETTER) as usize;
+                if letters >= action.chars().count().min(4) {
+                    self.text((left + wide / 2.0, top + 13.0), "middle", 0, &clipped(action, letters.max(2) - 1));
+                }
+                draw!(self, "</g>");
+                left += wide;
+            }
+        }
+        self.base(&Ruler::new(&figure.x.spacing, [].into_iter(), 0.0));
+    }
+
     fn arrows(&mut self, size: Size, terrain: &[Terrain], actions: &[Option<u8>]) {
         let (columns, side) =
             (size.columns as usize, (self.width / f64::from(size.columns)).min(self.height / f64::from(size.rows)));
@@ -298,6 +341,8 @@ impl<'a> Canvas<'a> {
                 [("#e69f00", "intended path"), ("#d3e8f6", "river"), ("#6b7b8c", "waterfall or cliff")]
                     .map(|(colour, name)| (patch(colour), name)),
             ),
+            Marks::Choices(_) if self.names.len() > PALE.len() => {}
+            Marks::Choices(_) => keys.extend(PALE.map(patch).into_iter().zip(self.names.clone())),
             Marks::Cells(_) => keys.extend(self.has_failures.then(|| (patch(FAILED), "no run is ok"))),
             Marks::Lines { .. } => {
                 keys.extend(
@@ -372,13 +417,16 @@ impl Figure {
                 14.0 * f64::from(size.columns).clamp(15.0, 21.0),
                 210.0 * (1.4 * f64::from(size.rows) / f64::from(size.columns)).min(1.0),
             ),
+            (_, Marks::Choices(_)) => (1, 760.0, LINE * self.y.ranks().len() as f64),
             _ if count == 1 || longest > 15 => (1, 560.0, 280.0),
             (2 | 4, _) => (2, 340.0, 220.0),
             (3 | 5 | 6 | 9, _) => (3, 250.0, 180.0),
             _ => (4, 200.0, 150.0),
         };
         let slant = if is_slanted { 0.7 * LETTER * longest.min(45) as f64 } else { 0.0 };
-        let (left, below) = if has_axes { (72f64.max(slant), 46.0 + slant) } else { (8.0, 10.0) };
+        let widest = self.y.ranks().iter().map(|rank| rank.chars().count().min(LONGEST_STATE + 1)).max().unwrap_or(0);
+        let (left, below) =
+            if has_axes { (72f64.max(slant).max(LETTER * widest as f64 + 12.0), 46.0 + slant) } else { (8.0, 10.0) };
         let titles: Vec<_> =
             self.panels.iter().map(|panel| wrapped(&panel.title, ((width + left / 2.0) / LETTER) as usize)).collect();
         let above = 8.0 + 14.0 * titles.iter().map(Vec::len).max().unwrap_or(0).min(4) as f64;
@@ -410,6 +458,7 @@ impl Figure {
                 Marks::Lines { series, limit } => canvas.lines(series, *limit),
                 Marks::Shares(bars) => canvas.shares(bars),
                 Marks::Cells(cells) => canvas.cells(cells),
+                Marks::Choices(cells) => canvas.choices(cells),
                 Marks::Arrows { size, terrain, actions } => canvas.arrows(*size, terrain, actions),
             }
             draw!(canvas, "</g>");

@@ -68,7 +68,8 @@ impl Folder {
         }
         let stored = Manifest::read(path).map_err(refused)?;
         if let Some(difference) = wanted.difference(&stored, &[]) {
-            return Err(refused(format!("it holds a different sweep: {difference}")));
+            let (path, why) = (path.display(), format!("it holds a different sweep: {difference}"));
+            refuse!("--out {path}: {why}; delete it, or choose another folder, where --reuse {path} saves work");
         }
         let obstacle = if stored.complete {
             stored.damage(path)

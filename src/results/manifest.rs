@@ -128,8 +128,9 @@ impl Manifest {
         self.setting("format").unwrap_or_default()
     }
 
-    pub(super) fn saves(&self, extra: &str) -> bool {
-        self.spec.get("save").and_then(Value::as_array).is_some_and(|saved| saved.iter().any(|own| own == extra))
+    /// What was given to `--save`.
+    pub(super) fn saved(&self) -> impl Iterator<Item = &str> {
+        self.spec.get("save").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
     }
 
     /// What is wrong with the tables of a complete `folder`.
@@ -164,10 +165,23 @@ impl Manifest {
         }
         let mut names = self.spec.keys().chain(stored.spec.keys()).filter(|name| !ignored.contains(&name.as_str()));
         let name = names.find(|&name| self.spec.get(name) != stored.spec.get(name))?;
-        let brief = |manifest: &Self| {
-            let text = manifest.spec.get(name).map_or("not used".into(), Value::to_string);
-            text.char_indices().nth(60).map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))
+        let [there, here] = [stored, self].map(|manifest| manifest.spec.get(name));
+        // Long lists often begin alike.
+        let lists = there.and_then(Value::as_array).zip(here.and_then(Value::as_array));
+        let alike = lists.map_or(0, |(there, here)| there.iter().zip(here).take_while(|(a, b)| a == b).count());
+        let brief = |value: Option<&Value>| match value {
+            Some(Value::Array(values)) if alike > 3 => {
+                format!(
+                    "{} values{}",
+                    values.len(),
+                    values.get(alike).map_or(String::new(), |own| format!(" with {own}"))
+                )
+            }
+            _ => {
+                let text = value.map_or("not used".into(), Value::to_string);
+                text.char_indices().nth(60).map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))
+            }
         };
-        Some(format!("--{name} is {} there and {} here", brief(stored), brief(self)))
+        Some(format!("--{name} is {} there and {} here", brief(there), brief(here)))
     }
 }

@@ -49,6 +49,20 @@ fn check(folders: &[impl AsRef<Path>]) -> Result<Vec<Stored>> {
 
 /// Writes to `out` what the sweep of these shards would have written unsharded. Returns `None`, having done nothing, if
 /// it already holds that.
+///
+/// ```
+/// use risksweep::{Progress, Spec, Status, Sweep, merge};
+///
+/// let (folder, progress) = (tempfile::tempdir()?, Progress::default());
+/// let shards = ["0", "1"].map(|shard| folder.path().join(shard));
+/// for (shard, out) in shards.iter().enumerate() {
+///     let mut spec = Spec::parse(&format!("lambda=0:9:1 shard={shard}/2"))?;
+///     spec.options.out = Some(out.clone());
+///     Sweep::new(spec)?.run(&progress)?;
+/// }
+/// assert_eq!(merge(&shards, &folder.path().join("all"), &progress)?.unwrap().count(Status::Ok), 10);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn merge(folders: &[impl AsRef<Path>], out: &Path, progress: &Progress) -> Result<Option<Summary>> {
     let shards = check(folders)?;
     let tables: Vec<_> = Table::BY_RUN.into_iter().filter(|&table| shards[0].has(table)).collect();
@@ -106,8 +120,12 @@ pub fn merge(folders: &[impl AsRef<Path>], out: &Path, progress: &Progress) -> R
 impl Stored {
     /// The network of `run`, if it has one that was saved.
     pub(super) fn weights(&self, run: u64) -> Result<Option<Vec<u8>>> {
-        let path =
-            self.manifest.saves("weights").then(|| self.path.join(weights_name(run))).filter(|path| path.exists());
+        let path = self
+            .manifest
+            .saved()
+            .any(|extra| extra == "weights")
+            .then(|| self.path.join(weights_name(run)))
+            .filter(|path| path.exists());
         path.map(|path| std::fs::read(&path).map_err(|cause| damaged(&path, cause))).transpose()
     }
 }

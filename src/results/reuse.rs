@@ -25,8 +25,22 @@ struct Stretch {
 pub(crate) struct Reuse {
     stored: Stored,
     tables: Vec<(Table, Records)>,
-    /// By the axes that a group uses and its cells, in order of seed.
-    groups: HashMap<String, Vec<Stretch>>,
+}
+
+/// The runs of the other folder, by the axes that a group uses and its cells, in order of seed.
+pub(crate) struct Holdings(HashMap<String, Vec<Stretch>>);
+
+impl Holdings {
+    fn of(&self, layout: &Layout, group: &Settings) -> &[Stretch] {
+        let cells = super::summary::cells(&layout.group(group));
+        let key = key(layout.axes.iter().map(|axis| axis.column()).zip(cells.iter().map(String::as_str)));
+        self.0.get(&key).map_or(&[], Vec::as_slice)
+    }
+
+    /// The seeds that it holds for `group`, in order. A planner's run has the seed 0.
+    pub fn seeds(&self, layout: &Layout, group: &Settings) -> Vec<RangeInclusive<u64>> {
+        self.of(layout, group).iter().map(|stretch| stretch.seeds.clone()).collect()
+    }
 }
 
 fn key<'a>(cells: impl Iterator<Item = (&'a str, &'a str)>) -> String {
@@ -38,9 +52,7 @@ impl Reuse {
     pub fn check(path: &Path, wanted: &Manifest) -> Result<Stored> {
         let (stored, shown) = (Stored::open(path)?, path.display());
         let own = &stored.manifest;
-        let lacks = ["values", "policy", "curves", "weights"]
-            .into_iter()
-            .find(|extra| wanted.saves(extra) && !own.saves(extra));
+        let lacks = wanted.saved().find(|&extra| own.saved().all(|saved| saved != extra));
         let differs = |name: &str| wanted.spec.get(name) != own.spec.get(name);
         let obstacle = (wanted.changed_input(own).or_else(|| wanted.other_numbers(own)))
             .or(lacks.map(|extra| format!("it was run without --save {extra}")))
@@ -52,7 +64,7 @@ impl Reuse {
         Ok(stored)
     }
 
-    pub fn new(stored: Stored, layout: &Layout) -> Result<Self> {
+    pub fn open(stored: Stored, layout: &Layout) -> Result<(Holdings, Self)> {
         let open = |table: Table| Ok((table, stored.records(table)?));
         let mut tables = layout
             .tables
@@ -85,27 +97,16 @@ impl Reuse {
             }
         }
         groups.values_mut().for_each(|stretches| stretches.sort_by_key(|stretch| *stretch.seeds.start()));
-        Ok(Self { stored, tables, groups })
+        Ok((Holdings(groups), Self { stored, tables }))
     }
 
-    fn key_of(layout: &Layout, group: &Settings) -> String {
-        let cells = super::summary::cells(&layout.group(group));
-        key(layout.axes.iter().map(|axis| axis.column()).zip(cells.iter().map(String::as_str)))
-    }
-
-    /// The seeds that it holds for `group`, in order. A planner's run has the seed 0.
-    pub fn seeds(&self, layout: &Layout, group: &Settings) -> Vec<RangeInclusive<u64>> {
-        self.groups
-            .get(&Self::key_of(layout, group))
-            .into_iter()
-            .flatten()
-            .map(|stretch| stretch.seeds.clone())
-            .collect()
-    }
-
-    pub fn lines(&mut self, layout: &Layout, Reused { group, first_run, seeds }: &Reused) -> Result<Lines> {
-        let (stretches, columns) =
-            (&self.groups[&Self::key_of(layout, group)], RunColumns::new(&self.tables[0].1.header));
+    pub fn lines(
+        &mut self,
+        held: &Holdings,
+        layout: &Layout,
+        Reused { group, first_run, seeds }: &Reused,
+    ) -> Result<Lines> {
+        let (stretches, columns) = (held.of(layout, group), RunColumns::new(&self.tables[0].1.header));
         let mut lines = Lines { first_run: *first_run, group: layout.group(group), ..Lines::default() };
         for (index, (table, records)) in self.tables.iter_mut().enumerate() {
             let header = layout.columns(*table);

@@ -49,6 +49,30 @@ pub struct Rows {
     pub(crate) mdp: Arc<Mdp>,
 }
 
+impl Rows {
+    /// Each state that has actions, with the greedy action of `row` there, as the model names them. With a horizon, that
+    /// is the first step's. It is empty if the run was stopped.
+    pub fn policy<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = (String, String)> {
+        let (mdp, greedy) = (&self.mdp, row.solution.greedy.as_ref().filter(|_| !self.mdp.is_mixed));
+        mdp.acting_states().filter_map(move |state| Some(self.names(state, greedy?.policy[state])))
+    }
+
+    /// Each state and action with its Q in `row`. It is empty unless `values` are saved.
+    pub fn values<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = ((String, String), f64)> {
+        let pairs =
+            self.mdp.acting_states().flat_map(|state| (0..).zip(self.mdp.pairs(state)).map(move |own| (state, own)));
+        pairs.filter_map(move |(state, (action, pair))| {
+            let q = *row.solution.greedy.as_ref()?.values.get(pair)?;
+            q.is_finite().then(|| (self.names(state, action), q))
+        })
+    }
+
+    fn names(&self, state: usize, action: u32) -> (String, String) {
+        let action = || self.mdp.action_name(state, action).map_or_else(|| action.to_string(), String::from);
+        (self.mdp.state_label(state).into(), if self.mdp.is_mixed { String::new() } else { action() })
+    }
+}
+
 /// Evaluates a window's solutions, and puts them in the order of the sweep.
 pub(crate) fn judge<'a>(window: &'a Window, solutions: Vec<Vec<Solution>>, progress: &Progress) -> Vec<Rows> {
     let Window { pieces, jobs, .. } = window;

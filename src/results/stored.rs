@@ -9,6 +9,7 @@ use csv::StringRecord;
 
 use super::tally::RunColumns;
 use super::{Lines, Manifest, Table};
+use crate::env::sha256;
 use crate::error::{Error, Result, refuse};
 use crate::spec::{Axis, Format, Spec};
 use crate::table::{Frame, Kind, Typed, parquet, unguarded};
@@ -164,10 +165,27 @@ impl Stored {
             .collect())
     }
 
+    /// The settings that tell `run` from the others, and its algorithm and criterion.
+    pub(crate) fn describe(&self, run: u64) -> Result<String> {
+        let varies = |name: &str| self.setting(&name.replace('_', "-")).contains([',', ':']);
+        let tells = |name: &str| varies(name) || ["algo", "criterion", "lambda_from", "lambda_to"].contains(&name);
+        let settings = self.settings_of(run)?.into_iter().filter(|(name, text)| !text.is_empty() && tells(name));
+        let told = settings.filter(|(_, text)| !text.contains(", ")).map(|(name, text)| format!("{name} {text}"));
+        Ok(told.collect::<Vec<_>>().join(", "))
+    }
+
     /// The sweep of run number `run` alone, with those of its axes that are `wanted`.
     pub(crate) fn spec_of(&self, run: u64, wanted: impl Fn(Axis) -> bool) -> Result<Spec> {
         let mut spec = Spec::default();
         self.kept_inputs().for_each(|(name, _, bytes)| spec.provide(name, bytes));
+        // A path is relative to where the sweep was run, which is most often a folder above its results.
+        let folder = std::path::absolute(&self.path).unwrap_or_default();
+        for (name, hash) in self.manifest.inputs.iter().filter(|(name, _)| !Path::new(name).exists()) {
+            let places = folder.ancestors().map(|above| above.join(name));
+            let is_same = |bytes: &bytes::Bytes| sha256(bytes) == *hash;
+            let found = places.filter_map(|path| spec.inputs.csv(path.to_str()?).ok()).find(is_same);
+            spec.inputs.0.extend(found.map(|bytes| (name.clone(), bytes)));
+        }
         for (name, text) in self.settings_of(run)?.into_iter().filter(|(_, text)| !text.is_empty()) {
             let axis = Axis::ALL.iter().find(|&&axis| axis.column() == name && wanted(axis));
             axis.map(|&axis| spec.set_one(axis, &text)).transpose()?;

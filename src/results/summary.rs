@@ -204,7 +204,7 @@ impl Summary {
         self.statuses[status as usize]
     }
 
-    /// What a reader should know of runs that are `ok` but easy to misread.
+    /// What a reader should know of runs that are easy to misread.
     pub fn cautions(&self) -> impl Iterator<Item = String> {
         let met = self
             .cautioned
@@ -212,7 +212,12 @@ impl Summary {
             .zip(CAUTIONS)
             .take(if self.is_evaluated { CAUTIONS.len() } else { 1 })
             .filter(|&(count, _)| count > 0);
-        met.map(|(count, (_, text))| format!("{count} of the runs {text}"))
+        let unsettled = self.count(Status::NotConverged);
+        let advice =
+            "did not converge; with --gamma 1 the values may have no bound, and otherwise see --max-iterations";
+        met.map(|(count, (_, text))| (count, text))
+            .chain((unsettled > 0).then_some((unsettled, advice)))
+            .map(|(count, text)| format!("{count} of the runs {text}"))
     }
 
     /// Each printed column, heading first. Those with nothing to say are left out.

@@ -17,6 +17,7 @@ use crate::table::{Kind, Text};
 /// A table of a results folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
 pub enum Table {
     /// A row for each run.
     Runs,
@@ -35,7 +36,7 @@ pub enum Table {
 }
 
 impl Table {
-    /// Those whose first column is `run`.
+    /// Those that a sweep writes for each run.
     pub(super) const BY_RUN: [Self; 4] = [Self::Runs, Self::Values, Self::Policy, Self::Curves];
 
     pub(crate) fn file_name(self, format: Format) -> String {

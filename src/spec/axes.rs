@@ -7,6 +7,7 @@ use super::{Setting, Source};
 use crate::algo::{Algo, Targets};
 use crate::criterion::{Criterion, Parameter};
 use crate::env::{Bandit, Content, Env, Size};
+use crate::error::refuse;
 use crate::nn::{Hidden, NetKind};
 use crate::num::Precision;
 
@@ -123,7 +124,7 @@ axes! {
     Env env: Env = "river"; Domain::Env; always;
     /// The models to take from an MDP file that has the column idoutcome.
     Model model: Label = "all"; Domain::Label; |run| run.env.file().is_some_and(|file| file.models.is_some());
-    /// Where episodes begin: a state, uniform, or a CSV file of state, probability. By default, a file's first state.
+    /// Where episodes begin: a state, uniform, or a CSV file of state, probability. By default, a file's lowest number or first name.
     Start start: Option<Source> = ""; Domain::Source(Content::Start); |run| run.start.is_some();
     /// The grid of the river or the cliff, as 10 or as rows x columns.
     Size size: Size = "10", "10x20" for cliff; Domain::Size; |run| river(run) || cliff(run);
@@ -143,15 +144,15 @@ axes! {
     Algo algo: Algo = "vi"; Domain::Names(Algo::VARIANTS); always;
     /// The risk criterion.
     Criterion criterion: Criterion = "entropic"; Domain::Names(Criterion::VARIANTS); always;
-    /// The risk factor λ, for entropic, its rivals and erm. Below 0 is averse, above 0 seeking.
+    /// The risk factor λ. Below 0 is averse, above 0 seeking.
     Lambda lambda: f64 = "0"; ANY; |run| takes(Parameter::Lambda, run);
-    /// How much more piecewise weighs gains than losses. Below 0 is averse.
+    /// How much more gains weigh than losses. Below 0 is averse.
     Kappa kappa: Option<f64> = ""; Domain::Real(|x| x.abs() < 1.0, "a number between -1 and 1"); |run| takes(Parameter::Kappa, run);
-    /// The chance with which pessimistic expects to take the worst action.
+    /// The weight of the bad side, from 0 to 1.
     Beta beta: Option<f64> = ""; UNIT; |run| takes(Parameter::Beta, run);
-    /// The worst part of the outcomes that cvar or evar takes. 1 is neutral.
+    /// The worst part of the outcomes that counts. 1 is neutral.
     Level level: Option<f64> = ""; STEP; |run| takes(Parameter::Level, run);
-    /// How far a robust criterion lets the probabilities stray.
+    /// How far the probabilities may stray.
     Radius radius: Option<f64> = ""; Domain::Real(|x| x >= 0.0 && x.is_finite(), "a number, 0 or more"); |run| takes(Parameter::Radius, run);
     /// The steps after which vi takes the episode to end. Its policy then depends on the step.
     Horizon horizon: Option<u32> = ""; Domain::Whole(1, 1_000_000); has_horizon;
@@ -219,8 +220,35 @@ impl Axis {
     }
 
     /// What it is, which also says what it applies to.
-    pub fn meaning(self) -> &'static str {
-        self.help().trim().trim_end_matches('.')
+    pub fn meaning(self) -> String {
+        let users: Vec<_> = self.criteria().map(<&str>::from).collect();
+        let help = self.help().trim();
+        if users.is_empty() { help.trim_end_matches('.').into() } else { format!("{help} For {}", users.join(", ")) }
+    }
+
+    /// Refuses a number that it does not take.
+    pub fn check(self, x: f64) -> crate::error::Result<()> {
+        match self.domain() {
+            Domain::Real(holds, wanted) if !holds(x) => refuse!("--{}: '{x}' is not valid; use {wanted}", self.flag()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The axis that is the parameter of `criterion`.
+    pub fn of(criterion: Criterion) -> Option<Self> {
+        Some(match criterion.traits().parameter? {
+            Parameter::Lambda => Self::Lambda,
+            Parameter::Kappa => Self::Kappa,
+            Parameter::Beta => Self::Beta,
+            Parameter::Level => Self::Level,
+            Parameter::Radius => Self::Radius,
+        })
+    }
+
+    /// The criteria of the command whose parameter it is.
+    pub fn criteria(self) -> impl Iterator<Item = Criterion> {
+        let all = <Criterion as strum::VariantArray>::VARIANTS.iter().copied();
+        all.filter(move |&own| Self::of(own) == Some(self) && !own.traits().is_supplied)
     }
 
     pub(super) fn setting(self) -> Setting {

@@ -18,6 +18,9 @@ impl Spec {
     /// Reads a sweep file. Its values are numbers, arrays, or the strings that the flags take.
     pub fn from_file(path: &Path) -> Result<Self> {
         let (file, mut spec) = (path.display().to_string(), Self::default());
+        if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv")) {
+            refuse!("{file} is no sweep file; give a model as --env {file}");
+        }
         let text =
             std::fs::read_to_string(path).map_err(|cause| Error::Input(format!("cannot read {file}: {cause}")))?;
         spec.set_all(&file, &text, &parse_toml(&file, &text)?, &[]).map(|()| spec)

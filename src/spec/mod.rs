@@ -42,17 +42,18 @@ impl Default for Spec {
 
 /// A setting, as a front end needs to know it to offer it.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Setting {
     /// The flag without its dashes, which is also the TOML key.
     pub name: &'static str,
     /// What it is and what it takes.
     pub help: String,
     /// A word for its value, or `None` for a switch, which takes `true` or `false`.
-    pub placeholder: Option<&'static str>,
+    pub(crate) placeholder: Option<&'static str>,
     /// Whether it multiplies the sweep.
-    pub is_axis: bool,
+    pub(crate) is_axis: bool,
     /// Whether it is a parameter of the environment.
-    pub shapes_model: bool,
+    pub(crate) shapes_model: bool,
 }
 
 impl Spec {
@@ -71,8 +72,33 @@ impl Spec {
         self.set(name, text).map(|()| self)
     }
 
+    /// Sets each `(name, text)` of one source, such as a command line, which may not set the same thing twice.
+    pub fn with_all<'a>(self, settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+        let settings: Vec<_> = settings.into_iter().collect();
+        Self::check_together(&settings.iter().map(|&(name, _)| name).collect::<Vec<_>>())?;
+        settings.into_iter().try_fold(self, |spec, (name, text)| spec.with(name, text))
+    }
+
+    /// From words of the form `name=text`, with spaces between them.
+    pub fn parse(words: &str) -> Result<Self> {
+        let setting = |word| str::split_once(word, '=').ok_or(Error::Input(format!("'{word}' is not name=text")));
+        Self::default().with_all(words.split_whitespace().map(setting).collect::<Result<Vec<_>>>()?)
+    }
+
     /// Hands over a file in memory. Settings that are made afterwards find it under `name`, and a results folder keeps a
     /// copy. A model `NAME` starts as `NAME.start.csv` says, if that is provided too.
+    ///
+    /// ```
+    /// let mut spec = risksweep::Spec::default();
+    /// spec.provide("bet", b"state,action,next_state,probability,reward
+    ///                       rich,keep,done,1,1
+    ///                       rich,bet,done,0.5,3
+    ///                       rich,bet,done,0.5,0".to_vec());
+    /// let groups = risksweep::Sweep::new(spec.with("env", "bet")?.with("lambda", "-1,0")?)?.collect()?;
+    /// let choices: Vec<_> = groups.iter().flat_map(|group| group.policy(&group.rows[0])).collect();
+    /// assert_eq!(choices, [("rich".into(), "keep".into()), ("rich".into(), "bet".into())]);
+    /// # Ok::<(), risksweep::Error>(())
+    /// ```
     pub fn provide(&mut self, name: &str, bytes: Vec<u8>) {
         self.inputs.0.insert(name.into(), bytes.into());
     }
@@ -88,6 +114,8 @@ impl Spec {
     fn try_set(&mut self, name: &str, text: &str) -> std::result::Result<(), String> {
         let name = name.replace('_', "-");
         if let Some(&axis) = Axis::ALL.iter().find(|axis| axis.flag() == name) {
+            // The manual and the reports print a true minus sign, which people paste.
+            let text = if axis.domain().takes_reals() { &text.replace('−', "-") } else { text };
             self.axes[axis as usize] = Some(Values::parse(text, axis.domain(), &self.inputs)?);
             return Ok(());
         }
@@ -101,7 +129,7 @@ impl Spec {
     }
 
     /// Refuses names from one source, a file or a command line, that set the same thing twice.
-    pub fn check_together(names: &[&str]) -> Result<()> {
+    fn check_together(names: &[&str]) -> Result<()> {
         if names.contains(&"seed") && names.contains(&"seeds") {
             refuse!("--seed and --seeds both set the seeds; keep one of them");
         }

@@ -27,6 +27,7 @@ pub enum BackendChoice {
 /// A SIMD instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
 pub enum Isa {
     /// AVX-512, as on Ice Lake, Zen 4 and later.
     Avx512,
@@ -113,8 +114,11 @@ pub struct Options {
 }
 
 impl Options {
+    /// Those that say what to run on and how to write, and change no row.
+    pub(crate) const OF_MACHINE: [&str; 6] = ["format", "backend", "isa", "threads", "devices", "memory"];
+
     /// The names of the extras to keep.
-    pub fn saved(&self) -> Vec<&'static str> {
+    pub(crate) fn saved(&self) -> Vec<&'static str> {
         let wanted = [self.save_values, self.save_policy, self.save_curves, self.save_weights];
         SAVED.iter().zip(wanted).filter_map(|(&name, wanted)| wanted.then_some(name)).collect()
     }
@@ -159,7 +163,10 @@ pub(super) const ALL: &[Declaration] = &[
         name: "seeds",
         placeholder: Some("N"),
         help: "The seeds 0 to N-1",
-        apply: |spec, text| spec.try_set("seed", &format!("0:{}", whole(text, 1, u64::MAX)? - 1)),
+        apply: |spec, text| {
+            let hint = if text.contains([',', ':']) { ", or list the seeds themselves with --seed" } else { "" };
+            spec.try_set("seed", &format!("0:{}", whole(text, 1, u64::MAX).map_err(|cause| cause + hint)? - 1))
+        },
     },
     Declaration {
         name: "out",

@@ -123,7 +123,7 @@ pub(crate) enum Domain {
 impl Domain {
     pub const ANY: Self = Self::Real(f64::is_finite, "a finite number");
 
-    fn takes_reals(self) -> bool {
+    pub(super) fn takes_reals(self) -> bool {
         matches!(self, Self::Real(..) | Self::Source(Content::Values))
     }
 

@@ -164,3 +164,37 @@ fn each_model_of_a_file_is_a_run_and_a_changed_file_is_another_sweep() {
     std::fs::write(file.path().join("model.csv"), text.replace(",4", ",5")).unwrap();
     fails(&mut command, 2, &["model.csv has changed"]);
 }
+
+#[test]
+fn plain_column_names_and_gymnasium_s_flag_are_understood() {
+    for ends in ["done", "Terminated"] {
+        let text = format!("state,action,next_state,probability,reward,{ends}\na,go,a,0.5,1,0\na,go,a,0.5,1,1\n");
+        let (mut command, _file) = on_file(text, "--gamma 0.9");
+        Results::of(&mut command).table("runs")[0].is_near("v_start", 1.0 / (1.0 - 0.45), 1e-6);
+    }
+}
+
+#[test]
+fn a_misspelt_state_does_not_quietly_end_the_episode() {
+    let model = |to: &str, ends: u8| format!("{HEADER}healthy,fish,{to},1,1,{ends}\nstage a,rest,healthy,1,0,0\n");
+    let (mut command, _file) = on_file(model("Healthy", 0), "");
+    fails(&mut command, 2, &["'Healthy' has no rows", "'healthy'"]);
+    for (to, ends, is_doubted) in
+        [("helthy", 0, true), ("heatlhy", 0, true), ("stage b", 0, false), ("Healthy", 1, false)]
+    {
+        let (mut command, _file) = on_file(model(to, ends), "");
+        let told = Results::of(&mut command).said.stderr;
+        assert_eq!(told.contains("misspelling of"), is_doubted, "{told}");
+        assert_eq!(told.contains(&format!("these end the episode: {to}.")), ends == 0, "{told}");
+        assert!(told.contains("3 states, starting in healthy"), "{told}");
+    }
+}
+
+#[test]
+fn returns_finds_the_model_from_another_folder() {
+    let (mut command, folder) =
+        on_file(format!("{HEADER}a,go,b,0.5,3,0\na,go,b,0.5,1,0"), "--lambda 0,1 --out results");
+    assert_eq!(said(&mut command).code, Some(0));
+    let said = said(risksweep("returns --run 1").arg(folder.path().join("results")));
+    assert!(said.stdout.starts_with("mean            2\n") && said.stderr.contains("lambda 1"), "{}", said.stderr);
+}

@@ -117,3 +117,35 @@ proptest::proptest! {
         }
     }
 }
+
+#[test]
+fn a_newcomer_s_slips_get_their_remedies() {
+    for (words, remedy) in [
+        ("run shop.csv", "--env shop.csv"),
+        ("run --lambda -0.1 -0.2", "commas"),
+        ("run --algo ql --lr 0.1", "--alpha"),
+        ("run --discount 0.9", "--gamma"),
+        ("run --seeds 10", "--algo vi"),
+        ("run --algo ql --seeds 1,2", "--seed"),
+    ] {
+        fails(&mut risksweep(words), 2, &[remedy]);
+    }
+    assert_eq!(&crate::support::runs("--lambda −0.5")[0]["lambda"], "-0.5");
+    let results = crate::support::run("--env bandit --algo ql --episodes 1 --seeds 100");
+    let mut more = risksweep("run --env bandit --algo ql --episodes 1 --seeds 120 --out");
+    fails(more.arg(results.folder.path()), 2, &["100 values there and 120 values", "--reuse"]);
+}
+
+#[test]
+fn the_library_refuses_what_the_command_would() {
+    use risksweep::{Frontier, Progress, Spec, Sweep};
+    let mut idle = Spec::default();
+    idle.options.threads = Some(0);
+    assert!(Sweep::new(idle).is_err());
+    assert!(Sweep::new(Spec::parse("save=values").unwrap()).unwrap().run(&Progress::default()).is_err());
+    assert!(Frontier::find(Spec::parse("save=values").unwrap(), (0.0, 1.0), &Progress::default()).is_err());
+
+    let spec = Spec::parse("env=bandit r0=2 algo=ql alpha=1 episodes=40 seeds=300 save=values").unwrap();
+    let [group] = &Sweep::new(spec).unwrap().collect().unwrap()[..] else { panic!("a group comes whole") };
+    assert_eq!((group.rows.len(), group.values(&group.rows[0]).next()), (300, Some((("0".into(), "0".into()), 2.0))));
+}

@@ -62,6 +62,16 @@ fn the_figures_follow_the_axes_and_show_the_stored_numbers() {
 }
 
 #[test]
+fn a_model_that_is_no_grid_has_a_chart_of_its_actions() {
+    let results = run("--env bandit --lambda -1.5:1.5:1 --save policy");
+    assert!(report(results.folder.path()).contains(&"actions-by-lambda".into()));
+    assert_eq!(column(&results.table("figures/actions-by-lambda"), "action"), ["0", "0", "1", "1"]);
+    let frontier = Results::of(&mut risksweep("frontier --env bandit --lambda -1:1"));
+    report(frontier.folder.path());
+    assert_eq!(column(&frontier.table("figures/actions"), "action"), ["0", "1"]);
+}
+
+#[test]
 fn any_sweep_has_a_report() {
     for flags in [
         MIXED,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::SLACK;
+use super::check_total;
 use super::labels::whole;
 use super::sheet::{Sheet, sha256};
 use crate::env::Mdp;
@@ -142,12 +142,7 @@ impl StateFile {
             }
             self.fill(row, &mut chances[self.state(row, mdp)?], chance / total)?;
         }
-        if (total - 1.0).abs() > SLACK {
-            return Err(format!(
-                "the probabilities of {name} sum to {}; make them sum to 1",
-                (total * 1e9).round() / 1e9
-            ));
-        }
+        check_total(total, || name.clone())?;
         Ok(chances.into_iter().enumerate().filter_map(|(state, chance)| Some((state, chance?))).collect())
     }
 

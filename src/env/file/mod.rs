@@ -1,6 +1,7 @@
 //! MDP files: CSV with a row for each outcome, in the layout of craam2 and MDPs.jl.
 
 mod by_state;
+mod dead_ends;
 mod labels;
 mod rows;
 mod sheet;
@@ -14,11 +15,17 @@ pub use by_state::StateFile;
 pub(crate) use labels::{Labels, whole};
 use rayon::prelude::*;
 use rows::Row;
+pub(crate) use sheet::sha256;
 
 use super::{Footprint, MdpBuilder, Names, Outcome};
 
-/// Probabilities that sum to within this of 1 are taken to have been rounded, and are rescaled.
-pub(crate) const SLACK: f64 = 1.000001e-3;
+/// Refuses probabilities of `what` whose `total` is too far from 1 to have been rounded.
+pub(crate) fn check_total(total: f64, what: impl FnOnce() -> String) -> Result<(), String> {
+    if (total - 1.0).abs() <= 1.000001e-3 {
+        return Ok(());
+    }
+    Err(format!("the probabilities of {} sum to {}; make them sum to 1", what(), (total * 1e9).round() / 1e9 + 0.0))
+}
 
 /// A file of one or more models that has been read and checked.
 pub struct MdpFile {
@@ -61,7 +68,7 @@ impl MdpFile {
 
     /// An error continues the file's name.
     fn parse(path: &str, bytes: &[u8]) -> Result<Self, String> {
-        let (table, sha256) = rayon::join(|| rows::read(bytes), || sheet::sha256(bytes));
+        let (table, sha256) = rayon::join(|| rows::read(bytes), || sha256(bytes));
         let rows::Table { mut rows, states, actions, models } = table?;
         if !rows.is_sorted_by_key(Row::key) {
             rows.par_sort_by_key(Row::key);
@@ -72,19 +79,19 @@ impl MdpFile {
             let first = file.parts.last().map_or(0, |(rows, _)| rows.end);
             file.parts.push((first..first + model.len(), file.measure(model)?));
         }
-        Ok(file)
+        file.check_dead_ends().map(|()| file)
     }
 
     /// Checks the sums of one model's probabilities.
     fn measure(&self, rows: &[Row]) -> Result<Footprint, String> {
-        if let Some(pair) = by_pair(rows).find(|pair| (total(pair) - 1.0).abs() > SLACK) {
+        for pair in by_pair(rows) {
             let Row { model, from, action, .. } = pair[0];
-            let model = self.models.as_ref().map_or(String::new(), |models| format!("model {}, ", models.text(model)));
-            let (state, action, sum) =
-                (self.states.text(from), self.actions.text(action), (total(pair) * 1e9).round() / 1e9);
-            return Err(format!(
-                ": the probabilities of {model}state {state}, action {action} sum to {sum}; make them sum to 1"
-            ));
+            let what = || {
+                let model =
+                    self.models.as_ref().map_or(String::new(), |models| format!("model {}, ", models.text(model)));
+                format!("{model}state {}, action {}", self.states.text(from), self.actions.text(action))
+            };
+            check_total(total(pair), what).map_err(|cause| format!(": {cause}"))?;
         }
         let by_state = rows.chunk_by(|a, b| a.from == b.from).map(|state| by_pair(state).count() as u64);
         let (pairs, actions) = by_state.fold((0, 0), |(pairs, most), actions| (pairs + actions, actions.max(most)));

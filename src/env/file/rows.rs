@@ -7,6 +7,10 @@ use super::sheet::Sheet;
 use crate::env::{MAX_OUTCOMES, MAX_STATES};
 
 const REQUIRED: [&str; 5] = ["idstatefrom", "idaction", "idstateto", "probability", "reward"];
+/// The same columns, as people call them who have not met that layout.
+const PLAIN: [&str; 5] = ["state", "action", "nextstate", "probability", "reward"];
+/// The first of these that a file has says which outcomes end the episode. The others are Gymnasium's words.
+const TERMINAL: [&str; 3] = ["terminal", "terminated", "done"];
 /// Small enough that a part's labels stay in cache.
 const PART_BYTES: usize = if cfg!(test) { 16 } else { 1 << 20 };
 
@@ -44,18 +48,19 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    fn read(sheet: &Sheet) -> Result<Self, String> {
+    fn read(sheet: &Sheet, required: [&str; 5]) -> Result<Self, String> {
         let mut places = [0; REQUIRED.len()];
-        for (place, column) in places.iter_mut().zip(REQUIRED) {
+        for (place, column) in places.iter_mut().zip(required) {
             *place = sheet.place(column)?.expect("the header has the required columns");
         }
-        let (terminal, model) = (sheet.place("terminal")?, sheet.place("idoutcome")?);
+        let ends = TERMINAL.into_iter().find(|&name| sheet.names.iter().any(|own| own == name)).unwrap_or_default();
+        let (terminal, model) = (if ends.is_empty() { None } else { sheet.place(ends)? }, sheet.place("idoutcome")?);
         let (mut draft, mut numbers) = (Self::default(), sheet.numbers());
         draft.rows.reserve(sheet.lines().min(MAX_OUTCOMES as usize / 10));
         sheet.for_each(|cells| {
-            let cell = |column: usize| cells.filled(REQUIRED[column], places[column]);
+            let cell = |column: usize| cells.filled(required[column], places[column]);
             let (from, action, to, probability, reward) = (cell(0)?, cell(1)?, cell(2)?, cell(3)?, cell(4)?);
-            let terminal = terminal.map_or(Ok("0"), |place| cells.filled("terminal", place))?;
+            let terminal = terminal.map_or(Ok("0"), |place| cells.filled(ends, place))?;
             let model = model.map(|place| numbers.label(cells.filled("idoutcome", place)?)).transpose()?;
             let row = Row {
                 model: model.map_or(0, |model| draft.models.index(&model)),
@@ -65,7 +70,7 @@ impl Draft {
                 probability: numbers.read("probability", probability)?,
                 reward: numbers.read("reward", reward)?,
                 ends: read_flag(terminal)
-                    .ok_or_else(|| format!("terminal '{terminal}' is not valid; use true, false, 1 or 0"))?,
+                    .ok_or_else(|| format!("{ends} '{terminal}' is not valid; use true, false, 1 or 0"))?,
             };
             draft.rows.push(row);
             if row.probability < 0.0 {
@@ -110,7 +115,9 @@ fn renumbered(row: Row, [states, actions, models]: &[Vec<u32>; 3]) -> Row {
 }
 
 pub(super) fn read(bytes: &[u8]) -> Result<Table, String> {
-    let sheet = Sheet::with_columns(Sheet::decode(bytes)?, &REQUIRED)?;
+    let text = Sheet::decode(bytes)?;
+    let under = |names: [&'static str; 5]| Sheet::with_columns(text, &names).map(|sheet| (sheet, names));
+    let (sheet, required) = under(REQUIRED).or_else(|cause| under(PLAIN).or(Err(cause)))?;
     let mut all = Draft::default();
     // Growing by doubling would touch twice the memory. A row takes a line, and at least ten bytes.
     all.rows.reserve(sheet.lines().min(bytes.len() / 10).min(MAX_OUTCOMES as usize));
@@ -123,7 +130,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Table, String> {
                 all.check_limits().map_err(|cause| format!(": {cause}"))
             })
         };
-        let (taken, read) = rayon::join(take_in, || parts.par_iter().map(Draft::read).collect());
+        let (taken, read) = rayon::join(take_in, || parts.par_iter().map(|part| Draft::read(part, required)).collect());
         taken?;
         pending = read;
     }

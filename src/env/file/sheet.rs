@@ -123,7 +123,8 @@ impl<'a> Sheet<'a> {
                 Ok(())
             } else if record.len() > width && record.iter().skip(width).any(|cell| !cell.trim().is_empty()) {
                 Err(format!(
-                    "there are more cells than the header's {width}; with decimal commas, separate by semicolons"
+                    "there are more cells than the header's {width}; put a name that has a comma in quotes, and with \
+                     decimal commas, separate by semicolons"
                 ))
             } else {
                 take(Cells(&record))
@@ -173,7 +174,8 @@ impl Numbers {
         }
         let plain = || cell.replace('−', "-").replace(',', if self.decimal_comma { "." } else { "," }).parse();
         let number = cell.parse().or_else(|_| plain()).ok().filter(|number: &f64| number.is_finite());
-        number.ok_or_else(|| format!("{column} '{cell}' is not a finite number; write it like -1234.5"))
+        let example = if column == "probability" { "0.25" } else { "-1234.5" };
+        number.ok_or_else(|| format!("{column} '{cell}' is not a finite number; write it like {example}"))
     }
 
     /// A state's or an action's label, with a decimal point if it is a number.

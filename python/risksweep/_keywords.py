@@ -1,0 +1,51 @@
+"""From keywords to the text that the command's flags take."""
+
+from __future__ import annotations
+
+import keyword
+import numbers
+import os
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from . import _native
+from ._mdp import Mdp
+from ._request import Request
+
+Item: TypeAlias = str | int | float | os.PathLike[str] | Mdp
+Setting: TypeAlias = Item | Iterable[Item] | None
+
+HELP = {flag.replace("-", "_") + "_" * keyword.iskeyword(flag): help for flag, help in _native.settings()}
+
+
+def request_of(keywords: Mapping[str, Setting]) -> Request:
+    request = Request()
+    for name, value in keywords.items():
+        if name not in HELP and name != "lambda":
+            raise TypeError(f"there is no setting '{name}'; use one of {', '.join(HELP)}")
+        if value is not None:
+            request.settings[name.rstrip("_").replace("_", "-")] = _text(request, name, value)
+    return request
+
+
+def _text(request: Request, name: str, value: object) -> str:
+    if name == "env" and hasattr(value, "columns"):
+        value = Mdp.from_frame(value)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mdp):
+        request.files |= value._files
+        return value.name
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str | os.PathLike):
+        return str(os.fspath(value))
+    if isinstance(value, numbers.Integral):
+        return str(value)
+    if isinstance(value, numbers.Real):
+        return repr(float(value))
+    if isinstance(value, range) and len(value) > 1:
+        return f"{value[0]}:{value[-1]}:{value.step}"
+    if isinstance(value, Iterable) and not isinstance(value, bytes | Mapping):
+        return ",".join(_text(request, name, item) for item in value)
+    raise TypeError(f"{name} takes a number, a string or a list of them, and not {type(value).__name__}")
