@@ -42,8 +42,16 @@ AXES = {
     "piecewise": ("kappa", "-0.9", "0.9"),
     "pessimistic": ("beta", "0", "0.5"),
 }
-UPDATES = ["neutral", "entropic", "eeu", "etd", "sitd", "piecewise", "worst-case", "pessimistic"]
-LEARNERS = ["ql", "ql-replay", "sarsa", "td0", "mc"]
+LEARNERS, PLANNERS = ["ql", "ql-replay", "sarsa", "td0", "mc"], ["vi", "pi", "lspi"]
+# One criterion of each family with all the algorithms that take it, and the other updates with `ql`.
+FAMILIES = {
+    **dict.fromkeys(["neutral", "entropic", "eeu", "piecewise"], [*PLANNERS, "vi-damped", *LEARNERS]),
+    **dict.fromkeys(["cvar", "robust-kl"], PLANNERS),
+    **dict.fromkeys(["etd", "sitd", "worst-case"], ["ql"]),
+    "pessimistic": ["vi", "pi", "ql", "ql-replay"],
+    "erm": ["vi"],
+}
+COUNTS, FEATURES = [1, 100, 100_000], 16
 HORIZON, MAX_STEPS, STEPS_IN_ALL = 100, 200, {1: 4e6, 100: 2e7, 100_000: 4e7}
 
 model_of = cache(tables_arrow.read)
@@ -77,7 +85,7 @@ def compiled(problem: Problem, solve: Callable[..., Any], values: Array, *rest: 
 
 def planned(problem: Problem, solve: Callable[..., Any], values: Array, *rest: Any) -> Peer:
     """With as many values as take seconds."""
-    return compiled(problem, solve, values, *rest, most=max(16, 400_000 // len(model_of(problem.path).chance)))
+    return compiled(problem, solve, values, *rest, most=max(8, 200_000 // len(model_of(problem.path).chance)))
 
 
 def planner(problem: Problem, algo: str, criterion: str, precision: str, runs: int, evaluate: bool = False) -> Case:
@@ -91,9 +99,8 @@ def planner(problem: Problem, algo: str, criterion: str, precision: str, runs: i
             )
             return Task("run", settings | {"horizon": str(HORIZON)}), peer
         if algo == "vi-damped":
-            settings |= {"threshold": "0.001"} if runs == 1 or "tolerance" not in settings else {}
-            settings |= {"threshold": spread_thresholds(runs)} if "threshold" not in settings else {}
-            settings.pop("tolerance", None)
+            if settings.pop("tolerance", None):
+                settings["threshold"] = f"0.001:{Decimal('0.001') + Decimal('1e-10') * (runs - 1):f}:0.0000000001"
             return Task("run", settings), planned(problem, learners_numba.damped(criterion), values)
         if algo == "lspi":
             features = features_of(problem)
@@ -108,13 +115,6 @@ def planner(problem: Problem, algo: str, criterion: str, precision: str, runs: i
 
     name = f"{algo} {criterion} {precision} {problem.name}{' evaluated' * evaluate}"
     return Case(name, runs, "Numba", prepare, "iterations" if algo == "vi-damped" else None)
-
-
-def spread_thresholds(count: int) -> str:
-    return f"0.001:{Decimal('0.001') + Decimal('1e-10') * (count - 1):f}:0.0000000001"
-
-
-FEATURES = 16
 
 
 def features_of(problem: Problem) -> Array:
@@ -170,9 +170,10 @@ def package(problem: Problem, name: str) -> Case:
 
 
 def reading(problem: Problem) -> Case:
-    """risksweep also makes one sweep, since the library has no call that only reads."""
-    task = Task("run", problem.settings() | {"criterion": "neutral", "horizon": "1", "no-evaluate": "true"})
-    return Case(f"read {problem.name}", 1, "Arrow", lambda _: (task, alone(lambda: tables_arrow.read(problem.path))))
+    task = Task("read", problem.settings())
+    return Case(
+        f"read {problem.name}", 1, "Arrow, unchecked", lambda _: (task, alone(lambda: tables_arrow.read(problem.path)))
+    )
 
 
 def analyses(problem: Problem) -> Iterator[Case]:
@@ -203,8 +204,12 @@ def stages(problem: Problem, runs: int) -> Iterator[Case]:
         settings = sweep | {"save": "values", "no-evaluate": "true"}
         folder = store(Task("run", settings))
         tables = [pyarrow.csv.read_csv(folder / f"{name}.csv") for name in ["runs", "values"]]
-        peer = alone(lambda: [tables_arrow.write(table, folder / f"peer.{form}") for table in tables])
-        return Task("run", settings | {"format": form}), peer
+
+        def write() -> None:
+            for table in tables:
+                tables_arrow.write(table, folder / f"peer.{form}")
+
+        return Task("run", settings | {"format": form}), alone(write)
 
     def merge(store: Store) -> tuple[Task, Peer]:
         shards = [store(Task("run", sweep | {"shard": f"{shard}/4"})) for shard in range(4)]
@@ -222,48 +227,40 @@ def stages(problem: Problem, runs: int) -> Iterator[Case]:
     yield Case(f"report {problem.name}", runs, "Arrow, no figures", report)
 
 
-def cases(problems: list[Problem]) -> Iterator[Case]:
-    """Every algorithm and backup on every model, and every algorithm, criterion and precision on the cliff."""
-    for problem in problems:
-        outcomes = len(model_of(problem.path).chance)
-        yield reading(problem)
-        yield from (package(problem, name) for name in ["mdpax", "pymdptoolbox"])
-        yield from analyses(problem)
-        # As many runs as the peer gets through in seconds.
-        for runs in (runs for runs in [1, 100, 100_000] if runs * outcomes <= 2e7):
-            for criterion in [*planners_numba.BACKUPS, "erm", "evar"]:
-                is_cheap = runs * outcomes <= 1e6 or runs < 100_000 and criterion in ["cvar", "robust-l2", "erm"]
-                if criterion == "entropic" or is_cheap and outcomes < 1e6:
-                    yield planner(problem, "vi", criterion, "f64", runs)
+def on_every_model(problem: Problem) -> Iterator[Case]:
+    """With as many runs as take seconds."""
+    outcomes = len(model_of(problem.path).chance)
+    yield reading(problem)
+    yield from (package(problem, name) for name in ["mdpax", "pymdptoolbox"])
+    yield from analyses(problem)
+    for runs in COUNTS:
+        size = runs * outcomes
+        if size <= 2e7:
+            yield from (planner(problem, algo, "entropic", "f64", runs) for algo in ["vi", "pi"])
             yield planner(problem, "vi", "entropic", "f64", runs, evaluate=True)
-            yield planner(problem, "pi", "entropic", "f64", runs)
-            if runs * outcomes <= 1e6:
-                yield planner(problem, "vi-damped", "entropic", "f64", runs)
-        for runs in (runs for runs in [1, 100, 100_000] if runs * outcomes <= 4e8):
-            yield from (
-                learner(problem, algo, "entropic", "f64", runs)
-                for algo in LEARNERS
-                if runs < 1e5 or algo != "ql-replay"
-            )
-            if runs == 1 or runs * outcomes <= 2e7:
-                yield learner(problem, "ql", "entropic", "f64", runs, evaluate=True)
+            yield learner(problem, "ql", "entropic", "f64", runs, evaluate=True)
+        if size <= 1e6:
+            yield planner(problem, "vi-damped", "entropic", "f64", runs)
+            yield from (planner(problem, "vi", own, "f64", runs) for own in [*planners_numba.BACKUPS, "erm", "evar"])
+        # So many runs are too short to replay.
+        for algo in LEARNERS if runs < 100_000 else [own for own in LEARNERS if own != "ql-replay"]:
+            yield from [learner(problem, algo, "entropic", "f64", runs)] * (size <= 4e8)
 
-    by_name = {problem.name: problem for problem in problems}
-    cliff = by_name["cliff-10x20"]
-    yield from (case for runs in [1, 100, 100_000] for case in stages(by_name["river-5x5"], runs))
+
+def in_every_precision(problem: Problem) -> Iterator[Case]:
     for precision in ["f64", "f32", "f16", "bf16"]:
         # Rounding to 16 bits is the same step under every criterion.
-        backups, updates = (
-            (list(planners_numba.BACKUPS), UPDATES) if precision in ["f64", "f32"] else (["entropic"],) * 2
-        )
-        for algo in ["vi", "pi", "lspi"]:
-            yield from (
-                planner(cliff, algo, criterion, precision, 100)
-                for criterion in backups
-                if algo != "lspi" or criterion != "pessimistic"
-            )
-        for criterion in updates:
-            if criterion not in ["worst-case", "pessimistic"]:
-                yield planner(cliff, "vi-damped", criterion, precision, 100)
-            for algo in LEARNERS if criterion != "pessimistic" else ["ql", "ql-replay"]:
-                yield learner(cliff, algo, criterion, precision, 100)
+        families = FAMILIES if precision in ["f64", "f32"] else {"entropic": FAMILIES["entropic"]}
+        for criterion, algos in families.items():
+            for algo in algos:
+                yield (learner if algo in LEARNERS else planner)(problem, algo, criterion, precision, 100)
+
+
+def cases(problems: list[Problem]) -> Iterator[Case]:
+    """Some come twice."""
+    by_name = {problem.name: problem for problem in problems}
+    for problem in problems:
+        yield from on_every_model(problem)
+    for runs in COUNTS:
+        yield from stages(by_name["river-5x5"], runs)
+    yield from in_every_precision(by_name["cliff-10x20"])

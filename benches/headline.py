@@ -129,6 +129,17 @@ def overheads(bench: Bench) -> None:
         show(job, f"{this:.2f} s", f"{other} {that:.2f} s", that / this)
 
 
+def scaling(bench: Bench) -> None:
+    for what, flags, small, large in [
+        ("runs", "--env bandit --algo ql --episodes 100 --seeds", "100000", "1000000"),
+        ("states", "--lambda -0.5 --horizon 20 --size", "100x1000", "1000x1000"),
+        ("episodes", "--algo ql --lambda -0.5 --seeds 128 --episodes", "10000", "100000"),
+    ]:
+        trials = (bench.ours(f"{flags} {size} --backend cpu", "run") for size in [small, large])
+        one, ten = (timing.seconds for timing in bench.best(*trials))
+        show(f"ten times the {what}", f"{ten:.2f} s", f"ten times {one:.3f} s", 10 * one / ten)
+
+
 def best_dqn_peer(bench: Bench, targets: str, flags: str, torch_flags: str = "") -> tuple[str, Timing]:
     modes = ["loop", "vmap", "loop --compile", "vmap --compile"]
     peers = {f"PyTorch {mode}": f"dqn_torch --targets {targets} --mode {mode} {torch_flags}" for mode in modes}
@@ -180,6 +191,7 @@ JOBS = {
     "vi": value_iteration,
     "learners": learners,
     "overheads": overheads,
+    "scaling": scaling,
     "dqn": dqn,
     "gpu": on_gpu,
 }

@@ -17,7 +17,7 @@ from .headline import ROOT
 
 @dataclass
 class Task:
-    """`run`, `frontier` (λ from -1 to 1), or `merge`, `report` or `returns` of some folders."""
+    """`run`, `read`, `frontier` (λ from -1 to 1), or `merge`, `report` or `returns` of some folders."""
 
     verb: str
     settings: dict[str, str] = field(default_factory=dict)
@@ -34,7 +34,8 @@ def words(task: Task, out: Path) -> list[str]:
     flags = [f"--{name}" if text == "true" else f"--{name}={text}" for name, text in task.settings.items()]
     flags += ["--lambda=-1:1"] if task.verb == "frontier" else []
     flags += ["--out", str(out)] if task.verb in ["run", "merge"] else []
-    return [task.verb, *map(str, task.folders), *flags]
+    verb = ["run", "--dry-run"] if task.verb == "read" else [task.verb]
+    return [*verb, *map(str, task.folders), *flags]
 
 
 def command(binary: str, task: Task, out: Path) -> float:
@@ -70,6 +71,7 @@ def python(_: str, task: Task, out: Path) -> float:
     settings: dict[str, Any] = {name.replace("-", "_"): text for name, text in task.settings.items()}
     calls: dict[str, Callable[[], object]] = {
         "run": lambda: risksweep.run(**settings, progress=False).summary,
+        "read": lambda: risksweep.Mdp.from_csv(settings["env"]),
         "frontier": lambda: risksweep.frontier(lambda_=(-1, 1), **settings).table,
         "merge": lambda: risksweep.merge(task.folders, out),
         "report": lambda: risksweep.load(task.folders[0]).report(),

@@ -1,6 +1,6 @@
 //! The Rust side of `python -m benches`: does one thing through the library, and prints the seconds that it took.
 //!
-//! usage: library run|frontier NAME=VALUE... | merge OUT SHARD... | report FOLDER | returns FOLDER
+//! usage: library run|read|frontier NAME=VALUE... | merge OUT SHARD... | report FOLDER | returns FOLDER
 
 use std::path::Path;
 use std::time::Instant;
@@ -17,6 +17,7 @@ fn main() -> anyhow::Result<()> {
     let began = Instant::now();
     match words[..] {
         ["run", ref settings @ ..] => _ = Sweep::new(spec(settings)?)?.run(&progress)?,
+        ["read", ref settings @ ..] => _ = Sweep::new(spec(settings)?)?,
         ["frontier", ref settings @ ..] => _ = Frontier::find(spec(settings)?, (-1.0, 1.0), &progress)?,
         ["merge", out, ref shards @ ..] => _ = merge(shards, Path::new(out), &progress)?,
         ["report", folder] => _ = Report::of_folder(Path::new(folder))?.write(Path::new(folder))?,

@@ -3,8 +3,10 @@
 import itertools
 import re
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,9 +35,9 @@ class Row:
 
 
 def best(trial: Callable[[], float], repeats: int) -> float:
-    """A trial of more than a second is steady enough to make once."""
+    """A trial of more than half a second is steady enough to make once."""
     first = trial()
-    return min([first, *(trial() for _ in range(repeats - 1 if first < 1 else 0))])
+    return min([first, *(trial() for _ in range(repeats - 1 if first < 0.5 else 0))])
 
 
 def measure(case: Case, binary: str, through: list[str], repeats: int) -> Row:
@@ -47,8 +49,19 @@ def measure(case: Case, binary: str, through: list[str], repeats: int) -> Row:
             return out
 
         task, peer = case.prepare(store)
-        ours = {name: best(lambda name=name: INTERFACES[name](binary, task, next(outs)), repeats) for name in through}  # type: ignore[misc]
-        own_work = total(store(task), case.unit) if case.unit else 0
+
+        written: Path | None = None
+
+        def trial(name: str) -> float:
+            nonlocal written
+            out = next(outs)
+            written = out if name == "command" else written
+            return INTERFACES[name](binary, task, out)
+
+        # A peer's threads spin for a while after their work.
+        time.sleep(0.05)
+        ours = {name: best(partial(trial, name), repeats) for name in through}
+        own_work = total(written or store(task), case.unit) if case.unit else 0
 
         def for_our_work() -> float:
             preparing, working, work = peer()

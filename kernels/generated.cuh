@@ -51,6 +51,7 @@ constexpr u32 REPORT_LENGTH = 3;
 constexpr u32 RECORD_HEAD = 3;
 
 constexpr double STEADY = 0.05;
+constexpr double CLEAR = 16.0;
 
 constexpr u32 DQN_THREADS = 256;
 constexpr u32 MOST_FITTED = 256;

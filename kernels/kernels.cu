@@ -4,17 +4,17 @@
 #include "algo/learner.cuh"
 #include "algo/planner.cuh"
 
-#define PLANNER_KERNELS(name, T, DAMPED)                                                  \
-    KERNEL(name, 32 * PLANNER_WARPS, PlannerLaunch<T>) { plan<T, DAMPED>(launch); }       \
-    KERNEL(name##_wide, 32 * PLANNER_WARPS, PlannerLaunch<T>) { plan_wide<T, DAMPED>(launch); }
+#define PLANNER_KERNELS(name, T, DAMPED, blocks)                                                  \
+    KERNEL(name, 32 * PLANNER_WARPS, blocks, PlannerLaunch<T>) { plan<T, DAMPED>(launch); }       \
+    KERNEL(name##_wide, 32 * PLANNER_WARPS, blocks, PlannerLaunch<T>) { plan_wide<T, DAMPED>(launch); }
 
 #define LEARNER_KERNELS(name, T, ALGO)                                                                \
-    KERNEL(name##_shared, 32, LearnerLaunch<T>) { learn<T, SharedTable<T>, Algo::ALGO>(launch); }     \
-    KERNEL(name##_global, 128, LearnerLaunch<T>) { learn<T, GlobalTable<T>, Algo::ALGO>(launch); }
+    KERNEL(name##_shared, 32, 1, LearnerLaunch<T>) { learn<T, SharedTable<T>, Algo::ALGO>(launch); }  \
+    KERNEL(name##_global, 128, 4, LearnerLaunch<T>) { learn<T, GlobalTable<T>, Algo::ALGO>(launch); }
 
 #define TABULAR_KERNELS(T, suffix)                    \
-    PLANNER_KERNELS(vi_##suffix, T, false)            \
-    PLANNER_KERNELS(vi_damped_##suffix, T, true)      \
+    PLANNER_KERNELS(vi_##suffix, T, false, 2)         \
+    PLANNER_KERNELS(vi_damped_##suffix, T, true, 1)   \
     LEARNER_KERNELS(ql_##suffix, T, Ql)               \
     LEARNER_KERNELS(ql_replay_##suffix, T, QlReplay)  \
     LEARNER_KERNELS(sarsa_##suffix, T, Sarsa)         \
@@ -23,4 +23,4 @@
 TABULAR_KERNELS(float, f32)
 TABULAR_KERNELS(double, f64)
 
-KERNEL(dqn, DQN_THREADS, DqnLaunch<float>) { train_dqn(launch); }
+KERNEL(dqn, DQN_THREADS, 2, DqnLaunch<float>) { train_dqn(launch); }

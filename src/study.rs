@@ -213,8 +213,7 @@ impl Report {
         }
         if study.parts.iter().any(|part| part.is_timed) {
             let text = std::fs::read(folder.join(TIMINGS)).map_err(|_| unfinished(TIMINGS))?;
-            let table = Typed::new(Cursor::new(text), |_| Kind::RealOrText)
-                .and_then(|mut table| table.read(usize::MAX, |_| true));
+            let table = Typed::frame(Cursor::new(text), |_| Kind::RealOrText, |_| true);
             report.add_timings(&table.map_err(|cause| Error::Input(format!("{TIMINGS} is damaged: {cause}")))?);
         }
         Ok(report)

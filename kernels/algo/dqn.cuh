@@ -82,33 +82,37 @@ struct Agent {
         }
     }
 
-    // For thread 0: replaces each output by the derivative in it of the mean squared error.
+    DEVICE float& output(u32 slot) const {
+        return network.outputs(network.pass.places[state_of(slot)])[slot - launch.row_of[state_of(slot)]];
+    }
+
+    // Replaces each output by the derivative in it of the mean squared error.
     DEVICE void set_errors(u32 size) {
-        u32 width = network.layer(launch.net.layer_count - 1).outputs, entries = 0;
-        auto output = [&](u32 slot) -> float& {
-            return network.outputs(network.pass.places[state_of(slot)])[slot - launch.row_of[state_of(slot)]];
-        };
-        for (u32 i = 0; run.direct && i < size && learner.running(); i++) {
-            const Transition<float>& transition = launch.learner.transitions[batch[i]];
-            errors[i] = (output(transition.slot) - updated(output(transition.slot), transition)) * (2.0f / size);
-        }
-        for (u32 place = 0; place < listed; place++) entries += learner.actions(launch.row_of[network.pass.states[place]]);
-        for (u32 place = 0; place < listed; place++) {
-            u32 row = launch.row_of[network.pass.states[place]], fitted = run.direct ? 0 : learner.actions(row);
-            for (u32 action = 0; action < width; action++) {
-                float& q = network.outputs(place)[action];
-                q = action < fitted ? (q - learner.entry(row + action)) * (2.0f / entries) : 0.0f;
+        __shared__ u32 entries;
+        alone([&] {
+            for (u32 i = 0; run.direct && i < size && learner.running(); i++) {
+                const Transition<float>& transition = launch.learner.transitions[batch[i]];
+                errors[i] = (output(transition.slot) - updated(output(transition.slot), transition)) * (2.0f / size);
             }
+            entries = listed * launch.learner.narrow;
+            for (u32 place = 0; launch.learner.narrow == 0 && place < listed; place++)
+                entries += learner.actions(launch.row_of[network.pass.states[place]]);
+        });
+        u32 width = network.layer(launch.net.layer_count - 1).outputs;
+        FOR_EACH(entry, listed * width) {
+            u32 place = entry / width, action = entry % width, row = launch.row_of[network.pass.states[place]];
+            float& q = network.outputs(place)[action];
+            q = !run.direct && action < learner.actions(row) ? (q - learner.entry(row + action)) * (2.0f / entries) : 0.0f;
         }
-        for (u32 i = 0; run.direct && i < size && learner.running(); i++) output(launch.learner.transitions[batch[i]].slot) += errors[i];
     }
 
     DEVICE void learn(u32 size) {
         alone([&] { replay(size); });
         if (!learner.running()) return;
         network.forward(listed);
+        set_errors(size);
         alone([&] {
-            set_errors(size);
+            for (u32 i = 0; run.direct && i < size && learner.running(); i++) output(launch.learner.transitions[batch[i]].slot) += errors[i];
             run.learner.updates += learner.running();
             run.decayed_1 *= BETA_1;
             run.decayed_2 *= BETA_2;

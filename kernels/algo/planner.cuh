@@ -65,7 +65,7 @@ template <class T> DEVICE Verdict judge(PlannerRun<T>& run, const Swept<T>& swee
     run.enough = at_least(noise, change / 1024.0);
     double ratio = change / run.last_change;
     bool is_steady = ratio < 1.0 && magnitude(ratio - run.last_ratio) < STEADY * (1.0 - ratio);
-    bool leaps = is_steady && change < run.leaps_below && run.tolerance < run.error_bound && 1024.0 * noise < change;
+    bool leaps = is_steady && change < run.leaps_below && run.tolerance < run.error_bound && CLEAR * noise < change;
     run.leap = leaps ? at_most(ratio, run.gamma) / (1.0 - at_most(ratio, run.gamma)) : 0.0;
     run.leaps_below = leaps ? 0.5 * change : run.leaps_below;
     run.last_change = leaps ? 0.0 : change;

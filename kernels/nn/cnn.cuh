@@ -66,26 +66,28 @@ struct Cnn {
         }
     }
 
+    // A thread takes half the filters, since the weights of all twelve would fill its registers.
     DEVICE void conv2_forward() const {
-        const Eight* filters = reinterpret_cast<const Eight*>(pass.weights + CONV2);
-        FOR_EACH(window, net.windows) {
+        FOR_EACH(entry, 2 * net.windows) {
+            u32 window = entry / 2, first = entry % 2 * 6;
+            const Eight* filters = reinterpret_cast<const Eight*>(pass.weights + CONV2) + 16 * first;
             if (!has(net.window_pictures[window])) continue;
-            Pool<12> pool;
+            Pool<6> pool;
 #pragma unroll 1
             for (u32 corner = 0; corner < 4; corner++) {
-                float sums[12] = {};
+                float sums[6] = {};
 #pragma unroll 1
                 for (u32 tap = 0; tap < 16; tap++) {
                     Eight cell = cells[cell_of(window, (corner / 2 + tap / 4) * 5 + corner % 2 + tap % 4)];
 #pragma unroll
-                    for (u32 f = 0; f < 12; f++) {
+                    for (u32 f = 0; f < 6; f++) {
                         Eight weight = filters[16 * f + tap];
                         for (u32 input = 0; input < 6; input++) sums[f] = fused(cell.at[input], weight.at[input], sums[f]);
                     }
                 }
                 pool.offer(corner, sums);
             }
-            pool.store(pass.weights + CONV2_BIAS, features + LINE * window, choices + LINE * window);
+            pool.store(pass.weights + CONV2_BIAS + first, features + LINE * window + first, choices + LINE * window + first);
         }
     }
 
@@ -165,11 +167,11 @@ struct Cnn {
         FOR_EACH(entry, 12 * 16) {
             u32 f = entry / 16, tap = entry % 16;
             float sums[6] = {}, bias = 0;
-#pragma unroll 1
+            // With no branch, the loads of several windows are under way at once.
+#pragma unroll 4
             for (u32 window = 0; window < net.windows; window++) {
-                u32 corner = has(net.window_pictures[window]) ? u32(choices[LINE * window + f]) : 4;
-                if (corner == 4) continue;
-                float error = feature_errors[LINE * window + f];
+                u32 choice = u32(choices[LINE * window + f]), corner = choice % 4;
+                float error = has(net.window_pictures[window]) && choice < 4 ? feature_errors[LINE * window + f] : 0.0f;
                 Eight cell = cells[cell_of(window, (corner / 2 + tap / 4) * 5 + corner % 2 + tap % 4)];
                 for (u32 input = 0; input < 6; input++) sums[input] = fused(cell.at[input], error, sums[input]);
                 bias += error;
@@ -196,17 +198,29 @@ struct Cnn {
         }
     }
 
-    // Tap 49 stands for the bias.
+    // A warp takes a row of taps, and the last one the bias. Its lanes take neighbouring cells, whose pixels are
+    // neighbours in memory, and are added up in order at the end.
     DEVICE void conv1_backward() const {
-        FOR_EACH(entry, 50 * 6) {
-            u32 tap = entry / 6, f = entry % 6;
-            float sum = 0;
+        static_assert(DQN_THREADS == 8 * 32);
+        __shared__ float parts[8 * 7][32 + 1];
+        u32 y = threadIdx.x / 32, lane = threadIdx.x % 32;
 #pragma unroll 1
-            for (u32 cell = 0; cell < net.cells; cell++) {
-                u32 corner = has(net.cell_pictures[cell]) ? u32(cell_choices[cell].at[f]) : 4;
-                if (corner < 4) sum = fused(tap < 49 ? pixel(cell, corner, tap / 7, tap % 7) : 1.0f, cell_errors[cell].at[f], sum);
+        for (u32 f = 0; f < 6; f++) {
+            float sums[7] = {};
+#pragma unroll 2
+            for (u32 cell = lane; cell < net.cells; cell += 32) {
+                u32 corner = u32(cell_choices[cell].at[f]);
+                float error = has(net.cell_pictures[cell]) && corner < 4 ? cell_errors[cell].at[f] : 0.0f;
+                for (u32 x = 0; x < 7; x++) sums[x] = fused(y < 7 ? pixel(cell, corner % 4, y, x) : 1.0f, error, sums[x]);
             }
-            pass.gradient[tap < 49 ? CONV1 + entry : CONV1_BIAS + f] = sum;
+            for (u32 x = 0; x < 7; x++) parts[7 * y + x][lane] = sums[x];
+            __syncthreads();
+            FOR_EACH(tap, 50) {
+                float sum = 0;
+                for (u32 part = 0; part < 32; part++) sum += parts[tap][part];
+                pass.gradient[tap < 49 ? CONV1 + 6 * tap + f : CONV1_BIAS + f] = sum;
+            }
+            __syncthreads();
         }
     }
 

@@ -21,7 +21,7 @@ struct Network {
     }
 
     // Passes through the first `count` of pass.states, whose places have to be set.
-    DEVICE void forward(u32 count) {
+    APART void forward(u32 count) {
         pass.count = count;
         u32 width = layer(0).inputs, biases = layer(0).first - width;
         if (pass.net.cells > 0) {
@@ -47,7 +47,7 @@ struct Network {
     }
 
     // Sets the gradient, from the errors that have replaced the outputs.
-    DEVICE void backward() const {
+    APART void backward() const {
 #pragma unroll 1
         for (u32 index = pass.net.layer_count; index-- > 0;) {
             Dense dense = layer(index);
@@ -89,19 +89,26 @@ struct Network {
     }
 
     // One Adam step, given β₁ᵗ and β₂ᵗ. Returns whether a weight or a moment overflowed.
-    DEVICE bool adam(double rate, double decayed_1, double decayed_2) const {
+    APART bool adam(double rate, double decayed_1, double decayed_2) const {
         double root = sqrt(1.0 - decayed_2);
         float step = float(-rate * root / (1.0 - decayed_1)), floor = float(EPSILON * root);
-        float *means = pass.gradient + pass.net.weight_count, *squares = means + pass.net.weight_count;
+        // These come from far memory, so a thread asks for eight of each at a time.
+        u64 count = pass.net.weight_count / 8;
+        Eight *weights = reinterpret_cast<Eight*>(pass.weights), *gradients = reinterpret_cast<Eight*>(pass.gradient);
+        Eight *means = gradients + count, *squares = means + count;
         bool overflowed = false;
-        FOR_EACH(i, pass.net.weight_count) {
-            float gradient = pass.gradient[i];
-            float mean = fused(means[i], float(BETA_1), gradient * float(1.0 - BETA_1));
-            float square = fused(squares[i], float(BETA_2), gradient * gradient * float(1.0 - BETA_2));
-            means[i] = magnitude(mean) < float(NEGLIGIBLE) ? 0.0f : mean;
-            squares[i] = square < float(NEGLIGIBLE) ? 0.0f : square;
-            pass.weights[i] = fused(mean / (sqrtf(square) + floor), step, pass.weights[i]);
-            overflowed |= !is_finite(square + pass.weights[i]);
+        FOR_EACH(i, count) {
+            Eight weight = weights[i], gradient = gradients[i], old_mean = means[i], old_square = squares[i], new_mean, new_square;
+#pragma unroll
+            for (u32 k = 0; k < 8; k++) {
+                float mean = fused(old_mean.at[k], float(BETA_1), gradient.at[k] * float(1.0 - BETA_1));
+                float square = fused(old_square.at[k], float(BETA_2), gradient.at[k] * gradient.at[k] * float(1.0 - BETA_2));
+                new_mean.at[k] = magnitude(mean) < float(NEGLIGIBLE) ? 0.0f : mean;
+                new_square.at[k] = square < float(NEGLIGIBLE) ? 0.0f : square;
+                weight.at[k] = fused(mean / (sqrtf(square) + floor), step, weight.at[k]);
+                overflowed |= !is_finite(square + weight.at[k]);
+            }
+            weights[i] = weight, means[i] = new_mean, squares[i] = new_square;
         }
         return __syncthreads_or(overflowed);
     }

@@ -1,4 +1,4 @@
-// What every header needs. The tests' stand-in driver compiles the same source for the CPU, and defines the two macros
+// What every header needs. The tests' stand-in driver compiles the same source for the CPU, and defines the three macros
 // and dynamic_shared() for itself.
 #pragma once
 
@@ -7,8 +7,12 @@ using u64 = unsigned long long;
 
 #ifdef __CUDACC__
 #define DEVICE __device__ __forceinline__
-// A kernel takes one struct, whose layout is generated from the host's.
-#define KERNEL(name, threads, Launch) extern "C" __global__ void __launch_bounds__(threads, 1) name(const Launch launch)
+// A function that is not inlined, so that what it works out ahead of its loops holds no registers in between its calls.
+#define APART __device__ __noinline__
+// A kernel takes one struct, whose layout is generated from the host's. It keeps to the registers that let so many
+// `blocks` share a multiprocessor, since every kernel here waits on loads.
+#define KERNEL(name, threads, blocks, Launch) \
+    extern "C" __global__ void __launch_bounds__(threads, blocks) name(const __grid_constant__ Launch launch)
 
 DEVICE void* dynamic_shared() {
     extern __shared__ __align__(16) char memory[];

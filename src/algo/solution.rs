@@ -125,20 +125,28 @@ pub struct Greedy {
     pub values: Vec<f64>,
 }
 
+#[inline(always)]
+fn best(row: &[f64]) -> f64 {
+    row.iter().fold(f64::NEG_INFINITY, |best, &q| best.at_least(q))
+}
+
 impl Greedy {
     /// The policy of a state that has no actions.
     pub const NO_ACTION: u32 = u32::MAX;
 
-    /// `q` is by pair. The first action within `tie` of the best is taken.
-    pub(crate) fn new(job: &Job, run: &Run, tie: f64, q: Vec<f64>) -> Self {
-        let mdp = &*job.mdp;
-        let best = |row: &[f64]| row.iter().fold(f64::NEG_INFINITY, |best, &q| best.at_least(q));
+    /// In each state, the first action within `tie` of the best. `q` is by pair.
+    pub(crate) fn choose(mdp: &Mdp, q: &[f64], tie: f64) -> Vec<u32> {
         let choose = |row: &[f64]| {
             let enough = best(row) - tie;
             // Backwards and to the end, because an early exit would be an unpredictable branch.
             row.iter().enumerate().rfold(Self::NO_ACTION, |later, (a, &q)| if q >= enough { a as u32 } else { later })
         };
-        let policy: Vec<u32> = (0..mdp.states()).map(|state| choose(&q[mdp.pairs(state)])).collect();
+        (0..mdp.states()).map(|state| choose(&q[mdp.pairs(state)])).collect()
+    }
+
+    pub(crate) fn new(job: &Job, run: &Run, tie: f64, q: Vec<f64>) -> Self {
+        let mdp = &*job.mdp;
+        let policy = Self::choose(mdp, &q, tie);
         let v_start = job.kind.yardstick(run).at_start(mdp, mdp.start_states().map(|state| best(&q[mdp.pairs(state)])));
         let action_start = mdp.start().filter(|_| !mdp.is_mixed).map(|state| policy[state]);
         let values = if job.keep.values { q } else { Vec::new() };

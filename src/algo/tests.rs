@@ -95,6 +95,7 @@ proptest! {
         }
         prop_assert_eq!(chain.is_proper(), reached.iter().all(|state| can_end.contains(state)));
         prop_assert!(mdp.has_proper_policy() || !chain.is_proper());
+        prop_assert!(!mdp.is_always_proper() || chain.is_proper());
     }
 }
 

@@ -18,6 +18,8 @@ use crate::table::Text;
 
 /// The most that the end of an interval can be off by. Narrow ranges and large rewards, which make λ small, get less.
 const RESOLUTION: f64 = 1e-6;
+/// Where actions differ by little more than rounding, the policy can flicker over this part of the first spacing.
+const FLICKER: f64 = 0.05;
 /// The most intervals in the first, even batch.
 const FIRST_BATCH: f64 = 2048.0;
 /// The finest probability in the stored distributions.
@@ -76,6 +78,16 @@ struct Solver {
     policies: Vec<(Arc<Mdp>, Greedy)>,
 }
 
+/// A run ties actions within its error bound, which jitters from one λ to the next, and so would make the policy
+/// flicker wherever actions differ by about that much. This ties them within a like amount that is smooth in λ.
+fn steady_policy(mdp: &Mdp, greedy: &Greedy, gamma: f64) -> Vec<u32> {
+    if gamma == 1.0 {
+        return greedy.policy.clone();
+    }
+    let size = greedy.values.iter().fold(mdp.reward_bound, |size, q| size.max(q.abs()));
+    Greedy::choose(mdp, &greedy.values, 32.0 * f64::EPSILON * size / (1.0 - gamma))
+}
+
 impl Solver {
     /// Each λ with its policy, or `None` where the values do not settle.
     fn solve(&mut self, lambdas: Vec<f64>, progress: &Progress) -> Result<Vec<(f64, Option<usize>)>> {
@@ -86,9 +98,10 @@ impl Solver {
             for rows in &window {
                 let solution = &rows.rows[0].solution;
                 let number = solution.greedy.as_ref().filter(|_| solution.status == Status::Ok).map(|greedy| {
-                    chain.follow(&rows.mdp, &greedy.policy, false);
+                    let policy = steady_policy(&rows.mdp, greedy, rows.settings.gamma);
+                    chain.follow(&rows.mdp, &policy, false);
                     *self.numbers.entry(chain.steps.clone()).or_insert_with(|| {
-                        self.policies.push((rows.mdp.clone(), greedy.clone()));
+                        self.policies.push((rows.mdp.clone(), Greedy { policy, values: Vec::new(), ..greedy.clone() }));
                         self.policies.len() - 1
                     })
                 });
@@ -114,16 +127,17 @@ impl Solver {
         while !next.is_empty() {
             points.extend(self.solve(next, progress)?);
             points.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let is_wide = |a: f64, b: f64| b - a > (self.resolution / 5.0).max(16.0 * f64::EPSILON * a.abs());
+            let is_wide = |a: f64, b: f64| b - a > (self.resolution / 20.0).max(16.0 * f64::EPSILON * a.abs());
             let changes = points.windows(2).filter(|ends| ends[0].1 != ends[1].1 && is_wide(ends[0].0, ends[1].0));
-            next = changes.flat_map(|ends| [0.25, 0.5, 0.75].map(|part| between(ends[0].0, ends[1].0, part))).collect();
+            // Where rounding makes two policies flicker, more points than one would find ever more changes.
+            next = changes.map(|ends| between(ends[0].0, ends[1].0, 0.5)).collect();
         }
         Ok(points)
     }
 }
 
 /// Each policy's number with its interval, unless that is under half the `resolution`.
-fn intervals(points: &[(f64, Option<usize>)], resolution: f64) -> Vec<(usize, f64, f64)> {
+fn intervals(points: &[(f64, Option<usize>)], resolution: f64, spacing: f64) -> Vec<(usize, f64, f64)> {
     let (first, last) = (points[0].0, points[points.len() - 1].0);
     let changes = points.windows(2).filter(|ends| ends[0].1 != ends[1].1);
     let rounded = |x: f64| {
@@ -134,9 +148,11 @@ fn intervals(points: &[(f64, Option<usize>)], resolution: f64) -> Vec<(usize, f6
     for (from, policy) in changes.map(|ends| (rounded(ends[0].0.midpoint(ends[1].0)), ends[1].1)) {
         let from =
             starts.pop_if(|(earlier, _)| from - *earlier < resolution / 2.0).map_or(from, |(earlier, _)| earlier);
-        if starts.last().is_none_or(|&(_, earlier)| earlier != policy)
-            && (starts.is_empty() || last - from >= resolution / 2.0)
-        {
+        // A policy that is back so soon had only flickered.
+        let recent = starts.partition_point(|&(start, _)| start < from - FLICKER * spacing).max(1) - 1;
+        let same = starts.iter().skip(recent).position(|&(_, earlier)| earlier == policy);
+        starts.truncate(same.map_or(usize::MAX, |same| recent + same + 1));
+        if same.is_none() && (starts.is_empty() || last - from >= resolution / 2.0) {
             starts.push((from, policy));
         }
     }
@@ -188,9 +204,11 @@ impl Frontier {
 
         let settings = ends.plan.first();
         let resolution = RESOLUTION * (to - from).min(1.0 / settings.model().reward_bound).clamp(1e-290, 1.0);
+        let spec = spec.with("save", "values")?;
         let mut solver = Solver { spec, resolution, numbers: HashMap::new(), policies: Vec::new() };
         let count = ((to - from) / RESOLUTION / 400.0).clamp(16.0, FIRST_BATCH).floor();
         let points = solver.scan(interval, count, progress)?;
+        let spacing = to / count - from / count;
         let measure = |&(number, lambda_from, lambda_to): &(usize, f64, f64)| {
             let (mdp, greedy) = solver.policies[number].clone();
             let safe_steps = settings.environment().safe_steps(|step, state| greedy.action(step, state));
@@ -206,12 +224,12 @@ impl Frontier {
             ))
         };
         let (policies, returns): (Vec<_>, Vec<_>) =
-            ends.in_pool(|| intervals(&points, resolution).par_iter().map(measure).collect())?;
+            ends.in_pool(|| intervals(&points, resolution, spacing).par_iter().map(measure).collect())?;
         if policies.is_empty() {
             refuse!("the values do not settle at any λ from {from} to {to}; use a --gamma below 1");
         }
         let (outlines, doubts) = (ends.outlines().collect(), ends.doubts().collect());
-        let frontier = Self { policies, solves: points.len(), spacing: to / count - from / count, outlines, doubts };
+        let frontier = Self { policies, solves: points.len(), spacing, outlines, doubts };
 
         if let Some(out) = out {
             let (mut actions, mut atoms) = (Text("run,state,action\n".into()), Returns::header());

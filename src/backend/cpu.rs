@@ -12,15 +12,19 @@ use crate::algo::planner::{self, PlannerModel};
 use crate::algo::{Algo, Job, Progress, Queue, Solution};
 use crate::error::{Error, Result, refuse};
 use crate::nn::{IsaOf, Vectors};
-use crate::num::{Pack, Precision, Real};
+use crate::num::{Float, Pack, Precision, Real};
 use crate::spec::{BackendChoice, Isa, Options};
 
 /// The runs that a thread trains at once: enough to hide the latency of each phase, and few enough to stay in cache.
 const LANES_PER_THREAD: usize = 144;
 const F64_LANES_PER_THREAD: usize = 64;
 /// With fewer runs than these for a thread, one at a time is faster than a mostly idle vector.
-const FEWEST_LEARNERS_FOR_VECTORS: usize = 3;
+const FEWEST_LEARNERS_FOR_VECTORS: usize = 4;
 const FEWEST_PLANNERS_FOR_VECTORS: usize = 2;
+/// Planners whose runs fit in so many registers work in one, and the others in four.
+const FEW_REGISTERS: usize = 3;
+/// The lanes of a register, over all instruction sets and number types.
+const REGISTER_LANES: std::ops::RangeInclusive<usize> = 2..=16;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Cpu {
@@ -79,6 +83,19 @@ struct Models<T> {
     learner: OnceLock<LearnerModel<T>>,
 }
 
+impl<T: Float> Models<T> {
+    fn planner(&self, job: &Job) -> &PlannerModel<T> {
+        self.planner.get_or_init(|| PlannerModel::new(job))
+    }
+
+    fn learner(&self, job: &Job) -> &LearnerModel<T> {
+        self.learner.get_or_init(|| LearnerModel::new(&job.mdp))
+    }
+}
+
+/// Each run's place in its job, and its solution.
+type Solved = Vec<(usize, Solution)>;
+
 /// A job, and how the threads share it.
 struct Shared<'a> {
     queue: Queue<'a>,
@@ -95,34 +112,31 @@ struct Shared<'a> {
 }
 
 impl Shared<'_> {
-    /// Learners work in vectors `R` of `N` lanes. Planners work in vectors `P`, or in single registers `Few` if their
-    /// runs would leave a quarter of `P` or more empty.
-    fn work_as<R: Real, const N: usize, P, Few>(&self, isa: R::Isa, models: &Models<R::Float>) -> Vec<(usize, Solution)>
+    /// Learners work in vectors `R` of `N` lanes. Planners work in vectors `P`, or in single registers `Few`.
+    fn work_as<R: Real, const N: usize, P, Few>(&self, isa: R::Isa, models: &Models<R::Float>) -> Solved
     where
         P: Real<Float = R::Float, Isa = R::Isa>,
         Few: Real<Float = R::Float, Isa = R::Isa>,
     {
-        let (job, width) = (self.queue.job, if N == 1 { 1 } else { self.width });
+        let job = self.queue.job;
         if job.kind.algo.is_learner() {
-            let model = models.learner.get_or_init(|| LearnerModel::new(&job.mdp));
-            return learner::train::<R, N>(isa, &self.queue, model, width, self.progress);
+            return learner::train::<R, N>(isa, &self.queue, models.learner(job), self.width, self.progress);
         }
-        let solve = if width <= 3 * Few::LANES { planner::solve::<Few> } else { planner::solve::<P> };
-        solve(
-            isa,
-            &self.queue,
-            models.planner.get_or_init(|| PlannerModel::new(job)),
-            (width, self.in_parallel),
-            self.progress,
-        )
+        let solve = if self.width <= FEW_REGISTERS * Few::LANES { planner::solve::<Few> } else { planner::solve::<P> };
+        solve(isa, &self.queue, models.planner(job), (self.width, self.in_parallel), self.progress)
+    }
+
+    fn work_alone<T: Float>(&self, models: &Models<T>) -> Solved {
+        let job = self.queue.job;
+        if job.kind.algo.is_learner() {
+            return learner::train_alone(&self.queue, models.learner(job), self.progress);
+        }
+        planner::solve::<T>((), &self.queue, models.planner(job), (1, self.in_parallel), self.progress)
     }
 
     /// `SINGLES` and `DOUBLES` are the lanes of three registers of `f32`, and of `K` of `f64`. Loops over fewer
     /// than four registers of AVX2 or NEON are too short for the compiler to vectorise.
-    fn work_in<S: Simd, const SINGLES: usize, const K: usize, const DOUBLES: usize>(
-        &self,
-        simd: Option<S>,
-    ) -> Vec<(usize, Solution)> {
+    fn work_in<S: Simd, const SINGLES: usize, const K: usize, const DOUBLES: usize>(&self, simd: Option<S>) -> Solved {
         let simd = simd.expect("the instruction set was found on this processor");
         match self.queue.job.kind.precision {
             Precision::F64 => self
@@ -132,7 +146,7 @@ impl Shared<'_> {
         }
     }
 
-    fn work(&self, isa: Option<Isa>) -> Vec<(usize, Solution)> {
+    fn work(&self, isa: Option<Isa>) -> Solved {
         if self.queue.job.kind.algo == Algo::Dqn {
             return with_vectors(isa, self);
         }
@@ -143,8 +157,8 @@ impl Shared<'_> {
             Some(Isa::Avx2) => self.work_in::<_, 24, 4, 16>(Level::new().as_avx2()),
             #[cfg(target_arch = "aarch64")]
             Some(Isa::Neon) => self.work_in::<_, 12, 4, 8>(Level::new().as_neon()),
-            _ if self.queue.job.kind.precision == Precision::F64 => self.work_as::<f64, 1, f64, f64>((), &self.doubles),
-            _ => self.work_as::<f32, 1, f32, f32>((), &self.singles),
+            _ if self.queue.job.kind.precision == Precision::F64 => self.work_alone(&self.doubles),
+            _ => self.work_alone(&self.singles),
         }
     }
 }
@@ -174,7 +188,7 @@ pub(crate) fn with_vectors<W: WithVectors>(isa: Option<Isa>, work: W) -> W::Outp
 }
 
 impl WithVectors for &Shared<'_> {
-    type Output = Vec<(usize, Solution)>;
+    type Output = Solved;
     fn with<V: Vectors>(self, isa: IsaOf<V>) -> Self::Output {
         dqn::train::<V>(isa, &self.queue, self.dqn.get_or_init(|| DqnModel::new(self.queue.job)), self.progress)
     }
@@ -189,14 +203,17 @@ impl Cpu {
         let workers = wanted.clamp(1, self.threads.min(job.runs.len()).min(fitting));
         let lanes = if job.kind.precision == Precision::F64 { F64_LANES_PER_THREAD } else { LANES_PER_THREAD };
         let width = job.runs.len().div_ceil(workers).min(lanes);
-        // Idle lanes take memory too. A planner's vector has at most 16 in one register, and 64 in four.
-        let (fewest, taken) = if job.kind.algo.is_learner() {
-            (FEWEST_LEARNERS_FOR_VECTORS, lanes)
-        } else {
-            (FEWEST_PLANNERS_FOR_VECTORS, if width > 12 { 64 } else { 16 })
+        let planner_lanes = REGISTER_LANES.end() * if width > FEW_REGISTERS * REGISTER_LANES.start() { 4 } else { 1 };
+        let (fewest, taken) = match job.kind.algo.is_learner() {
+            true => (FEWEST_LEARNERS_FOR_VECTORS, lanes),
+            // Over long lists of outcomes, scalar code loses more to its branches than a vector does to idle lanes.
+            false if job.mdp.most_outcomes > 16 => (1, planner_lanes),
+            false => (FEWEST_PLANNERS_FOR_VECTORS, planner_lanes),
         };
-        // A vector's tables are reached by 32-bit offsets.
-        let vectors = width >= fewest && fitting / self.threads >= taken && job.run_bytes < 1 << 28;
+        // A learner's tables are reached by 32-bit offsets, and an `f32` has to hold the number of any action.
+        let is_small = job.run_bytes < 1 << 28 && job.mdp.pair_count() < 1 << f32::FRACTION_BITS;
+        // Idle lanes take memory too.
+        let vectors = width >= fewest && fitting / self.threads >= taken && is_small;
         let (singles, doubles) = Default::default();
         let in_parallel = self.threads > 1 && job.runs.len() <= workers * width;
         Shared {

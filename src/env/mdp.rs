@@ -47,6 +47,7 @@ pub(crate) struct Mdp {
     pub is_mixed: bool,
     names: Option<Names>,
     has_proper_policy: OnceLock<bool>,
+    is_always_proper: OnceLock<bool>,
 }
 
 impl Mdp {
@@ -192,6 +193,9 @@ impl Mdp {
     /// The states from which the `allowed` pairs can end the episode, nearest to the end first.
     pub fn states_that_can_end(&self, allowed: impl Fn(usize) -> bool) -> Vec<u32> {
         let end = self.states();
+        if self.outcomes.iter().all(|outcome| outcome.next.is_some()) {
+            return Vec::new();
+        }
         let edges = || {
             let pairs = (0..end).flat_map(|state| self.pairs(state).map(move |pair| (state, pair)));
             pairs.filter(|&(_, pair)| allowed(pair)).flat_map(|(state, pair)| {
@@ -221,6 +225,21 @@ impl Mdp {
     /// Whether some policy ends the episode from the start with probability 1.
     pub fn has_proper_policy(&self) -> bool {
         *self.has_proper_policy.get_or_init(|| self.can_surely_end())
+    }
+
+    /// Whether it is plain that every policy ends the episode with probability 1, as where any move can slip anywhere.
+    pub fn is_always_proper(&self) -> bool {
+        *self.is_always_proper.get_or_init(|| {
+            // A state can end whatever it does if each of its actions can end, or can reach such a state.
+            let (mut ends, mut left) = (vec![false; self.states()], self.states_that_can_end(|_| true));
+            let has_all = left.len() == self.acting_states().count();
+            left.retain(|&state| {
+                let can_end = |pair| self.outcomes(pair).iter().any(|o| o.next.is_none_or(|next| ends[next as usize]));
+                ends[state as usize] = self.pairs(state as usize).all(can_end);
+                !ends[state as usize]
+            });
+            has_all && left.is_empty()
+        })
     }
 
     fn can_surely_end(&self) -> bool {
@@ -254,6 +273,7 @@ impl MdpBuilder {
             best_reward: 0.0,
             is_mixed: false,
             has_proper_policy: OnceLock::new(),
+            is_always_proper: OnceLock::new(),
             reward_bound: 0.0,
             most_outcomes: 0,
             grid: None,
@@ -265,6 +285,12 @@ impl MdpBuilder {
     pub fn on(grid: Grid) -> Self {
         let Self(mdp) = Self::new(grid.size.start() as usize);
         Self(Mdp { grid: Some(grid), ..mdp })
+    }
+
+    /// With room for so many outcomes, since growing by doubling would touch twice the memory.
+    pub fn reserving(mut self, outcomes: usize) -> Self {
+        self.0.outcomes.reserve(outcomes);
+        self
     }
 
     pub fn named(self, names: Names) -> Self {

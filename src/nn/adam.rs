@@ -42,10 +42,10 @@ impl Adam {
         self.overflowed |= accelerated!(R, isa, {
             let zero = R::splat(isa, 0.0);
             let mut poison = zero;
-            let moments = means.chunks_exact_mut(R::LANES).zip(squares.chunks_exact_mut(R::LANES));
-            let entries = weights.chunks_exact_mut(R::LANES).zip(gradient.chunks_exact(R::LANES));
-            for ((weight, gradient), (means, squares)) in entries.zip(moments) {
-                let gradient = R::load(isa, gradient);
+            for part in 0..weights.len() / R::LANES {
+                let own = part * R::LANES..(part + 1) * R::LANES;
+                let (weight, gradient) = (&mut weights[own.clone()], R::load(isa, &gradient[own.clone()]));
+                let (means, squares) = (&mut means[own.clone()], &mut squares[own]);
                 let mean = R::load(isa, means).fma(zero.constant(BETA_1), gradient * zero.constant(1.0 - BETA_1));
                 let square =
                     R::load(isa, squares).fma(zero.constant(BETA_2), gradient * gradient * zero.constant(1.0 - BETA_2));

@@ -1,4 +1,6 @@
 //! The dense layers after the stem. Each takes the ReLU of the layer before, which holds a row for each state.
+//!
+//! The inner loops index by hand: the compiler does not always inline a `zip` of chunks, which then divides each time.
 
 use super::Dense;
 use crate::num::Real;
@@ -42,15 +44,16 @@ impl Dense {
         gradient: &mut [f32],
     ) {
         let (rows, width) = (&weights[self.first..self.biases()], self.width());
-        let (by_row, by_bias) = gradient.split_at_mut(rows.len());
+        let ((by_row, by_bias), places) = (gradient.split_at_mut(rows.len()), errors.len() / width);
         accelerated!(R, isa, {
             let zero = R::splat(isa, 0.0);
             sum_rows::<R>(isa, errors, by_bias);
             for at in (0..self.inputs).step_by(R::LANES) {
                 for group in (0..self.rows()).step_by(4) {
                     let mut sums = [zero; 4];
-                    for (input, error) in before.chunks_exact(self.inputs).zip(errors.chunks_exact(width)) {
-                        let (active, error) = (R::load(isa, &input[at..]).at_least(zero), &error[group..][..4]);
+                    for place in 0..places {
+                        let active = R::load(isa, &before[place * self.inputs + at..]).at_least(zero);
+                        let error = &errors[place * width + group..][..4];
                         for row in 0..4 {
                             sums[row] = R::splat(isa, error[row]).fma(active, sums[row]);
                         }
@@ -63,7 +66,8 @@ impl Dense {
             for (input, error) in before.chunks_exact_mut(self.inputs).zip(errors.chunks_exact(width)) {
                 for at in (0..self.inputs).step_by(R::LANES) {
                     let mut sums = [zero; 4];
-                    for (rows, error) in rows.chunks_exact(4 * self.inputs).zip(error.chunks_exact(4)) {
+                    for group in (0..self.rows()).step_by(4) {
+                        let (rows, error) = (&rows[group * self.inputs..], &error[group..][..4]);
                         for row in 0..4 {
                             sums[row] =
                                 R::load(isa, &rows[row * self.inputs + at..]).fma(R::splat(isa, error[row]), sums[row]);
@@ -88,7 +92,8 @@ pub(super) fn sum_rows<R: Real<Float = f32>>(isa: R::Isa, rows: &[f32], sum: &mu
 
 #[inline(always)]
 pub(super) fn add<R: Real<Float = f32>>(isa: R::Isa, row: &[f32], sum: &mut [f32]) {
-    for (row, sum) in row.chunks_exact(R::LANES).zip(sum.chunks_exact_mut(R::LANES)) {
-        (R::load(isa, row) + R::load(isa, sum)).store(sum);
+    let row = &row[..sum.len()];
+    for at in (0..sum.len() / R::LANES).map(|part| part * R::LANES) {
+        (R::load(isa, &row[at..]) + R::load(isa, &sum[at..])).store(&mut sum[at..]);
     }
 }

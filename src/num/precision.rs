@@ -1,5 +1,6 @@
 //! The number types that a run can work in.
 
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use super::{Float, Real};
@@ -67,8 +68,12 @@ impl Precision {
 
     #[cold]
     fn round_to_16_bits(self, values: &mut [f32]) {
-        for x in values {
-            *x = if self == Self::F16 { f16::from_f32(*x).to_f32() } else { bf16::from_f32(*x).to_f32() };
+        if self == Self::Bf16 {
+            return values.iter_mut().for_each(|x| *x = bf16::from_f32(*x).to_f32());
         }
+        // Whole slices go through the processor's own instructions.
+        let halves = &mut [f16::ZERO; 64][..values.len()];
+        halves.convert_from_f32_slice(values);
+        halves.convert_to_f32_slice(values);
     }
 }

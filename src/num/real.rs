@@ -60,6 +60,8 @@ pub(crate) trait Real:
     /// The four columns of the rows `row(0)`, `row(1)` and so on. Loading rows and transposing them takes fewer cycles
     /// than a single gather instruction on most processors.
     fn columns(isa: Self::Isa, row: impl FnMut(usize) -> [Self::Float; 4]) -> [Self; 4];
+    /// The lowest 32 bits of each of its `N` lanes.
+    fn low_words<const N: usize>(self) -> [u32; N];
     fn lane(&self, lane: usize) -> Self::Float;
     fn set_lane(&mut self, lane: usize, x: Self::Float);
 
@@ -67,8 +69,10 @@ pub(crate) trait Real:
     fn fma(self, factor: Self, term: Self) -> Self;
     fn magnitude(self) -> Self;
     fn root(self) -> Self;
-    /// The sum of the lanes: the one operation whose result depends on the width. Only the networks use it.
+    /// The sum of the lanes. This and the next depend on the width, and only the networks use them.
     fn total(self) -> Self::Float;
+    /// The sums of lanes 0 and 1, 2 and 3 and so on, through `self` and then `other`.
+    fn add_neighbours(self, other: Self) -> Self;
     fn below(self, other: Self) -> Self::Mask;
     fn equals(self, other: Self) -> Self::Mask;
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
@@ -127,7 +131,6 @@ pub(crate) trait Float:
 
     fn from_f64(x: f64) -> Self;
     fn from_i32(n: i32) -> Self;
-    fn low_bits(self) -> u32;
     fn from_low_bits(bits: u32) -> Self;
 
     #[inline(always)]
@@ -174,10 +177,6 @@ impl Float for f64 {
     fn from_i32(n: i32) -> Self {
         n.into()
     }
-    #[inline(always)]
-    fn low_bits(self) -> u32 {
-        self.to_bits() as u32
-    }
     fn from_low_bits(bits: u32) -> Self {
         Self::from_bits(bits.into())
     }
@@ -202,10 +201,6 @@ impl Float for f32 {
     #[inline(always)]
     fn from_i32(n: i32) -> Self {
         n as f32
-    }
-    #[inline(always)]
-    fn low_bits(self) -> u32 {
-        self.to_bits()
     }
     fn from_low_bits(bits: u32) -> Self {
         Self::from_bits(bits)
@@ -255,6 +250,10 @@ macro_rules! scalar_real {
                 row(0)
             }
             #[inline(always)]
+            fn low_words<const N: usize>(self) -> [u32; N] {
+                [self.to_bits() as u32; N]
+            }
+            #[inline(always)]
             fn lane(&self, _: usize) -> Self {
                 *self
             }
@@ -277,6 +276,10 @@ macro_rules! scalar_real {
             #[inline(always)]
             fn total(self) -> Self {
                 self
+            }
+            #[inline(always)]
+            fn add_neighbours(self, other: Self) -> Self {
+                self + other
             }
             #[inline(always)]
             fn below(self, other: Self) -> bool {

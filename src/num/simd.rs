@@ -107,6 +107,20 @@ impl<S: Simd, V: SimdFloat<S, Element: Float>, const K: usize> Real for Pack<S, 
         ]
     }
     #[inline(always)]
+    fn low_words<const N: usize>(self) -> [u32; N] {
+        let (mut words, length) = ([0; N], S::u32s::LEN);
+        for (part, words) in words.chunks_exact_mut(length).enumerate() {
+            if V::LEN == length {
+                words.copy_from_slice(bytemuck::cast_slice(self.1[part].as_slice()));
+            } else {
+                let front = S::u32s::from_slice(self.0, bytemuck::cast_slice(self.1[2 * part].as_slice()));
+                let back = S::u32s::from_slice(self.0, bytemuck::cast_slice(self.1[2 * part + 1].as_slice()));
+                front.unzip_low(back).store_slice(words);
+            }
+        }
+        words
+    }
+    #[inline(always)]
     fn lane(&self, lane: usize) -> V::Element {
         self.1[lane / V::LEN][lane % V::LEN]
     }
@@ -133,6 +147,12 @@ impl<S: Simd, V: SimdFloat<S, Element: Float>, const K: usize> Real for Pack<S, 
             sum += self.1[k];
         }
         sum.reduce_sum()
+    }
+    #[inline(always)]
+    fn add_neighbours(self, other: Self) -> Self {
+        let all = [self.1, other.1];
+        let all = all.as_flattened();
+        Self(self.0, each!(k => all[2 * k].unzip_low(all[2 * k + 1]) + all[2 * k].unzip_high(all[2 * k + 1])))
     }
     #[inline(always)]
     fn below(self, other: Self) -> Self::Mask {

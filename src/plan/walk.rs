@@ -95,7 +95,8 @@ pub(super) struct Walk<'a> {
     plan: &'a Plan,
     rolled: fn(Axis) -> bool,
     with_meaningless: bool,
-    places: [u64; Axis::COUNT],
+    /// By axis: the place of its value, and how many it has.
+    places: [(u64, u64); Axis::COUNT],
     /// `None` once the walk is over.
     current: Option<Settings>,
 }
@@ -104,7 +105,7 @@ impl<'a> Walk<'a> {
     pub fn new(plan: &'a Plan, rolled: fn(Axis) -> bool) -> Self {
         let settings = Settings::from_fn(|axis| plan.values[axis as usize][0].get(0));
         let current = Some(settings);
-        let mut walk = Self { plan, rolled, with_meaningless: false, places: [0; Axis::COUNT], current };
+        let mut walk = Self { plan, rolled, with_meaningless: false, places: [(0, 0); Axis::COUNT], current };
         walk.turn_to(Axis::Env, 0);
         walk
     }
@@ -116,20 +117,24 @@ impl<'a> Walk<'a> {
     /// Sets `turned` to the value at `place`, and every later axis to its first.
     fn turn_to(&mut self, turned: Axis, place: u64) {
         let Some(group) = &mut self.current else { return };
+        // Only a name can change what the later axes hold.
+        let renews = turned.takes_names();
         for &axis in &Axis::ALL[turned as usize..] {
-            self.places[axis as usize] = if axis == turned { place } else { 0 };
-            let value = self.plan.values(axis, group).get(self.places[axis as usize]);
-            group.set(axis, value);
+            let (own, place) = (&mut self.places[axis as usize], if axis == turned { place } else { 0 });
+            if renews || own.0 != place {
+                let values = self.plan.values(axis, group);
+                *own = (place, values.len());
+                group.set(axis, values.get(place));
+            }
         }
     }
 
     /// Turns the last axis that can still turn, among those up to `last`.
     fn advance(&mut self, last: Axis) {
         let Some(group) = &self.current else { return };
-        let next = |axis: Axis| self.places[axis as usize] + 1;
-        let can_turn = |&axis: &Axis| {
-            axis.applies(group) && (self.rolled)(axis) && next(axis) < self.plan.values(axis, group).len()
-        };
+        let next = |axis: Axis| self.places[axis as usize].0 + 1;
+        let can_turn =
+            |&axis: &Axis| next(axis) < self.places[axis as usize].1 && axis.applies(group) && (self.rolled)(axis);
         match Axis::ALL[..=last as usize].iter().copied().rfind(can_turn) {
             Some(axis) => self.turn_to(axis, next(axis)),
             None => self.current = None,

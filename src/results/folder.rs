@@ -214,7 +214,7 @@ impl Folder {
             let bytes = match format {
                 Format::Csv => fs::rename(from, &to).map(|()| lengths[&growing]).map_err(Error::writing(&to))?,
                 Format::Parquet => write_whole(&to, |out| {
-                    parquet::write(Typed::new(File::open(from)?, |name| table.kind(name))?, out)
+                    Typed::reading(File::open(from)?, |name| table.kind(name), |table| parquet::write(table, out))
                 })?,
             };
             self.manifest.tables.insert(name, bytes);

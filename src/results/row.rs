@@ -128,13 +128,16 @@ impl<'a> Judge<'a, '_> {
             solution = Solution { status: Status::NotConverged, greedy: None, curve: Vec::new(), ..solution };
         } else if let Some(greedy) = &solution.greedy {
             if kind.span != Span::Horizon {
-                chain.follow(mdp, &greedy.policy, false);
-                proper = chain.is_proper();
+                proper = mdp.has_proper_policy()
+                    && (mdp.is_always_proper() || {
+                        chain.follow(mdp, &greedy.policy, false);
+                        chain.is_proper()
+                    });
             } else {
                 proper = self.piece.group.horizon.is_some() || mdp.has_proper_policy() && ends_in_time(mdp, greedy);
             }
             safe_steps = steps_of(greedy).filter(|_| !mdp.is_mixed);
-            v_policy = self.piece.is_evaluated.then(|| self.worth(chain, run, greedy, best)).flatten();
+            v_policy = self.piece.is_evaluated.then(|| self.worth(chain, run, greedy, best, proper)).flatten();
         }
         Row {
             run: self.piece.first_run + offset as u64,
@@ -148,8 +151,15 @@ impl<'a> Judge<'a, '_> {
         }
     }
 
-    /// The exact value of `greedy`, which `chain` has just followed unless it depends on time.
-    fn worth(&self, chain: &mut Chain<'a>, run: &Run, greedy: &Greedy, best: Option<&Greedy>) -> Option<f64> {
+    /// The exact value of `greedy`.
+    fn worth(
+        &self,
+        chain: &mut Chain<'a>,
+        run: &Run,
+        greedy: &Greedy,
+        best: Option<&Greedy>,
+        is_proper: bool,
+    ) -> Option<f64> {
         let (mdp, yardstick) = (&*self.job.mdp, self.job.kind.yardstick(run));
         let value = if self.job.kind.span == Span::Horizon {
             if let Some(best) = best.filter(|best| (&best.policy, &best.changes) == (&greedy.policy, &greedy.changes)) {
@@ -158,7 +168,7 @@ impl<'a> Judge<'a, '_> {
             yardstick.over_time(mdp, greedy, run.horizon, self.progress)
         } else {
             // At γ = 1, a policy that never ends can be greedy for the optimal values and still not earn them.
-            let earns_its_values = run.gamma < 1.0 || chain.is_proper();
+            let earns_its_values = run.gamma < 1.0 || is_proper;
             chain.follow(mdp, &greedy.policy, yardstick.criterion.traits().hedges);
             if let Some(best) = best.filter(|best| earns_its_values && chain.agrees_with(&best.policy)) {
                 return Some(best.v_start);

@@ -101,7 +101,7 @@ impl Stored {
         mut wanted: impl FnMut(u64) -> bool,
     ) -> Result<Frame> {
         let (csv, keep) = (self.csv(table)?, |record: &StringRecord| record[0].parse().ok().is_none_or(&mut wanted));
-        let frame = Typed::new(csv, kind).and_then(|mut typed| typed.read(usize::MAX, keep));
+        let frame = Typed::frame(csv, kind, keep);
         frame.map_err(|cause| damaged(&self.file(table), cause))
     }
 
@@ -132,9 +132,8 @@ impl Stored {
             files.filter_map(|file| file.file_name().to_str()?.strip_suffix(".csv")?.parse().ok()).collect();
         runs.sort_unstable();
         let read = |run| {
-            let table =
-                File::open(self.returns_path(run)).and_then(|csv| Typed::new(csv, |name| Table::Returns.kind(name)));
-            let table = table.and_then(|mut table| table.read(usize::MAX, |_| true));
+            let table = File::open(self.returns_path(run))
+                .and_then(|csv| Typed::frame(csv, |name| Table::Returns.kind(name), |_| true));
             Ok((run, table.map_err(|cause| damaged(&self.returns_path(run), cause))?))
         };
         runs.into_iter().map(read).collect()

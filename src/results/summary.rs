@@ -81,6 +81,10 @@ struct Estimate {
 
 /// The cells of a group's text.
 pub(super) fn cells(group: &Text) -> Vec<String> {
+    // Building a reader takes as long as solving a small model.
+    if !group.0.contains('"') {
+        return group.0.split(',').map(String::from).collect();
+    }
     let mut reader = csv::ReaderBuilder::new().has_headers(false).buffer_capacity(256).from_reader(group.0.as_bytes());
     reader.records().flatten().flat_map(|record| record.iter().map(String::from).collect::<Vec<_>>()).collect()
 }

@@ -89,13 +89,15 @@ const RESULTS: &[Column] = &[
 ];
 
 impl Text {
+    #[inline(always)]
     fn value(&mut self, value: Option<Value>) -> &mut Self {
-        match value {
+        // By reference, since moving so large an enum costs more than writing most numbers.
+        match &value {
             Some(Value::Env(env)) => self.name(env.name()),
             Some(Value::File(file)) => self.name(&file.name),
             Some(Value::Label(label)) => self.name(&label.text),
             value => {
-                value.into_iter().for_each(|value| value.push_to(&mut self.0));
+                value.iter().for_each(|value| value.push_to(&mut self.0));
                 self.empty()
             }
         }
@@ -248,13 +250,22 @@ fn finished(rows: &Rows) -> impl Iterator<Item = (u64, &Greedy)> {
 }
 
 fn values(text: &mut Text, rows: &Rows) {
-    let mdp = &*rows.mdp;
+    // The cells of each pair's state and action, one after the other, and where each pair's end.
+    let (mdp, mut names, mut ends) = (&*rows.mdp, Text::default(), vec![0]);
+    for state in mdp.acting_states() {
+        for index in 0..mdp.pairs(state).len() as u32 {
+            ends.push(
+                names.value(Some(named(mdp.state_name(state), state as u32))).value(action(mdp, state, index)).0.len(),
+            );
+        }
+    }
+    text.0.reserve(rows.rows.len() * (names.0.len() + 16 * ends.len()));
     for (run, greedy) in finished(rows) {
-        for state in mdp.acting_states() {
-            for (index, &q) in (0..).zip(&greedy.values[mdp.pairs(state)]).filter(|(_, q)| q.is_finite()) {
-                text.whole(run).value(Some(named(mdp.state_name(state), state as u32)));
-                text.value(action(mdp, state, index)).real(Some(q)).end_line();
-            }
+        let run = format!("{run},");
+        for (ends, &q) in ends.windows(2).zip(&greedy.values).filter(|(_, q)| q.is_finite()) {
+            text.0.push_str(&run);
+            text.0.push_str(&names.0[ends[0]..ends[1]]);
+            text.real(q).end_line();
         }
     }
 }

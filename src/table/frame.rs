@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek};
 use csv::StringRecord;
 use rustc_hash::FxHashMap;
 
-use super::unguarded;
+use super::{is_zero_padded, unguarded};
 
 /// What a column holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,35 +90,39 @@ impl Column {
     }
 }
 
-/// A CSV table whose columns' types are settled, to be read whole or in parts.
+/// A CSV table with a type for each column, to be read whole or in parts.
 pub(crate) struct Typed<R> {
     reader: csv::Reader<R>,
     pub columns: Vec<(String, Kind)>,
 }
 
 impl<R: Read + Seek> Typed<R> {
-    /// Goes through the table once, for the columns whose `kind` depends on what they hold.
-    pub fn new(csv: R, kind: impl Fn(&str) -> Kind) -> io::Result<Self> {
-        let (mut reader, mut record) = (csv::Reader::from_reader(csv), StringRecord::new());
-        let mut columns: Vec<_> = reader.headers()?.iter().map(|name| (name.to_owned(), kind(name))).collect();
-        let first = reader.position().clone();
-        let is_settled =
-            columns.iter().all(|(_, kind)| !matches!(kind, Kind::Integer | Kind::IntegerOrText | Kind::RealOrText));
-        while !is_settled && reader.read_record(&mut record)? {
-            for ((_, kind), cell) in columns.iter_mut().zip(&record).filter(|(_, cell)| !cell.is_empty()) {
-                *kind = match *kind {
-                    Kind::Integer if cell.len() > 18 && cell.parse::<i64>().is_err() => Kind::Unsigned,
-                    // A code such as `007` would lose its zeros.
-                    Kind::IntegerOrText if cell.parse::<i64>().is_err() || cell.starts_with('0') && cell != "0" => {
-                        Kind::Text
-                    }
-                    Kind::RealOrText if cell.parse::<f64>().is_err() => Kind::Text,
-                    kind => kind,
-                };
+    /// Has `work` read the table. A column starts as the narrowest type of its `kind`, and if a cell does not fit
+    /// that, it widens and `work` starts again. That nearly always happens in the first rows, or never.
+    pub fn reading<T>(
+        csv: R,
+        kind: impl Fn(&str) -> Kind,
+        mut work: impl FnMut(&mut Self) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let mut reader = csv::Reader::from_reader(csv);
+        let columns: Vec<_> = reader.headers()?.iter().map(|name| (name.to_owned(), kind(name))).collect();
+        let (first, mut table) = (reader.position().clone(), Self { reader, columns });
+        loop {
+            let before = table.columns.clone();
+            match work(&mut table) {
+                Err(_) if table.columns != before => table.reader.seek(first.clone())?,
+                done => return done,
             }
         }
-        reader.seek(first)?;
-        Ok(Self { reader, columns })
+    }
+
+    /// The whole table, but for the rows that `keep` does not take.
+    pub fn frame(
+        csv: R,
+        kind: impl Fn(&str) -> Kind,
+        mut keep: impl FnMut(&StringRecord) -> bool,
+    ) -> io::Result<Frame> {
+        Self::reading(csv, kind, |table| table.read(usize::MAX, &mut keep))
     }
 
     /// Up to `most` more rows, of those that `keep` takes.
@@ -139,18 +143,16 @@ impl<R: Read + Seek> Typed<R> {
             if !keep(&record) {
                 continue;
             }
-            for (((name, column), known), cell) in
-                frame.columns.iter_mut().zip(&mut known).zip(places.iter().map(|&place| &record[place]))
-            {
-                match column {
-                    Column::Real(cells) => cells.push(parsed(name, cell)?.unwrap_or(f64::NAN)),
-                    Column::Integer(cells) => cells.push(parsed(name, cell)?),
-                    Column::Unsigned(cells) => cells.push(parsed(name, cell)?),
-                    Column::Flag(cells) => cells.push(parsed(name, cell)?),
-                    Column::Text(texts, places) => places.push(known.get(cell).copied().unwrap_or_else(|| {
-                        texts.push(unguarded(cell).into());
-                        *known.entry(cell.into()).or_insert(texts.len() as u32 - 1)
-                    })),
+            for (((name, column), known), &place) in frame.columns.iter_mut().zip(&mut known).zip(&places) {
+                let (cell, kind) = (&record[place], &mut self.columns[place].1);
+                let is_code = *kind == Kind::IntegerOrText && is_zero_padded(cell);
+                if is_code || column.push(cell, known).is_none() {
+                    *kind = match *kind {
+                        Kind::Integer if cell.parse::<u64>().is_ok() => Kind::Unsigned,
+                        Kind::IntegerOrText | Kind::RealOrText => Kind::Text,
+                        kind => kind,
+                    };
+                    return Err(io::Error::other(format!("its column {name} holds '{cell}'")));
                 }
             }
             frame.rows += 1;
@@ -159,7 +161,24 @@ impl<R: Read + Seek> Typed<R> {
     }
 }
 
-fn parsed<T: std::str::FromStr>(column: &str, cell: &str) -> io::Result<Option<T>> {
-    let parse = || cell.parse().map_err(|_| io::Error::other(format!("its column {column} holds '{cell}'")));
-    (!cell.is_empty()).then(parse).transpose()
+impl Column {
+    /// `None` if the cell is not of its type. `known` has the place of each text so far.
+    #[inline(always)]
+    fn push(&mut self, cell: &str, known: &mut FxHashMap<String, u32>) -> Option<()> {
+        #[inline(always)]
+        fn parsed<T: std::str::FromStr>(cell: &str) -> Option<Option<T>> {
+            if cell.is_empty() { Some(None) } else { cell.parse().ok().map(Some) }
+        }
+        match self {
+            Self::Real(cells) => cells.push(parsed(cell)?.unwrap_or(f64::NAN)),
+            Self::Integer(cells) => cells.push(parsed(cell)?),
+            Self::Unsigned(cells) => cells.push(parsed(cell)?),
+            Self::Flag(cells) => cells.push(parsed(cell)?),
+            Self::Text(texts, places) => places.push(known.get(cell).copied().unwrap_or_else(|| {
+                texts.push(unguarded(cell).into());
+                *known.entry(cell.into()).or_insert(texts.len() as u32 - 1)
+            })),
+        }
+        Some(())
+    }
 }

@@ -6,4 +6,4 @@ mod text;
 
 pub use frame::{Column, Frame};
 pub(crate) use frame::{Kind, Typed};
-pub(crate) use text::{Text, push_number, unguarded};
+pub(crate) use text::{Text, is_zero_padded, push_number, unguarded};

@@ -13,7 +13,7 @@ use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::record::Field;
 use parquet::schema::types::Type;
 
-use super::{Column, Kind, Text, Typed};
+use super::{Column, Frame, Kind, Text, Typed};
 
 const GROUP_ROWS: usize = 1 << 16;
 
@@ -23,7 +23,9 @@ fn put<T: DataType>(writer: &mut SerializedColumnWriter, cells: impl Iterator<It
     writer.typed::<T>().write_batch(&values, Some(&levels), None)
 }
 
-pub(crate) fn write(mut table: Typed<impl Read + Seek>, out: &File) -> io::Result<()> {
+/// In place of whatever `out` holds.
+pub(crate) fn write(table: &mut Typed<impl Read + Seek + Send>, mut out: &File) -> io::Result<()> {
+    out.set_len(0).and_then(|()| out.rewind())?;
     let field = |(name, kind): &(String, Kind)| {
         let (physical, meaning) = match kind {
             Kind::Real | Kind::RealOrText => (Physical::DOUBLE, ConvertedType::NONE),
@@ -43,33 +45,36 @@ pub(crate) fn write(mut table: Typed<impl Read + Seek>, out: &File) -> io::Resul
         .build()?;
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let mut file = SerializedFileWriter::new(out, schema.into(), properties.into())?;
-    loop {
-        let frame = table.read(GROUP_ROWS, |_| true)?;
-        if frame.rows == 0 {
-            return Ok(file.close().map(drop)?);
-        }
-        let mut group = file.next_row_group()?;
-        for (_, column) in frame.columns {
-            let mut writer = group.next_column()?.expect("the schema has each column");
-            match column {
-                Column::Real(cells) => {
-                    put::<DoubleType>(&mut writer, cells.into_iter().map(|x| Some(x).filter(|x| !x.is_nan())))
-                }
-                Column::Integer(cells) => put::<Int64Type>(&mut writer, cells.into_iter()),
-                Column::Unsigned(cells) => {
-                    put::<Int64Type>(&mut writer, cells.into_iter().map(|n| n.map(u64::cast_signed)))
-                }
-                Column::Flag(cells) => put::<BoolType>(&mut writer, cells.into_iter()),
-                Column::Text(texts, places) => {
-                    let texts: Vec<_> =
-                        texts.iter().map(|text| (!text.is_empty()).then(|| ByteArray::from(&**text))).collect();
-                    put::<ByteArrayType>(&mut writer, places.into_iter().map(|place| texts[place as usize].clone()))
-                }
-            }?;
-            writer.close()?;
-        }
-        group.close()?;
+    let mut frame = table.read(GROUP_ROWS, |_| true)?;
+    while frame.rows > 0 {
+        let (next, written) = rayon::join(|| table.read(GROUP_ROWS, |_| true), || write_group(&mut file, frame));
+        frame = next.and_then(|next| Ok(written.map(|()| next)?))?;
     }
+    Ok(file.close().map(drop)?)
+}
+
+fn write_group(file: &mut SerializedFileWriter<&File>, frame: Frame) -> Result<()> {
+    let mut group = file.next_row_group()?;
+    for (_, column) in frame.columns {
+        let mut writer = group.next_column()?.expect("the schema has each column");
+        match column {
+            Column::Real(cells) => {
+                put::<DoubleType>(&mut writer, cells.into_iter().map(|x| Some(x).filter(|x| !x.is_nan())))
+            }
+            Column::Integer(cells) => put::<Int64Type>(&mut writer, cells.into_iter()),
+            Column::Unsigned(cells) => {
+                put::<Int64Type>(&mut writer, cells.into_iter().map(|n| n.map(u64::cast_signed)))
+            }
+            Column::Flag(cells) => put::<BoolType>(&mut writer, cells.into_iter()),
+            Column::Text(texts, places) => {
+                let texts: Vec<_> =
+                    texts.iter().map(|text| (!text.is_empty()).then(|| ByteArray::from(&**text))).collect();
+                put::<ByteArrayType>(&mut writer, places.into_iter().map(|place| texts[place as usize].clone()))
+            }
+        }?;
+        writer.close()?;
+    }
+    group.close().map(drop)
 }
 
 pub(crate) fn to_csv(parquet: impl ChunkReader + 'static, mut out: impl Write) -> io::Result<()> {

@@ -2,12 +2,20 @@
 
 /// Appends the shortest text that reads back as `x`, or nothing if it is not finite.
 pub(crate) fn push_number(text: &mut String, x: f64) {
-    if x.is_finite() {
-        // Adding 0 turns −0 into 0.
+    if x == 0.0 {
+        // Tables are full of these, and −0 is written so too.
+        text.push('0');
+    } else if x.is_finite() {
         let mut buffer = zmij::Buffer::new();
-        let digits = buffer.format_finite(x + 0.0);
+        let digits = buffer.format_finite(x);
         text.push_str(digits.strip_suffix(".0").unwrap_or(digits));
     }
+}
+
+/// A code such as `007`, which would lose its zeros as a number.
+#[inline]
+pub(crate) fn is_zero_padded(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..])
 }
 
 /// The name in a cell that [`Text::name`] wrote.

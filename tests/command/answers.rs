@@ -204,3 +204,13 @@ fn calibrate_inverts_the_backup() {
         fails(&mut risksweep(&format!("calibrate --gamble {flags}")), 2, &[clue]);
     }
 }
+
+#[test]
+fn near_ties_do_not_make_the_frontier_flicker() {
+    let spec = risksweep::Spec::parse("env=cliff size=7x10").unwrap();
+    let frontier = risksweep::Frontier::find(spec, (-0.6, -0.1), &Default::default()).unwrap();
+    let distinct: std::collections::HashSet<_> = frontier.policies.iter().map(|own| &own.policy).collect();
+    assert_eq!(distinct.len(), frontier.policies.len(), "{frontier}");
+    // The first grid has 1,251 points, and a change takes 20 halvings. Flickers may cost as much again.
+    assert!(frontier.solves < 1251 + 2 * 20 * distinct.len(), "{}", frontier.solves);
+}

@@ -88,3 +88,11 @@ fn the_manifest_has_the_whole_spec() {
     assert_eq!((&manifest["spec"]["lambda"], &manifest["spec"]["epsilon"]), (&json!([0.0, 0.5, 1.0]), &json!([0.3])));
     assert_eq!(manifest["spec"]["episodes"], json!({"ql": [3000], "ql-replay": [300]}));
 }
+
+#[test]
+fn a_column_widens_for_a_cell_that_comes_late() {
+    let results = run(&format!("--env bandit --algo ql --episodes 1 --seed 0:69999,{} --format parquet", u64::MAX));
+    let runs = risksweep::Stored::open(results.folder.path()).unwrap().table(risksweep::Table::Runs).unwrap();
+    let seeds = (0..70_000).chain([u64::MAX]).map(Some).collect();
+    assert!(runs.column("seed") == Some(&risksweep::Column::Unsigned(seeds)));
+}

@@ -26,6 +26,12 @@ pub(crate) struct Chain<'a> {
     model: Option<&'a Mdp>,
 }
 
+/// The outcomes that the value of `state` depends on if it takes `pair`: with `is_wide`, those of all its actions.
+#[inline(always)]
+pub(super) fn outcomes_read(mdp: &Mdp, state: u32, pair: u32, is_wide: bool) -> &[Outcome] {
+    if is_wide { mdp.all_outcomes(state as usize) } else { mdp.outcomes(pair as usize) }
+}
+
 impl<'a> Chain<'a> {
     /// Follows `policy` from the start, by Pearce's form of Tarjan's algorithm. A component's states are listed as the
     /// search leaves them, which puts most of them after their successors.
@@ -40,8 +46,7 @@ impl<'a> Chain<'a> {
         self.proper = true;
         self.rank.resize(mdp.states(), UNSEEN);
         let pair = |state: u32| (mdp.pairs(state as usize).start as u32) + policy[state as usize];
-        let outcomes =
-            |state: u32| if is_wide { mdp.all_outcomes(state as usize) } else { mdp.outcomes(pair(state) as usize) };
+        let outcomes = |state: u32| outcomes_read(mdp, state, pair(state), is_wide);
 
         let (mut visits, mut starts) = (0, mdp.start_states());
         loop {
@@ -52,32 +57,35 @@ impl<'a> Chain<'a> {
                 self.path.push((start as u32, visits, 0));
                 continue;
             };
-            let (state, visit) = (*state, *visit);
-            match outcomes(state).get(*tried).map(|outcome| outcome.next) {
-                Some(Some(next)) if self.rank[next as usize] == UNSEEN => {
-                    visits += 1;
-                    self.rank[next as usize] = visits;
-                    self.path.push((next, visits, 0));
-                }
-                Some(next) => {
-                    *tried += 1;
-                    let reached = next.map_or(PLACED, |next| self.rank[next as usize]);
-                    self.rank[state as usize] = self.rank[state as usize].min(reached);
-                }
-                None => {
-                    self.path.pop();
-                    self.waiting.push(state);
-                    if self.rank[state as usize] == visit {
-                        let outside = self.waiting.iter().rposition(|&other| self.rank[other as usize] < visit);
-                        let members = &self.waiting[outside.map_or(0, |last| last + 1)..];
-                        let leaves = |o: &Outcome| o.next.is_none_or(|next| self.rank[next as usize] == PLACED);
-                        self.proper &= members.iter().any(|&member| outcomes(member).iter().any(leaves));
-                        members.iter().for_each(|&member| self.rank[member as usize] = PLACED);
-                        self.steps.extend(members.iter().map(|&member| (member, pair(member))));
-                        self.ends.push(self.steps.len());
-                        self.waiting.truncate(self.waiting.len() - members.len());
+            let (state, visit, own) = (*state, *visit, outcomes_read(mdp, *state, pair(*state), is_wide));
+            let (mut lowest, mut unseen) = (self.rank[state as usize], None);
+            for next in own[*tried..].iter().map(|outcome| outcome.next) {
+                match next.map_or(PLACED, |next| self.rank[next as usize]) {
+                    UNSEEN => {
+                        unseen = next;
+                        break;
                     }
+                    reached => (lowest, *tried) = (lowest.min(reached), *tried + 1),
                 }
+            }
+            self.rank[state as usize] = lowest;
+            if let Some(next) = unseen {
+                visits += 1;
+                self.rank[next as usize] = visits;
+                self.path.push((next, visits, 0));
+                continue;
+            }
+            self.path.pop();
+            self.waiting.push(state);
+            if lowest == visit {
+                let outside = self.waiting.iter().rposition(|&other| self.rank[other as usize] < visit);
+                let members = &self.waiting[outside.map_or(0, |last| last + 1)..];
+                let leaves = |o: &Outcome| o.next.is_none_or(|next| self.rank[next as usize] == PLACED);
+                self.proper &= members.iter().any(|&member| outcomes(member).iter().any(leaves));
+                members.iter().for_each(|&member| self.rank[member as usize] = PLACED);
+                self.steps.extend(members.iter().map(|&member| (member, pair(member))));
+                self.ends.push(self.steps.len());
+                self.waiting.truncate(self.waiting.len() - members.len());
             }
         }
     }

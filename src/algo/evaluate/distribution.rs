@@ -6,6 +6,8 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::{Chain, Yardstick};
 use crate::algo::{Greedy, Progress};
 use crate::criterion::Criterion;
@@ -14,6 +16,7 @@ use crate::error::{Error, Result, refuse};
 
 /// About the most atoms to move, in all. That sets how many a state can hold.
 const EFFORT: f64 = 1e8;
+const FEWEST_ATOMS: usize = 16;
 const MOST_ATOMS: usize = 1 << 16;
 const MOST_STEPS: u32 = 100_000_000;
 
@@ -61,33 +64,97 @@ impl Heap {
     }
 }
 
-/// Merges atoms by bins, which are finest at their mean and widen toward the tails.
-struct Bins {
-    heaps: Vec<Heap>,
-    used: Vec<usize>,
-    lost: f64,
+/// The atoms of one state.
+struct Holding {
+    state: usize,
+    atoms: Range<usize>,
+    heap: Heap,
 }
 
-impl Bins {
-    fn new(count: usize) -> Self {
-        Self { heaps: vec![Heap::default(); count], used: Vec::new(), lost: 0.0 }
+/// The atoms that one outcome carries on, with what it adds to their amounts and its probability.
+#[derive(Clone, Copy)]
+struct Flow<'a> {
+    next: Option<u32>,
+    atoms: &'a [Atom],
+    heap: &'a Heap,
+    gain: f64,
+    probability: f64,
+}
+
+impl Flow<'_> {
+    fn atoms(self) -> impl Iterator<Item = Atom> {
+        let moved = self.atoms.iter().map(move |&(amount, mass)| (amount + self.gain, mass * self.probability));
+        moved.filter(|atom| atom.1 > 1e-200)
     }
 
-    fn merge(&mut self, atoms: &[Atom], into: &mut Vec<Atom>) {
-        let (all, half) = (Heap::of(atoms.iter().copied()), self.heaps.len() as f64 / 2.0);
-        let (mean, reach) = (all.mean(), 4.0 * (all.scatter() / all.mass).sqrt() + f64::MIN_POSITIVE);
-        for &(amount, mass) in atoms {
-            let bin =
-                ((half + half * (amount - mean) / ((amount - mean).abs() + reach)) as usize).min(self.heaps.len() - 1);
-            if self.heaps[bin].mass == 0.0 {
-                self.used.push(bin);
+    fn mass(&self) -> f64 {
+        self.heap.mass * self.probability
+    }
+}
+
+/// Atoms by state, as they are merged by bins, which are finest at their mean and widen toward the tails.
+#[derive(Default)]
+struct Merged {
+    atoms: Vec<Atom>,
+    holdings: Vec<Holding>,
+    lost: f64,
+    bins: Vec<Heap>,
+    used: Vec<usize>,
+}
+
+impl Merged {
+    /// Merges `flows` into at most `count` atoms of `state`.
+    fn add(&mut self, state: usize, flows: &[Flow], count: usize) {
+        let means = Heap::of(flows.iter().map(|flow| (flow.heap.mean() + flow.gain, flow.mass())));
+        let scatter = means.scatter() + flows.iter().map(|flow| flow.heap.scatter() * flow.probability).sum::<f64>();
+        let (mean, reach, half) =
+            (means.mean(), 4.0 * (scatter / means.mass).sqrt() + f64::MIN_POSITIVE, count as f64 / 2.0);
+        self.bins.resize(self.bins.len().max(count), Heap::default());
+        self.used.resize(self.bins.len() + 1, 0);
+        let (bins, mut used) = (&mut self.bins[..count], 0);
+        for flow in flows {
+            for (amount, mass) in flow.atoms() {
+                let bin =
+                    ((half + half * (amount - mean) / ((amount - mean).abs() + reach)) as u32 as usize).min(count - 1);
+                self.used[used] = bin;
+                used += usize::from(bins[bin].mass == 0.0);
+                bins[bin].add((amount, mass));
             }
-            self.heaps[bin].add((amount, mass));
         }
-        for heap in self.used.drain(..).map(|bin| std::mem::take(&mut self.heaps[bin])) {
-            into.push((heap.mean(), heap.mass));
-            self.lost += heap.scatter();
+        let (first, mut heap) = (self.atoms.len(), Heap::default());
+        for bin in self.used[..used].iter().map(|&bin| std::mem::take(&mut bins[bin])) {
+            self.atoms.push((bin.mean(), bin.mass));
+            heap.add((bin.mean(), bin.mass));
+            self.lost += bin.scatter();
         }
+        self.holdings.extend((used > 0).then_some(Holding { state, atoms: first..self.atoms.len(), heap }));
+    }
+
+    /// Leaves at most `MOST_ATOMS` of `atoms`, and returns the variance that this loses.
+    fn thin(atoms: &mut Vec<Atom>) -> f64 {
+        let (heap, mut merged) = (&Heap::of(atoms.iter().copied()), Self::default());
+        merged.add(0, &[Flow { next: None, atoms, heap, gain: 0.0, probability: 1.0 }], MOST_ATOMS);
+        *atoms = merged.atoms;
+        merged.lost
+    }
+
+    /// Takes in the `flows` to each state, which are in order of that, on all threads if they are many. An atom's
+    /// loss falls with the square of their number, so a state's share of the `budget` goes by the cube root of its mass.
+    fn take_in(parts: &mut [Self], flows: &[Flow], budget: f64) {
+        let arrivals: Vec<_> = flows.chunk_by(|a, b| a.next == b.next).collect();
+        let weights: Vec<f64> = arrivals.iter().map(|flows| flows.iter().map(Flow::mass).sum::<f64>().cbrt()).collect();
+        let cost: f64 = arrivals.iter().zip(&weights).map(|(flows, weight)| flows.len() as f64 * weight).sum();
+        let scale = budget * flows.iter().map(Flow::mass).sum::<f64>().cbrt() / cost;
+        let (length, count) = (arrivals.len().div_ceil(parts.len()), parts.len());
+        let is_small = flows.iter().map(|flow| flow.atoms.len()).sum::<usize>() < 1 << 13;
+        parts.par_iter_mut().enumerate().with_min_len(if is_small { count } else { 1 }).for_each(|(index, part)| {
+            part.atoms.clear();
+            part.holdings.clear();
+            for (flows, weight) in arrivals.iter().zip(&weights).skip(index * length).take(length) {
+                let state = flows[0].next.expect("these flows go on") as usize;
+                part.add(state, flows, ((scale * weight) as usize).clamp(FEWEST_ATOMS, MOST_ATOMS));
+            }
+        });
     }
 }
 
@@ -111,19 +178,19 @@ impl Distribution {
     /// With no `horizon`, the policy of the last step goes on for ever.
     pub fn of(mdp: &Mdp, greedy: &Greedy, gamma: f64, horizon: Option<u32>, progress: &Progress) -> Result<Self> {
         let (mut policy, mut changes) = (greedy.policy.clone(), greedy.changes.iter().peekable());
-        let mut chain = Chain::default();
-        chain.follow(mdp, &policy, greedy.steps > 0);
-        let outcomes: usize = chain.steps.iter().map(|&(_, pair)| mdp.outcomes(pair as usize).len()).sum();
-        let steps = (8.0 / (1.0 - gamma)).min(horizon.map_or(1000.0, f64::from));
-        let mut bins = Bins::new(((EFFORT / steps / outcomes as f64) as usize).clamp(16, MOST_ATOMS));
-        let mut last_bins = Bins::new(MOST_ATOMS);
-
-        let (mut atoms, mut states, mut ended) = (Vec::new(), Vec::<(usize, Range<usize>)>::new(), Vec::new());
-        for start in &mdp.starts {
-            states.extend(start.next.map(|state| (state as usize, atoms.len()..atoms.len() + 1)));
-            if start.next.is_some() { &mut atoms } else { &mut ended }.push((0.0, start.probability));
+        let budget = EFFORT / (8.0 / (1.0 - gamma)).min(horizon.map_or(1000.0, f64::from));
+        // A fixed number of parts, so that the sums do not depend on the threads.
+        let [mut now, mut earlier]: [[Merged; 8]; 2] = Default::default();
+        let (mut discount, mut tails, mut ended, mut lost) = (1.0, None, Vec::new(), 0.0);
+        let (nothing, heap) = (&[(0.0, 1.0)], &Heap::of([(0.0, 1.0)].into_iter()));
+        for &Outcome { next, probability, .. } in &mdp.starts {
+            match next {
+                Some(state) => {
+                    now[0].add(state as usize, &[Flow { next, atoms: nothing, heap, gain: 0.0, probability }], 1)
+                }
+                None => ended.push((0.0, probability)),
+            }
         }
-        let (mut discount, mut tails, mut arrived) = (1.0, None, Vec::new());
         for step in 0.. {
             while let Some(change) = changes.next_if(|change| change.step == step) {
                 policy[change.state as usize] = change.action;
@@ -145,52 +212,46 @@ impl Distribution {
             let unknown =
                 (0.0, if Some(step) == horizon { 0.0 } else { (mdp.reward_bound / (1.0 - gamma).max(1e-9)).powi(2) });
             let tail = |state: usize| tails.as_ref().map_or(unknown, |tails: &Vec<(f64, f64)>| tails[state]);
-            let mass = |own: &Range<usize>| atoms[own.clone()].iter().map(|atom| atom.1).sum::<f64>();
-            let remaining =
-                discount * discount * states.iter().map(|(state, own)| mass(own) * tail(*state).1).sum::<f64>();
-            if remaining <= (1e-9 * mdp.reward_bound).powi(2).max(0.01 * bins.lost) || step == MOST_STEPS {
-                for (state, own) in states {
-                    ended.extend(atoms[own].iter().map(|&(amount, mass)| (amount + discount * tail(state).0, mass)));
+            std::mem::swap(&mut now, &mut earlier);
+            let holdings = || {
+                earlier.iter().flat_map(|part| part.holdings.iter().map(|own| (own, &part.atoms[own.atoms.clone()])))
+            };
+            let to_come = |own: &Holding| discount * discount * own.heap.mass * tail(own.state).1;
+            let (count, remaining) =
+                holdings().fold((0.0, 0.0), |(count, sum), (own, _)| (count + 1.0, sum + to_come(own)));
+            let is_last = remaining <= (1e-9 * mdp.reward_bound).powi(2).max(0.01 * lost) || step == MOST_STEPS;
+            // States that can add next to nothing to what is lost already are ended early.
+            let negligible = if is_last { f64::INFINITY } else { 0.005 * lost / count / f64::from(step + 1) };
+
+            let mut flows = Vec::new();
+            for (own, atoms) in holdings() {
+                if to_come(own) <= negligible && (is_last || tails.is_some()) {
+                    ended.extend(atoms.iter().map(|&(amount, mass)| (amount + discount * tail(own.state).0, mass)));
+                    lost += to_come(own);
+                    continue;
                 }
-                bins.lost += remaining;
+                for &Outcome { next, probability, reward } in
+                    mdp.outcomes(mdp.pairs(own.state).start + policy[own.state] as usize)
+                {
+                    let flow = Flow { next, atoms, heap: &own.heap, gain: discount * reward, probability };
+                    if next.is_some() { flows.push(flow) } else { ended.extend(flow.atoms()) }
+                }
+            }
+            if ended.len() > if flows.is_empty() { MOST_ATOMS } else { 16 * MOST_ATOMS } {
+                lost += Merged::thin(&mut ended);
+            }
+            if flows.is_empty() {
                 break;
             }
-
-            let taken = |(state, own): (usize, Range<usize>)| {
-                mdp.outcomes(mdp.pairs(state).start + policy[state] as usize)
-                    .iter()
-                    .map(move |outcome| (outcome, own.clone()))
-            };
-            let (mut moves, earlier): (Vec<_>, _) =
-                (states.drain(..).flat_map(taken).collect(), std::mem::take(&mut atoms));
-            moves.sort_by_key(|(outcome, _)| outcome.next);
-            for moves in moves.chunk_by(|a, b| a.0.next == b.0.next) {
-                let into = if moves[0].0.next.is_some() { &mut arrived } else { &mut ended };
-                for (outcome, own) in moves {
-                    let moved = earlier[own.clone()]
-                        .iter()
-                        .map(|&(amount, mass)| (amount + discount * outcome.reward, mass * outcome.probability));
-                    into.extend(moved.filter(|atom| atom.1 > 1e-200));
-                }
-                if let Some(next) = moves[0].0.next.filter(|_| !arrived.is_empty()) {
-                    let first = atoms.len();
-                    bins.merge(&arrived, &mut atoms);
-                    states.push((next as usize, first..atoms.len()));
-                    arrived.clear();
-                }
-            }
-            if ended.len() > 16 * MOST_ATOMS {
-                last_bins.merge(&std::mem::take(&mut ended), &mut ended);
-            }
+            flows.par_sort_by_key(|flow| flow.next);
+            Merged::take_in(&mut now, &flows, budget);
+            lost += now.iter_mut().map(|part| std::mem::take(&mut part.lost)).sum::<f64>();
             discount *= gamma;
-        }
-        if ended.len() > MOST_ATOMS {
-            last_bins.merge(&std::mem::take(&mut ended), &mut ended);
         }
         ended.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         // Two ways to one amount can round differently.
         let same = |a: &Atom, b: &Atom| b.0 - a.0 <= 1e-14 * a.0.abs();
         let atoms = ended.chunk_by(same).map(|equal| (equal[0].0, equal.iter().map(|atom| atom.1).sum())).collect();
-        Ok(Self { atoms, lost: bins.lost + last_bins.lost })
+        Ok(Self { atoms, lost })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::chain::outcomes_read;
 use super::yardstick::Worths;
 use super::{Chain, Yardstick};
 use crate::algo::Progress;
@@ -69,7 +70,7 @@ impl Solver<'_> {
         self.steps.iter().for_each(|&(state, _)| self.values[state as usize] = 0.0);
         self.moves.resize(self.steps.len(), 0.0);
         if let [(state, pair)] = *self.steps
-            && Yardstick::outcomes_read::<C>(self.mdp, state, pair).iter().all(|outcome| outcome.next != Some(state))
+            && outcomes_read(self.mdp, state, pair, C::TRAITS.hedges).iter().all(|outcome| outcome.next != Some(state))
         {
             self.sweep::<C>();
             return Some(());

@@ -72,11 +72,6 @@ impl Yardstick {
         }
     }
 
-    /// The outcomes that the value of `state` depends on, if it takes `pair`.
-    pub(super) fn outcomes_read<C: Backup>(mdp: &Mdp, state: u32, pair: u32) -> &[Outcome] {
-        if C::TRAITS.hedges { mdp.all_outcomes(state as usize) } else { mdp.outcomes(pair as usize) }
-    }
-
     /// The Q of `pair`, and the value of its `state` under a policy that takes it.
     #[inline(always)]
     pub(super) fn step<C: Backup>(
@@ -102,15 +97,15 @@ impl Yardstick {
     /// The value at the start of a policy over so many `steps`, by backward induction. `evar` takes 0 for no end.
     pub fn over_time(&self, mdp: &Mdp, greedy: &Greedy, steps: u32, progress: &Progress) -> Option<f64> {
         if self.criterion == Criterion::Evar {
-            let steps = Run { gamma: self.gamma, horizon: steps, tolerance: 1e-6, ..Run::default() }
-                .deepened(mdp.reward_bound)
-                .horizon;
-            let erm = |lambda| Self::of(Criterion::Erm, lambda, self.gamma).over_time(mdp, greedy, steps, progress);
+            let erm = |parameter| {
+                let run = Run { gamma: self.gamma, parameter, horizon: steps, tolerance: 1e-6, ..Run::default() };
+                let Run { horizon: steps, risky_steps, .. } = run.deepened(mdp.reward_bound);
+                let yardstick = &Self::of(Criterion::Erm, parameter, self.gamma);
+                Induction { yardstick, mdp, greedy, steps, risky_steps, progress }.solve()
+            };
             return evar_of_policy(self.parameter, mdp.reward_bound, erm);
         }
-        self.criterion
-            .with_backup(Induction { yardstick: self, mdp, greedy, steps, progress })
-            .expect("a yardstick has a backup")
+        Induction { yardstick: self, mdp, greedy, steps, risky_steps: steps, progress }.solve()
     }
 }
 
@@ -119,14 +114,22 @@ struct Induction<'a> {
     mdp: &'a Mdp,
     greedy: &'a Greedy,
     steps: u32,
+    /// Those of `erm` that are not taken as neutral.
+    risky_steps: u32,
     progress: &'a Progress,
+}
+
+impl Induction<'_> {
+    fn solve(self) -> Option<f64> {
+        self.yardstick.criterion.with_backup(self).expect("a yardstick has a backup")
+    }
 }
 
 impl WithBackup for Induction<'_> {
     type Output = Option<f64>;
 
     fn with<C: Backup>(self) -> Option<f64> {
-        let Self { yardstick, mdp, greedy, steps, progress } = self;
+        let Self { yardstick, mdp, greedy, steps, risky_steps, progress } = self;
         // Going forward through the changes leaves the last policy, and in each change the action that it replaced.
         let (mut policy, mut changes) = (greedy.policy.clone(), greedy.changes.clone());
         changes.iter_mut().for_each(|change| std::mem::swap(&mut policy[change.state as usize], &mut change.action));
@@ -138,7 +141,8 @@ impl WithBackup for Induction<'_> {
             while let Some(Choice { state, action, .. }) = changes.pop_if(|change| change.step > step) {
                 policy[state as usize] = action;
             }
-            let lambda = || lambda_at(yardstick.parameter, yardstick.gamma, step);
+            let lambda =
+                || if step < risky_steps { lambda_at(yardstick.parameter, yardstick.gamma, step) } else { 0.0 };
             let risk = if C::TRAITS.is_whole { Risk::default().with_parameter(lambda()) } else { yardstick.risk() };
             accelerated!(f64, (), {
                 for state in chain.steps.iter().map(|&(state, _)| state as usize) {

@@ -2,10 +2,10 @@
 
 use super::act::GREEDY;
 use super::model::{LearnerModel, ROW};
-use super::monte_carlo::Trail;
 use super::replay::Buffer;
 use super::run::LearnerRun;
 use super::tables::Tables;
+use super::trail::Trail;
 use crate::algo::{Algo, CurvePoint, Kind, Progress, Queue, Solution, Verdict};
 use crate::criterion::Risk;
 use crate::num::{Float, Real, random, set_bits};
@@ -53,9 +53,11 @@ pub(super) struct Block<R: Real, const N: usize> {
     /// `sarsa`: as in [`LearnerRun`].
     pub planned: [R::Float; N],
     pub choice: [u32; N],
+    /// Those of the long rows that the tables are aimed at.
+    pub actions: [u32; N],
     pub slot: [u32; N],
     pub next: [u32; N],
-    /// Where the packed fork of `slot` starts.
+    /// Where the packed fork that `luck` picks for `slot` starts.
     pub fork: [u32; N],
     /// The random word that picks the outcome, or the replayed transition.
     pub luck: [u32; N],
@@ -97,6 +99,7 @@ impl<R: Real, const N: usize> Block<R, N> {
             episode_return: zeros,
             planned: zeros,
             choice: [0; N],
+            actions: [0; N],
             slot: [0; N],
             next: [0; N],
             fork: [0; N],
@@ -154,7 +157,7 @@ impl<R: Real, const N: usize> Block<R, N> {
         own.curve.clear();
         own.buffer.clear();
         if job.kind.algo == Algo::Mc {
-            own.trail.restart(model, self.tables.of(lane));
+            own.trail.restart(model, self.tables.of(lane), &run);
         }
         self.begin_episode(lane, worker, run.state);
     }

@@ -2,10 +2,12 @@
 //!
 //! A thread holds a few [`Block`]s of runs, and every *tick* gives each run one update. A tick is split into phases,
 //! each of which goes through all the blocks. So the loads of one run never wait for its own arithmetic, and only the
-//! phase that applies the criterion is compiled for each criterion.
+//! phase that applies the criterion is compiled for each criterion. With too few runs for that, they train [`alone`].
 
 mod act;
+mod alone;
 mod block;
+mod long_rows;
 mod model;
 mod monte_carlo;
 mod online;
@@ -13,15 +15,17 @@ mod replay;
 mod run;
 mod sarsa;
 mod tables;
+mod trail;
 mod update;
 
 pub(crate) use act::{GREEDY, best, explore, row_worth};
+pub(crate) use alone::train_alone;
 use block::{Block, Worker};
 pub(crate) use model::{END, LearnerModel, ROW, Transition};
 pub(crate) use replay::Buffer;
 pub(crate) use run::LearnerRun;
 #[cfg(test)]
-pub(crate) use {act::SPREAD, monte_carlo::FIRST_VISIT, replay::PERIOD};
+pub(crate) use {act::SPREAD, replay::PERIOD, trail::FIRST_VISIT};
 
 use super::{Algo, Progress, Queue, Solution};
 use crate::num::Real;

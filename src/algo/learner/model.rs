@@ -31,7 +31,8 @@ pub(crate) struct LearnerModel<T> {
     pub starts: Vec<[u32; 3]>,
     /// The number of actions of the row that starts at slot `ROW`·i.
     pub actions: Vec<u32>,
-    /// That number, if it is the same in all states and at most `ROW`, else 0.
+    /// That number, if it is the same in all states, else 0. The second is 0 past `ROW` too.
+    pub width: u32,
     pub narrow: u32,
     /// Where each slot's forks start. Empty if each has just one, at its own index.
     pub first_fork: Vec<u32>,
@@ -39,8 +40,8 @@ pub(crate) struct LearnerModel<T> {
     pub chances: Vec<u32>,
     /// The two sides of each fork.
     pub transitions: Vec<Transition<T>>,
-    /// For a small model with one fork in each slot, that fork as a row that vectors can load: the bits of its chance,
-    /// the bits of its two next rows (over `ROW`, 16 bits each), and its two rewards. Otherwise empty.
+    /// For a small model, each fork as a row that vectors can load: the bits of its chance, the
+    /// bits of its two next rows (over `ROW`, 16 bits each), and its two rewards. Otherwise empty.
     pub packed: Vec<[T; 4]>,
 }
 
@@ -54,8 +55,8 @@ impl<T: Float> LearnerModel<T> {
             blank.resize(blank.len().next_multiple_of(ROW), T::from_f64(f64::NEG_INFINITY));
             actions.resize(blank.len() / ROW, count as u32);
         }
-        let same = actions[1..].iter().all(|&count| count == actions[1] && count as usize <= ROW);
-        let narrow = if same { actions[1] } else { 0 };
+        let width = if actions[1..].iter().all(|&count| count == actions[1]) { actions[1] } else { 0 };
+        let narrow = if width as usize <= ROW { width } else { 0 };
 
         let (mut first_fork, mut chances, mut transitions) = (Vec::new(), Vec::new(), Vec::new());
         let row = |outcome: Outcome| outcome.next.map_or(END, |next| rows[next as usize]);
@@ -81,7 +82,7 @@ impl<T: Float> LearnerModel<T> {
             let next = (sides[0].next / ROW as u32) | (sides[1].next / ROW as u32) << 16;
             [T::from_low_bits(chance), T::from_low_bits(next), sides[0].reward, sides[1].reward]
         };
-        let packable = narrow > 0 && first_fork.is_empty() && actions.len() <= 1 << 16;
+        let packable = actions.len() <= 1 << 16 && chances.len() <= 1 << 20;
         let packed = chances.iter().zip(transitions.chunks(2)).take_while(|_| packable).map(pack).collect();
 
         // An episode that starts at its end teaches nothing, and is not drawn.
@@ -90,14 +91,7 @@ impl<T: Float> LearnerModel<T> {
         let scaled: Vec<_> =
             acting().map(|start| Outcome { probability: start.probability / total, ..*start }).collect();
         for_each_fork(&scaled, |[first, second], chance| starts.push([chance, row(first), row(second)]));
-        Self { blank, rows, starts, actions, narrow, first_fork, chances, transitions, packed }
-    }
-
-    /// Whether `N` lanes should load rows as vectors. One run alone does better without: its next step then waits for an
-    /// update only if it reads that very entry.
-    #[inline(always)]
-    pub fn is_narrow<const N: usize>(&self) -> bool {
-        N > 1 && self.narrow > 0
+        Self { blank, rows, starts, actions, width, narrow, first_fork, chances, transitions, packed }
     }
 
     /// The row in which all episodes begin, if they do.

@@ -1,11 +1,12 @@
 //! `ql` and `td0`: each tick is one step in the environment, and its update.
 
-use super::act::{explore, take, take_alone};
+use super::act::{explore, take};
 use super::block::{Block, Worker};
+use super::long_rows::act_in_rows;
 use super::model::{END, LearnerModel, ROW};
 use super::tables::index;
 use super::update::Apply;
-use crate::num::{Float, Real};
+use crate::num::{Float, Real, random};
 
 #[inline(always)]
 pub(super) fn tick<R: Real, const N: usize>(
@@ -14,23 +15,30 @@ pub(super) fn tick<R: Real, const N: usize>(
     apply: Apply<R, N>,
 ) {
     let model = worker.model;
-    for block in blocks.iter_mut().filter(|_| model.is_narrow::<N>()) {
-        for lane in 0..N {
-            block.scratch[lane] = R::Float::from_i32(block.draw(lane, model.narrow.min(ROW as u32)));
+    if model.narrow > 0 {
+        for block in &mut *blocks {
+            block.draw();
+            block.explore_together(model);
         }
-    }
-    for block in &mut *blocks {
-        if model.is_narrow::<N>() {
-            block.act_together(model);
-        } else {
-            (0..N).for_each(|lane| block.act_alone(lane, model));
+        for block in &mut *blocks {
+            block.act_together();
         }
-    }
-    step(blocks, model);
-    for block in &mut *blocks {
-        if model.is_narrow::<N>() {
+        step(blocks, model);
+        for block in &mut *blocks {
             block.look_around(model);
-        } else {
+        }
+    } else {
+        for block in &mut *blocks {
+            block.draw();
+            block.aim_at_rows(false, model);
+            block.explore_rows();
+        }
+        act_in_rows(blocks);
+        step(blocks, model);
+        for block in &mut *blocks {
+            block.aim_at_rows(true, model);
+        }
+        for block in &mut *blocks {
             block.look_ahead(model);
         }
     }
@@ -40,6 +48,9 @@ pub(super) fn tick<R: Real, const N: usize>(
 /// Takes the action of each lane's `slot`.
 #[inline(always)]
 pub(super) fn step<R: Real, const N: usize>(blocks: &mut [Block<R, N>], model: &LearnerModel<R::Float>) {
+    for block in blocks.iter_mut().filter(|_| !model.packed.is_empty()) {
+        block.pick_fork(model);
+    }
     for block in &mut *blocks {
         block.land(model);
     }
@@ -73,17 +84,29 @@ pub(super) fn learn<R: Real, const N: usize>(
 }
 
 impl<R: Real, const N: usize> Block<R, N> {
-    /// Draws a step's two words: the action to explore, if any, and the luck that decides the outcome.
+    /// Draws a step's two words: the `choice` of an action, and the `luck` that decides the outcome.
     #[inline(always)]
-    fn draw(&mut self, lane: usize, actions: u32) -> i32 {
-        let explored = explore(self.next_word(lane), self.explore_below[lane], actions);
-        self.luck[lane] = self.next_word(lane);
-        explored
+    pub fn draw(&mut self) {
+        for lane in 0..N {
+            (self.choice[lane], self.luck[lane]) = (self.next_word(lane), self.next_word(lane));
+        }
+    }
+
+    /// Sets `scratch` to the action that each lane's `choice` explores in a short row.
+    #[inline(always)]
+    pub fn explore_together(&mut self, model: &LearnerModel<R::Float>) {
+        let (actions, mut explored) = (model.narrow.min(ROW as u32), [0; N]);
+        for lane in 0..N {
+            explored[lane] = explore(self.choice[lane], self.explore_below[lane], actions);
+        }
+        for lane in 0..N {
+            self.scratch[lane] = R::Float::from_i32(explored[lane]);
+        }
     }
 
     /// Sets `slot` and `q` in every lane, from the short row in `columns` and the explored action in `scratch`.
     #[inline(always)]
-    pub fn act_together(&mut self, model: &LearnerModel<R::Float>) {
+    pub fn act_together(&mut self) {
         let (isa, mut columns) = (self.gamma.isa(), self.columns);
         let (updated, stale) = (R::load(isa, &self.q), R::load(isa, &self.stale));
         for (action, column) in columns.iter_mut().enumerate() {
@@ -91,33 +114,35 @@ impl<R: Real, const N: usize> Block<R, N> {
         }
         let (action, q) = take(columns, R::load(isa, &self.scratch));
         q.store(&mut self.q);
-        (action + action.constant(R::Float::ONES)).store(&mut self.scratch);
-        let last = model.packed.len().saturating_sub(1) as u32;
+        let actions = (action + action.constant(R::Float::ONES)).low_words::<N>();
         for lane in 0..N {
-            self.slot[lane] = self.state[lane] + self.scratch[lane].low_bits() % ROW as u32;
-            self.fork[lane] = 4 * self.slot[lane].min(last);
+            self.slot[lane] = self.state[lane] + actions[lane] % ROW as u32;
         }
     }
 
-    /// Sets `slot` and `q` in one lane, for a row of any length.
+    /// The first half of [`LearnerModel::sample`], which leaves `luck` to pick a side of `fork`.
     #[inline(always)]
-    pub fn act_alone(&mut self, lane: usize, model: &LearnerModel<R::Float>) {
-        let explored = self.draw(lane, model.actions[self.state[lane] as usize / ROW]);
-        self.act_as(lane, model, explored);
-    }
-
-    /// The same, for an action that has been `explored` already.
-    #[inline(always)]
-    pub fn act_as(&mut self, lane: usize, model: &LearnerModel<R::Float>, explored: i32) {
-        let row = model.row(self.tables.of(lane), self.state[lane]);
-        let action = take_alone(row, explored);
-        (self.slot[lane], self.q[lane]) = (self.state[lane] + action, row[action as usize]);
+    fn pick_fork(&mut self, model: &LearnerModel<R::Float>) {
+        let last = model.packed.len() as u32 - 1;
+        if model.first_fork.is_empty() {
+            return (0..N).for_each(|lane| self.fork[lane] = 4 * self.slot[lane].min(last));
+        }
+        let mut ends = [0; N];
+        for lane in 0..N {
+            let slot = index(&self.slot, lane);
+            (ends[lane], self.fork[lane]) = (model.first_fork[slot + 1], model.first_fork[slot]);
+        }
+        for lane in 0..N {
+            let forks = ends[lane] - self.fork[lane];
+            self.fork[lane] = 4 * (self.fork[lane] + random::below(self.luck[lane], forks)).min(last);
+            self.luck[lane] = self.luck[lane].wrapping_mul(forks);
+        }
     }
 
     /// Sets `reward` and `next` in every lane, from its `slot` and its `luck`.
     #[inline(always)]
     fn land(&mut self, model: &LearnerModel<R::Float>) {
-        if N == 1 || model.packed.is_empty() {
+        if model.packed.is_empty() {
             for lane in 0..N {
                 let transition = model.transitions[model.sample(self.slot[lane], self.luck[lane]) as usize];
                 (self.reward[lane], self.next[lane]) = (transition.reward, transition.next);
@@ -128,18 +153,20 @@ impl<R: Real, const N: usize> Block<R, N> {
         let [chances, rows, first_reward, second_reward] = R::columns(
             isa,
             #[inline(always)]
-            // SAFETY: `act_together` clamped these to the packed forks.
+            // SAFETY: `pick_fork` clamped these to the packed forks.
             |lane| unsafe { *first.add(index(&self.fork, lane)).cast() },
         );
-        let mut bits = [[R::Float::default(); N]; 2];
-        chances.store(&mut bits[0]);
-        rows.store(&mut bits[1]);
+        let (chances, rows, mut seconds) = (chances.low_words::<N>(), rows.low_words::<N>(), [0; N]);
         for lane in 0..N {
-            let (second, next) = (self.luck[lane] < bits[0][lane].low_bits(), bits[1][lane].low_bits());
+            let (second, next) = (self.luck[lane] < chances[lane], rows[lane]);
             self.next[lane] = (if second { next >> 16 } else { next & 0xFFFF }) * ROW as u32;
-            self.scratch[lane] = R::Float::from_i32(second.into());
+            seconds[lane] = i32::from(second);
         }
-        let is_first = R::load(isa, &self.scratch).equals(self.gamma.constant(0.0));
+        let mut is_second = [R::Float::default(); N];
+        for lane in 0..N {
+            is_second[lane] = R::Float::from_i32(seconds[lane]);
+        }
+        let is_first = R::load(isa, &is_second).equals(self.gamma.constant(0.0));
         R::select(is_first, first_reward, second_reward).store(&mut self.reward);
     }
 
@@ -171,7 +198,7 @@ impl<R: Real, const N: usize> Block<R, N> {
             self.stale[lane] = R::Float::from_i32(self.slot[lane].wrapping_sub(self.state[lane]) as i32);
             self.scratch[lane] = R::Float::from_i32(self.next[lane] as i32);
         }
-        self.columns = self.tables.columns::<R>(isa);
+        self.columns = self.tables.columns_from::<R>(isa, 0);
         let zero = self.gamma.constant(0.0);
         let ended = R::load(isa, &self.scratch).equals(zero.constant(END.into()));
         R::select(ended, zero, self.columns_worth(self.columns, model)).store(&mut self.best_next);

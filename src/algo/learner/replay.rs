@@ -1,7 +1,8 @@
 //! `ql-replay`: each tick replays one transition. A lane whose batch is used up first acts until the next is due.
 
+use super::act::{explore, take_alone};
 use super::block::{Block, Lane, Worker};
-use super::model::{END, Transition};
+use super::model::{END, ROW, Transition};
 use super::update::{Apply, replay};
 use crate::num::{Real, random};
 
@@ -84,7 +85,7 @@ pub(super) fn tick<R: Real, const N: usize>(
         }
     }
     for block in &mut *blocks {
-        block.tables.aim(&block.next);
+        block.aim_at_rows(true, model);
     }
     for block in &mut *blocks {
         block.look_ahead(model);
@@ -103,8 +104,10 @@ impl<R: Real, const N: usize> Block<R, N> {
             } else if self.state[lane] == END {
                 self.end_episode(lane, worker);
             } else {
-                self.act_alone(lane, model);
-                let taken = model.sample(self.slot[lane], self.luck[lane]);
+                let (state, word) = (self.state[lane], self.next_word(lane));
+                let explored = explore(word, self.explore_below[lane], model.actions[state as usize / ROW]);
+                let slot = state + take_alone(model.row(self.tables.of(lane), state), explored);
+                let taken = model.sample(slot, self.next_word(lane));
                 let Lane { run, buffer, .. } = &mut self.lanes[lane];
                 buffer.push(taken, capacity as usize);
                 (run.episode_steps, run.episode_return) = (self.episode_steps[lane], self.episode_return[lane]);

@@ -78,12 +78,25 @@ impl<T: Float> LearnerRun<T> {
     }
 
     /// Ends an episode that made so many `updates`. Returns the run's verdict if that was its last.
+    #[inline(always)]
     pub fn end_episode(&mut self, model: &LearnerModel<T>, updates: u64) -> Option<Verdict> {
         let (verdict, start) = (self.final_verdict(updates), model.start(|| random::next_word(&mut self.stream)));
         self.max_utility = self.max_utility.at_least(std::mem::take(&mut self.episode_utility));
         (self.state, self.episode_steps, self.episode_return, self.underflows) = (start, 0, T::default(), 0);
         self.episodes_left -= 1;
         (self.episodes_left == 0).then_some(verdict)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_running(&self) -> bool {
+        self.verdict == Verdict::Running as u32
+    }
+
+    /// [`end_episode`](Self::end_episode), for a run whose `updates` are those of its table.
+    #[inline(always)]
+    pub(super) fn next_episode(&mut self, model: &LearnerModel<T>) {
+        let updates = self.updates - std::mem::replace(&mut self.earlier_updates, self.updates);
+        self.verdict = self.end_episode(model, updates).unwrap_or(Verdict::Running) as u32;
     }
 
     pub fn solution(
@@ -96,7 +109,7 @@ impl<T: Float> LearnerRun<T> {
     ) -> Solution {
         let (mut q, mut verdict) = (Vec::with_capacity(job.mdp.pair_count()), Verdict::from_code(self.verdict));
         for state in job.mdp.acting_states() {
-            q.extend(table[model.rows[state] as usize..][..job.mdp.pairs(state).len()].iter().map(|q| q.to_f64()));
+            q.extend(model.row(table, model.rows[state]).iter().map(|q| q.to_f64()));
         }
         // Only a first value that its type cannot hold is infinite without having stopped the run.
         let open = if run.policy.is_some() { job.mdp.acting_states().count() } else { q.len() };

@@ -2,7 +2,8 @@
 
 use super::act::{GREEDY, explore, take, take_alone};
 use super::block::{Block, Worker};
-use super::model::{END, LearnerModel, ROW};
+use super::long_rows::act_in_rows;
+use super::model::{END, LearnerModel};
 use super::online::{learn, step};
 use super::update::Apply;
 use crate::num::{Float, Real};
@@ -14,57 +15,63 @@ pub(super) fn tick<R: Real, const N: usize>(
     apply: Apply<R, N>,
 ) {
     let model = worker.model;
-    for block in &mut *blocks {
-        if model.is_narrow::<N>() {
+    if model.narrow > 0 {
+        for block in &mut *blocks {
             block.explore_together(model);
-            let (planned, explored) =
-                (R::load(block.gamma.isa(), &block.planned), R::load(block.gamma.isa(), &block.scratch));
-            R::select(planned.below(planned.constant(0.0)), explored, planned).store(&mut block.scratch);
-            block.act_together(model);
-        } else {
-            for lane in 0..N {
-                let planned = block.planned[lane].to_f64() as i32;
-                let explored =
-                    if planned == GREEDY { block.explore_alone(lane, model, block.state[lane]) } else { planned };
-                block.act_as(lane, model, explored);
+            block.keep_to_plan();
+            block.act_together();
+            block.draw();
+        }
+        step(blocks, model);
+        for block in &mut *blocks {
+            block.look_around(model);
+        }
+        for block in &mut *blocks {
+            block.plan_together(model);
+            if block.any_cut {
+                (0..N).for_each(|lane| block.plan_alone(lane, model));
             }
         }
-    }
-    for block in &mut *blocks {
-        for lane in 0..N {
-            (block.choice[lane], block.luck[lane]) = (block.next_word(lane), block.next_word(lane));
+    } else {
+        for block in &mut *blocks {
+            block.aim_at_rows(false, model);
+            block.explore_rows();
+            block.keep_to_plan();
+            block.draw();
         }
-    }
-    step(blocks, model);
-    for block in blocks.iter_mut().filter(|_| model.is_narrow::<N>()) {
-        block.look_around(model);
-    }
-    for block in &mut *blocks {
-        if model.is_narrow::<N>() {
-            block.plan_together(model);
-        } else {
-            block.tables.aim(&block.slot);
-        }
-        if !model.is_narrow::<N>() || block.any_cut {
-            (0..N).for_each(|lane| block.plan_alone(lane, model));
-        }
+        act_in_rows(blocks);
+        step(blocks, model);
+        plan_in_rows(blocks, model);
     }
     learn(blocks, worker, apply);
 }
 
-impl<R: Real, const N: usize> Block<R, N> {
-    /// Sets `scratch` to the action that each lane's `choice` explores in a short row.
-    #[inline(always)]
-    fn explore_together(&mut self, model: &LearnerModel<R::Float>) {
+/// Sets `planned` and `best_next` in long rows.
+#[inline(always)]
+fn plan_in_rows<R: Real, const N: usize>(blocks: &mut [Block<R, N>], model: &LearnerModel<R::Float>) {
+    for block in &mut *blocks {
+        block.aim_at_rows(true, model);
+        block.explore_rows();
+    }
+    for block in &mut *blocks {
+        block.choose_in_rows();
         for lane in 0..N {
-            let explored = explore(self.choice[lane], self.explore_below[lane], model.narrow.min(ROW as u32));
-            self.scratch[lane] = R::Float::from_i32(explored);
+            let is_new = block.episode_steps[lane] == 0;
+            block.planned[lane] = if is_new { R::Float::from_i32(GREEDY) } else { block.scratch[lane] };
         }
     }
+    for block in blocks {
+        block.tables.gather(&mut block.best_next);
+        block.tables.aim(&block.slot);
+    }
+}
 
+impl<R: Real, const N: usize> Block<R, N> {
+    /// Puts the action that is `planned`, if one is, in place of that in `scratch`.
     #[inline(always)]
-    fn explore_alone(&self, lane: usize, model: &LearnerModel<R::Float>, row: u32) -> i32 {
-        explore(self.choice[lane], self.explore_below[lane], model.actions[row as usize / ROW])
+    fn keep_to_plan(&mut self) {
+        let (planned, explored) = (R::load(self.gamma.isa(), &self.planned), R::load(self.gamma.isa(), &self.scratch));
+        R::select(planned.below(planned.constant(0.0)), explored, planned).store(&mut self.scratch);
     }
 
     /// Sets `planned` and `best_next` from `columns`, for the lanes whose episode was not cut. `scratch` holds `next`.
@@ -82,7 +89,7 @@ impl<R: Real, const N: usize> Block<R, N> {
     #[inline(always)]
     fn plan_alone(&mut self, lane: usize, model: &LearnerModel<R::Float>) {
         let row = model.row(self.tables.of(lane), self.next[lane]);
-        let action = take_alone(row, self.explore_alone(lane, model, self.next[lane]));
+        let action = take_alone(row, explore(self.choice[lane], self.explore_below[lane], row.len() as u32));
         self.best_next[lane] = row[action as usize];
         self.planned[lane] = R::Float::from_i32(if self.episode_steps[lane] == 0 { GREEDY } else { action as i32 });
     }

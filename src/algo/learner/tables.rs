@@ -12,6 +12,8 @@ pub(super) struct Tables<T, const N: usize> {
     places: [u32; N],
     entries: Aligned<T>,
     slots: usize,
+    /// The most actions in a row.
+    longest: usize,
 }
 
 /// Element `lane` of `indices`, by a load of its own. Left to itself, the compiler would extract it from a register or
@@ -19,15 +21,16 @@ pub(super) struct Tables<T, const N: usize> {
 #[inline(always)]
 pub(super) fn index<const N: usize>(indices: &[u32; N], lane: usize) -> usize {
     // SAFETY: a reference is valid to read.
-    (if N == 1 { indices[0] } else { unsafe { std::ptr::read_volatile(&indices[lane]) } }) as usize
+    unsafe { std::ptr::read_volatile(&indices[lane]) as usize }
 }
 
 impl<T: Float, const N: usize> Tables<T, N> {
     pub fn new(model: &LearnerModel<T>) -> Self {
         let slots = model.blank.len();
         assert!(u32::try_from(N * slots).is_ok(), "a model this large is trained one run at a time");
-        let entries = Aligned::zeros(N * slots + ROW);
-        Self { firsts: std::array::from_fn(|lane| (lane * slots) as u32), places: [0; N], entries, slots }
+        let longest = model.actions.iter().fold(0, |most, &count| most.max(count as usize));
+        let entries = Aligned::zeros(N * slots + longest + ROW);
+        Self { firsts: std::array::from_fn(|lane| (lane * slots) as u32), places: [0; N], entries, slots, longest }
     }
 
     #[inline(always)]
@@ -50,14 +53,23 @@ impl<T: Float, const N: usize> Tables<T, N> {
         }
     }
 
-    /// The rows aimed at, by action.
+    /// Moves each lane's aim on by its offset.
     #[inline(always)]
-    pub fn columns<R: Real<Float = T>>(&self, isa: R::Isa) -> [R; ROW] {
-        let first = self.entries.as_ptr();
+    pub fn aim_further(&mut self, offsets: &[u32; N]) {
+        let last = self.slots as u32 - 1;
+        for lane in 0..N {
+            self.places[lane] = self.places[lane].wrapping_add(offsets[lane]).min(self.firsts[lane] + last);
+        }
+    }
+
+    /// The rows aimed at, by action from the `first` on. Past the end of a row come the entries of the next.
+    #[inline(always)]
+    pub fn columns_from<R: Real<Float = T>>(&self, isa: R::Isa, first: usize) -> [R; ROW] {
+        let first = self.entries[first.min(self.longest)..].as_ptr();
         R::columns(
             isa,
             #[inline(always)]
-            // SAFETY: `aim` keeps places inside the tables, which have a spare row after them.
+            // SAFETY: `aim` keeps places inside the tables, which have more than a long row to spare after them.
             |lane| unsafe { *first.add(index(&self.places, lane)).cast() },
         )
     }

@@ -12,10 +12,10 @@ impl<R: Real, const N: usize> Block<R, N> {
     /// Sets `best_next` from the rows in `next`, which the tables are aimed at, and then aims them at `slot`.
     #[inline(always)]
     pub fn look_ahead(&mut self, model: &LearnerModel<R::Float>) {
-        if model.is_narrow::<N>() {
-            self.columns_worth(self.tables.columns::<R>(self.gamma.isa()), model).store(&mut self.best_next);
+        if model.narrow > 0 {
+            self.columns_worth(self.tables.columns_from::<R>(self.gamma.isa(), 0), model).store(&mut self.best_next);
         } else {
-            (0..N).for_each(|lane| self.look_ahead_alone(lane, model));
+            self.scanned_worth().store(&mut self.best_next);
         }
         self.tables.aim(&self.slot);
     }

@@ -13,9 +13,9 @@ use std::hash::BuildHasher;
 pub(crate) use basis::Basis;
 pub(crate) use model::{PlannerModel, Term};
 pub(crate) use run::PlannerRun;
-#[cfg(test)]
-pub(crate) use run::STEADY;
 use run::SweepReport;
+#[cfg(test)]
+pub(crate) use run::{CLEAR, STEADY};
 use tables::Tables;
 
 use super::{Choice, CurvePoint, Job, Progress, Queue, Solution, Verdict};

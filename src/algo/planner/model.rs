@@ -74,7 +74,9 @@ impl<T: Float> PlannerModel<T> {
     /// `q(pair)` for the pairs of `mdp`, in its own order.
     pub fn by_pair(&self, mdp: &Mdp, q: impl Fn(usize) -> T) -> Vec<f64> {
         let mut values = Vec::with_capacity(mdp.pair_count());
-        mdp.acting_states().for_each(|state| values.extend(self.pairs_of_state(state).map(|pair| q(pair).to_f64())));
+        for state in mdp.acting_states() {
+            self.pairs_of_state(state).for_each(|pair| values.push(q(pair).to_f64()));
+        }
         values
     }
 }

@@ -12,6 +12,8 @@ const MOST_EVALUATIONS: u64 = 1_000_000;
 
 /// The ratio ρ of one change to the last is steady if it has moved by less than this part of 1 − ρ.
 pub(crate) const STEADY: f64 = 0.05;
+/// A change has to be this many times the bound on its rounding for that ratio to mean anything.
+pub(crate) const CLEAR: f64 = 16.0;
 
 device_struct! {
     /// A planner's run, but for its tables. An *iteration* is a sweep with the best actions. `pi` follows each with
@@ -92,6 +94,7 @@ pub(super) fn evaluations(job: &Job) -> u64 {
 impl<T: Float> PlannerRun<T> {
     pub fn new(job: &Job, model: &PlannerModel<T>, run: &Run) -> Self {
         let (risk, precision) = (run.risk::<T>(&job.mdp), job.kind.precision);
+        let has_spare_digits = precision == Precision::F64 && run.gamma < 1.0;
         let start = Self {
             risk,
             gamma: run.gamma,
@@ -101,7 +104,8 @@ impl<T: Float> PlannerRun<T> {
             horizon: run.horizon,
             leaps_below: if job.kind.leaps() { f64::INFINITY } else { 0.0 },
             // Values that still creep by an ulp a sweep get close to their limit in this many. Others are cycling.
-            patience: (3.0 / (1.0 - run.gamma)).min(1000.0) as u32,
+            // A discounted `f64` has digits to spare, and does not wait for the last of them.
+            patience: (3.0 / (1.0 - run.gamma)).min(if has_spare_digits { 30.0 } else { 1000.0 }) as u32,
             ..Self::default()
         };
         if job.kind.algo == Algo::ViDamped {
@@ -173,7 +177,7 @@ impl<T: Float> PlannerRun<T> {
         if is_steady
             && sweep.change < self.leaps_below
             && self.tolerance < self.error_bound
-            && 1024.0 * noise < sweep.change
+            && CLEAR * noise < sweep.change
         {
             let ratio = ratio.at_most(self.gamma);
             (self.leap, self.leaps_below, self.last_change) = (ratio / (1.0 - ratio), 0.5 * sweep.change, 0.0);

@@ -155,37 +155,28 @@ pub(super) type Visit<R> = fn(&Shared<R>, Part<R>) -> Swept<R>;
 
 struct Compile<R>(PhantomData<R>);
 
-impl<R: Real> WithBackup for Compile<R> {
-    type Output = Visit<R>;
-    fn with<C: Backup>(self) -> Visit<R> {
-        |shared, part| {
-            accelerated!(R, shared.gamma.isa(), {
-                visit::<R, C>(
-                    shared,
-                    part,
-                    #[inline(always)]
-                    |_, outcomes, risk, watch| C::backup(outcomes, risk, watch),
-                )
-            })
+macro_rules! compile {
+    ($visitor:ident, $offer:ident, |$q:pat_param, $outcomes:ident, $risk:ident, $watch:ident| $value:expr) => {
+        impl<R: Real> $visitor for Compile<R> {
+            type Output = Visit<R>;
+            fn with<C: $offer>(self) -> Visit<R> {
+                |shared, part| {
+                    accelerated!(R, shared.gamma.isa(), {
+                        visit::<R, C>(
+                            shared,
+                            part,
+                            #[inline(always)]
+                            |$q, $outcomes, $risk, $watch| $value,
+                        )
+                    })
+                }
+            }
         }
-    }
+    };
 }
 
-impl<R: Real> WithUpdate for Compile<R> {
-    type Output = Visit<R>;
-    fn with<C: Update>(self) -> Visit<R> {
-        |shared, part| {
-            accelerated!(R, shared.gamma.isa(), {
-                visit::<R, C>(
-                    shared,
-                    part,
-                    #[inline(always)]
-                    |q, outcomes, risk, watch| C::update(*q, outcomes, risk, watch),
-                )
-            })
-        }
-    }
-}
+compile!(WithBackup, Backup, |_, outcomes, risk, watch| C::backup(outcomes, risk, watch));
+compile!(WithUpdate, Update, |q, outcomes, risk, watch| C::update(*q, outcomes, risk, watch));
 
 pub(super) fn compiled_for<R: Real>(kind: Kind) -> Visit<R> {
     let (criterion, compile) = (kind.criterion, Compile(PhantomData));

@@ -49,7 +49,7 @@ pub(crate) fn evar_of_policy(level: f64, reward_bound: f64, mut erm: impl FnMut(
     let (golden, mut low, mut high) = ((5f64.sqrt() - 1.0) / 2.0, -50.0, 50.0);
     let (mut left, mut right) = (high - golden * (high - low), low + golden * (high - low));
     let mut values = (objective(left)?, objective(right)?);
-    for _ in 0..36 {
+    for _ in 0..30 {
         // Where both are −∞, the peak lies toward the neutral end.
         if values.0 > values.1 {
             (high, right, left) = (right, left, right - golden * (right - low));

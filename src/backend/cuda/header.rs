@@ -10,7 +10,7 @@ use super::planner::{PLANNER_WARPS, PlannerLaunch, SWEPT_LENGTH};
 use super::slices::{RECORD_HEAD, REPORT_LENGTH, Slice};
 use crate::algo::dqn::{DqnRun, MOST_FITTED, NEVER_FROZEN};
 use crate::algo::learner::{END, FIRST_VISIT, GREEDY, LearnerRun, PERIOD, ROW, SPREAD, Transition};
-use crate::algo::planner::{PlannerRun, STEADY, Term};
+use crate::algo::planner::{CLEAR, PlannerRun, STEADY, Term};
 use crate::algo::{Algo, Verdict};
 use crate::criterion::{Criterion, MOST_KL_STEPS, Risk, SMALLEST_BLEND};
 use crate::num::{DeviceType, Float, Precision};
@@ -78,7 +78,7 @@ fn header() -> String {
         constants::<f64>("double"),
         declare!("u32" "u": END ROW PERIOD SPREAD GREEDY FIRST_VISIT MOST_KL_STEPS),
         declare!("u32" "": PLANNER_WARPS SWEPT_LENGTH REPORT_LENGTH RECORD_HEAD),
-        declare!("double" "": STEADY),
+        declare!("double" "": STEADY CLEAR),
         network_constants(),
         codes::<Precision>("Precision")
             + &codes::<Verdict>("Verdict")

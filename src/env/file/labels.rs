@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 use rustc_hash::FxHashMap;
 use unicode_normalization::UnicodeNormalization;
 
+use crate::table::is_zero_padded;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Label {
     Number(i64),
@@ -39,7 +41,7 @@ pub(crate) fn whole(text: &str) -> Option<i64> {
 /// The number that a label stands for. Codes such as `007` and `1e3` are names, since no program writes a number so.
 #[inline]
 fn number(text: &str) -> Option<i64> {
-    if let [b'0', b'0'..=b'9', ..] = text.as_bytes() {
+    if is_zero_padded(text) {
         return None;
     }
     // Programs write a float with a point or a signed exponent, as in `3.0` and `1e+05`.
@@ -84,10 +86,17 @@ impl Labels {
 pub(super) struct Interner {
     labels: Vec<Label>,
     numbers: FxHashMap<i64, u32>,
+    /// The same for the smallest numbers, which are the usual ones, with `u32::MAX` for those not met.
+    by_number: Vec<u32>,
     names: FxHashMap<Box<str>, u32>,
 }
 
 impl Interner {
+    /// One that finds the numbers below `count` without hashing.
+    pub fn expecting(count: usize) -> Self {
+        Self { by_number: vec![u32::MAX; count], ..Self::default() }
+    }
+
     pub fn len(&self) -> usize {
         self.labels.len()
     }
@@ -102,10 +111,13 @@ impl Interner {
 
     #[inline]
     pub fn number(&mut self, number: i64) -> u32 {
-        *self.numbers.entry(number).or_insert_with(|| {
+        let listed = usize::try_from(number).ok().and_then(|number| self.by_number.get_mut(number));
+        let index = listed.unwrap_or_else(|| self.numbers.entry(number).or_insert(u32::MAX));
+        if *index == u32::MAX {
+            *index = self.labels.len() as u32;
             self.labels.push(Label::Number(number));
-            self.labels.len() as u32 - 1
-        })
+        }
+        *index
     }
 
     fn name(&mut self, name: &str) -> u32 {

@@ -113,7 +113,7 @@ impl MdpFile {
     }
 
     pub(crate) fn describe(&self, model: u32) -> MdpBuilder {
-        let (mut mdp, mut of_pair) = (MdpBuilder::new(0), Vec::new());
+        let (mut mdp, mut of_pair) = (MdpBuilder::new(0).reserving(self.rows_of(model).len()), Vec::new());
         let mut pairs = by_pair(self.rows_of(model)).peekable();
         for state in 0..self.states.len() as u32 {
             while let Some(pair) = pairs.next_if(|pair| pair[0].from == state) {

@@ -12,7 +12,7 @@ const PLAIN: [&str; 5] = ["state", "action", "nextstate", "probability", "reward
 /// The first of these that a file has says which outcomes end the episode. The others are Gymnasium's words.
 const TERMINAL: [&str; 3] = ["terminal", "terminated", "done"];
 /// Small enough that a part's labels stay in cache.
-const PART_BYTES: usize = if cfg!(test) { 16 } else { 1 << 20 };
+const PART_BYTES: usize = if cfg!(test) { 16 } else { 1 << 18 };
 
 #[derive(Clone, Copy)]
 pub(super) struct Row {
@@ -48,6 +48,12 @@ pub(super) struct Draft {
 }
 
 impl Draft {
+    /// Growing by doubling would touch twice the memory.
+    fn expecting(rows: usize) -> Self {
+        let (states, actions) = (Interner::expecting(rows.min(MAX_STATES as usize) + 1), Interner::expecting(64));
+        Self { rows: Vec::with_capacity(rows), states, actions, models: Interner::default() }
+    }
+
     fn read(sheet: &Sheet, required: [&str; 5]) -> Result<Self, String> {
         let mut places = [0; REQUIRED.len()];
         for (place, column) in places.iter_mut().zip(required) {
@@ -55,8 +61,8 @@ impl Draft {
         }
         let ends = TERMINAL.into_iter().find(|&name| sheet.names.iter().any(|own| own == name)).unwrap_or_default();
         let (terminal, model) = (if ends.is_empty() { None } else { sheet.place(ends)? }, sheet.place("idoutcome")?);
-        let (mut draft, mut numbers) = (Self::default(), sheet.numbers());
-        draft.rows.reserve(sheet.lines().min(MAX_OUTCOMES as usize / 10));
+        let (mut draft, mut numbers) =
+            (Self::expecting(sheet.lines().min(MAX_OUTCOMES as usize / 10)), sheet.numbers());
         sheet.for_each(|cells| {
             let cell = |column: usize| cells.filled(required[column], places[column]);
             let (from, action, to, probability, reward) = (cell(0)?, cell(1)?, cell(2)?, cell(3)?, cell(4)?);
@@ -118,12 +124,11 @@ pub(super) fn read(bytes: &[u8]) -> Result<Table, String> {
     let text = Sheet::decode(bytes)?;
     let under = |names: [&'static str; 5]| Sheet::with_columns(text, &names).map(|sheet| (sheet, names));
     let (sheet, required) = under(REQUIRED).or_else(|cause| under(PLAIN).or(Err(cause)))?;
-    let mut all = Draft::default();
-    // Growing by doubling would touch twice the memory. A row takes a line, and at least ten bytes.
-    all.rows.reserve(sheet.lines().min(bytes.len() / 10).min(MAX_OUTCOMES as usize));
+    // A row takes a line, and at least ten bytes.
+    let mut all = Draft::expecting(sheet.lines().min(bytes.len() / 10).min(MAX_OUTCOMES as usize));
     // Each round reads some parts while it takes in those of the round before.
     let mut pending: Vec<Result<Draft, String>> = Vec::new();
-    for parts in sheet.parts(PART_BYTES).chunks(4 * rayon::current_num_threads()).chain([&[][..]]) {
+    for parts in sheet.parts(PART_BYTES).chunks(16 * rayon::current_num_threads()).chain([&[][..]]) {
         let take_in = || {
             pending.drain(..).try_for_each(|part| {
                 all.append(part?);

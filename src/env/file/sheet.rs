@@ -13,7 +13,7 @@ pub(crate) fn sha256(bytes: &[u8]) -> String {
 }
 
 fn line_at(bytes: &[u8], offset: usize) -> usize {
-    1 + bytes[..offset].iter().filter(|&&byte| byte == b'\n').count()
+    1 + memchr::memchr_iter(b'\n', &bytes[..offset]).count()
 }
 
 fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {

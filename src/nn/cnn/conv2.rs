@@ -3,7 +3,7 @@
 
 use super::{CONV2, CONV2_BIAS, Cell, FC1, LINE, Stem, pool};
 use crate::nn::dense::add;
-use crate::num::{Aligned, Real};
+use crate::num::{Aligned, Mask, Real, set_bits};
 
 /// The cells of a window, side by side.
 type Seen = [Cell; 25];
@@ -71,7 +71,7 @@ impl Stem<'_> {
 
     /// The gradient of its weights and biases. It adds to the cells' errors.
     pub(super) fn conv2_backward<R: Real<Float = f32>>(&mut self, isa: R::Isa, weights: &[f32]) -> Aligned<f32> {
-        let filters: &[Taps] = bytemuck::cast_slice(&weights[CONV2..CONV2_BIAS]);
+        let filters: &[Taps; 12] = bytemuck::from_bytes(bytemuck::cast_slice(&weights[CONV2..CONV2_BIAS]));
         let (mut gradient, mut seen) = (Aligned::zeros(FC1 - CONV2), Aligned::<Seen>::zeros(CHUNK));
         let (by_tap, by_bias) = gradient.split_at_mut(CONV2_BIAS - CONV2);
         let (by_tap, seen): (&mut [Taps], _) = (bytemuck::cast_slice_mut(by_tap), &mut seen[..CHUNK]);
@@ -81,26 +81,33 @@ impl Stem<'_> {
             for first in (0..self.windows.len()).step_by(CHUNK) {
                 let count = CHUNK.min(self.windows.len() - first);
                 // For each filter, the windows where it passed the ReLU: where its taps start in `seen`, and its error.
-                let (mut passed, mut passes) = ([[(0, 0.0); CHUNK + 1]; 12], [0; 12]);
+                let (mut passed, mut passes) = ([[(0, 0.0); CHUNK]; 12], [0; 12]);
                 for index in 0..count {
                     let window = self.windows[first + index];
                     self.gather(window, &mut seen[index]);
                     let (errors, choices) = (&self.feature_errors[first + index], &self.choices[first + index]);
-                    *routed = [[[0.0; 32]; 4]; 4];
-                    let (mut active, mut actives) = ([(0, 0); LINE], 0);
-                    for filter in 0..12 {
-                        let corner = (choices[filter] + 8_388_608.0).to_bits() as usize & 7;
-                        passed[filter][passes[filter]] = (8 * (25 * index + CORNERS[corner % 4]), errors[filter]);
-                        active[actives % LINE] = (filter, corner % 4);
-                        passes[filter] += usize::from(corner < 4);
-                        actives += usize::from(corner < 4);
-                    }
-                    for &(filter, corner) in &active[..actives] {
-                        let (error, sums) = (R::splat(isa, errors[filter]), routed[corner].as_flattened_mut());
-                        for (sum, weight) in
-                            sums.chunks_exact_mut(R::LANES).zip(filters[filter].as_flattened().chunks_exact(R::LANES))
-                        {
-                            R::load(isa, weight).fma(error, R::load(isa, sum)).store(sum);
+                    for (corner, routed) in routed.iter_mut().enumerate() {
+                        let mut took = 0;
+                        for lane in (0..12).step_by(R::LANES) {
+                            took |= R::load(isa, &choices[lane..]).equals(R::splat(isa, corner as f32)).bits() << lane;
+                        }
+                        for lane in (0..LINE).step_by(R::LANES) {
+                            let mut sums = [R::splat(isa, 0.0); 8];
+                            for filter in set_bits(took & 0xFFF).map(|filter| filter.min(11)) {
+                                let (taps, error) = (filters[filter].as_flattened(), errors[filter]);
+                                for part in 0..8 {
+                                    sums[part] =
+                                        R::load(isa, &taps[part * LINE + lane..]).fma(R::splat(isa, error), sums[part]);
+                                }
+                                if lane == 0 {
+                                    passed[filter][passes[filter] % CHUNK] =
+                                        (8 * (25 * index + CORNERS[corner]), error);
+                                    passes[filter] += 1;
+                                }
+                            }
+                            for part in 0..8 {
+                                sums[part].store(&mut routed.as_flattened_mut()[part * LINE + lane..]);
+                            }
                         }
                     }
                     spread(routed, &self.pictures.windows[window as usize].cells, &mut self.cell_errors);

@@ -22,16 +22,22 @@ fn add_products<R: Real<Float = f32>>(isa: R::Isa, weights: &[R; 12], features: 
 /// `Σ slab[channel]·errors`, for each channel.
 #[inline(always)]
 fn back_through<R: Real<Float = f32>>(isa: R::Isa, slab: &Slab, errors: &Row) -> Line {
-    let mut sums = [R::splat(isa, 0.0); 12];
+    let mut sums = [R::splat(isa, 0.0); LINE];
     for at in (0..WIDTH).step_by(R::LANES) {
         let error = R::load(isa, &errors[at..]);
         for channel in 0..12 {
             sums[channel] = R::load(isa, &slab[channel][at..]).fma(error, sums[channel]);
         }
     }
+    // Adding up neighbours halves the vectors each time, until each lane holds a whole sum.
     let mut totals = [0.0; LINE];
-    for channel in 0..12 {
-        totals[channel] = sums[channel].total();
+    for round in 1..=R::LANES.ilog2() {
+        for pair in 0..LINE >> round {
+            sums[pair] = sums[2 * pair].add_neighbours(sums[2 * pair + 1]);
+        }
+    }
+    for part in 0..LINE / R::LANES {
+        sums[part].store(&mut totals[part * R::LANES..]);
     }
     totals
 }
@@ -79,7 +85,7 @@ impl Stem<'_> {
     }
 
     /// Sets the features' errors, and applies the gradient of each position's weights, and then of the biases.
-    pub(super) fn fc1_backward<R: Real<Float = f32>>(
+    pub(super) fn fc1_backward<R: Real<Float = f32>, One: Real<Float = f32, Isa = R::Isa>>(
         &mut self,
         isa: R::Isa,
         weights: &mut [f32],
@@ -96,9 +102,9 @@ impl Stem<'_> {
             let (first, own) = (FC1 + position * 12 * WIDTH, &self.by_position[position]);
             let slab: &Slab = &bytemuck::cast_slice(&weights[first..][..12 * WIDTH])[0];
             accelerated!(R, isa, {
-                let mut background_error = back_through::<R>(isa, slab, base_error);
+                let mut background_error = back_through::<One>(isa, slab, base_error);
                 for &(window, place) in own {
-                    let error = back_through::<R>(isa, slab, &errors[place as usize]);
+                    let error = back_through::<One>(isa, slab, &errors[place as usize]);
                     (0..LINE).for_each(|channel| background_error[channel] -= error[channel]);
                     feature_errors[window as usize] = error;
                 }

@@ -126,7 +126,7 @@ impl<'a> Stem<'a> {
         errors: &[f32],
         mut apply: impl FnMut(&mut [f32], usize, &[f32]),
     ) {
-        self.fc1_backward::<V::Wide>(isa, weights, bytemuck::cast_slice(errors), &mut apply);
+        self.fc1_backward::<V::Wide, V::One>(isa, weights, bytemuck::cast_slice(errors), &mut apply);
         let gradient = self.conv2_backward::<V::One>(isa, weights);
         apply(weights, CONV2, &gradient);
         apply(weights, CONV1, &self.conv1_backward::<V::One>(isa));

@@ -1,0 +1,209 @@
+//! One run at a time, with its counters in registers. A vector's phases pay only when there are runs to fill them.
+
+use std::marker::PhantomData;
+
+use super::act::{GREEDY, explore, row_worth, take_alone};
+use super::model::{END, LearnerModel, ROW, Transition};
+use super::replay::Buffer;
+use super::run::LearnerRun;
+use super::trail::Trail;
+use crate::algo::{Algo, CurvePoint, Job, Kind, Progress, Queue, Run, Solution, Verdict};
+use crate::criterion::{Sure, Update, WithUpdate};
+use crate::num::{Float, random};
+
+/// The work between looks at the outside world.
+const SLICE: u64 = 1 << 16;
+
+/// Trains runs from `queue` until there are no more.
+pub(crate) fn train_alone<T: Float>(
+    queue: &Queue,
+    model: &LearnerModel<T>,
+    progress: &Progress,
+) -> Vec<(usize, Solution)> {
+    let train =
+        queue.job.kind.criterion.with_update(Compile(PhantomData)).expect("a learner's criterion has an update");
+    let mut solved = Vec::new();
+    while let Some(index) = queue.take() {
+        let Some(solution) = train(queue.job, &queue.job.runs[index], model, progress) else { break };
+        solved.push((index, solution));
+        progress.add(queue.job, 1);
+    }
+    solved
+}
+
+struct Compile<T>(PhantomData<T>);
+
+impl<T: Float> WithUpdate for Compile<T> {
+    type Output = fn(&Job, &Run, &LearnerModel<T>, &Progress) -> Option<Solution>;
+    fn with<C: Update>(self) -> Self::Output {
+        train::<T, C>
+    }
+}
+
+/// `None` if it was interrupted.
+fn train<T: Float, C: Update>(
+    job: &Job,
+    given: &Run,
+    model: &LearnerModel<T>,
+    progress: &Progress,
+) -> Option<Solution> {
+    let (mut run, mut table) = (LearnerRun::new(job, model, given), model.blank.clone());
+    let mut counts = vec![T::default(); if job.kind.decays { table.len() } else { 0 }];
+    let (mut buffer, mut trail, mut curve) = (Buffer::default(), Trail::default(), Vec::new());
+    model.fill(job, given, &mut table);
+    if job.kind.algo == Algo::Mc {
+        trail.restart(model, &table, &run);
+    }
+    while run.is_running() {
+        // Each has a function of its own, in which the run's fields can stay in registers.
+        macro_rules! slice_of {
+            (|$learner:ident| $step:expr) => {
+                accelerated!(T, (), {
+                    let (kind, table, counts) = (job.kind, &mut table[..], &mut counts[..]);
+                    let mut $learner = Learner::<T, C> { model, kind, run, table, counts, rule: PhantomData };
+                    while $learner.run.steps + $learner.run.updates < run.steps + run.updates + SLICE {
+                        $step;
+                        if !$learner.run.is_running() || !$learner.goes_on(job.keep.curves) {
+                            break;
+                        }
+                    }
+                    $learner.run
+                })
+            };
+        }
+        run = match job.kind.algo {
+            Algo::QlReplay => slice_of!(|learner| learner.step_and_replay(&mut buffer)),
+            Algo::Mc => slice_of!(|learner| learner.play_and_look_back(&mut trail)),
+            Algo::Sarsa => slice_of!(|learner| learner.step_on_policy()),
+            _ => slice_of!(|learner| learner.step_and_update()),
+        };
+        if run.state == END && run.is_running() {
+            let episode = Some((run.episode_return.into(), run.episode_steps.into()));
+            let starts = model.start_values(&job.mdp, &table);
+            curve.push(CurvePoint::new(job, given, starts, run.episode_utility.into(), episode));
+            run.next_episode(model);
+        }
+        if progress.is_stopped() {
+            return None;
+        }
+    }
+    Some(run.solution(job, given, model, curve, &table))
+}
+
+struct Learner<'a, T, C> {
+    model: &'a LearnerModel<T>,
+    kind: Kind,
+    run: LearnerRun<T>,
+    table: &'a mut [T],
+    /// How often each slot has been updated, if the step decays.
+    counts: &'a mut [T],
+    rule: PhantomData<C>,
+}
+
+impl<T: Float, C: Update> Learner<'_, T, C> {
+    /// Passes on to the next episode if this one is over, unless it has to be `recorded` first.
+    #[inline(always)]
+    fn goes_on(&mut self, recorded: bool) -> bool {
+        if self.run.state == END && !recorded {
+            self.run.next_episode(self.model);
+        }
+        self.run.state != END && self.run.is_running()
+    }
+
+    /// A branch on exploring lets the processor run ahead of an update that is still under way.
+    #[inline(always)]
+    fn choose(&self, row: u32, word: u32) -> u32 {
+        match explore(word, self.run.explore_below, self.model.actions[row as usize / ROW]) {
+            GREEDY => take_alone(self.model.row(self.table, row), GREEDY),
+            explored => explored as u32,
+        }
+    }
+
+    /// Returns the index of its transition, and whether a replay batch is due.
+    #[inline(always)]
+    fn step(&mut self, action: u32) -> (u32, bool) {
+        let taken = self.model.sample(self.run.state + action, random::next_word(&mut self.run.stream));
+        (taken, self.run.record_step(&self.model.transitions[taken as usize]))
+    }
+
+    #[inline(always)]
+    fn act(&mut self) -> (u32, bool) {
+        let word = random::next_word(&mut self.run.stream);
+        self.step(self.choose(self.run.state, word))
+    }
+
+    /// Moves the entry of `slot` toward `target`, which may stop the run.
+    #[inline(always)]
+    fn update(&mut self, slot: u32, target: T) {
+        let (run, mut watch) = (&mut self.run, self.kind.watch(()));
+        if let Some(count) = self.counts.get_mut(slot as usize) {
+            *count = *count + T::from_i32(1);
+            run.risk.slow_down(*count);
+        }
+        let q = &mut self.table[slot as usize];
+        *q = self.kind.precision.stored(C::update(*q, &Sure(target), &run.risk, &mut watch));
+        (run.updates, run.underflows) = (run.updates + 1, run.underflows + u64::from(watch.underflowed()));
+        if !(q.finite() && watch.largest.finite()) {
+            return run.verdict = Verdict::Overflowed as u32;
+        }
+        if C::TRAITS.computes_utility {
+            run.episode_utility = run.episode_utility.at_least(watch.largest);
+        }
+        if watch.vanished {
+            run.verdict = Verdict::Vanished as u32;
+        }
+    }
+
+    #[inline(always)]
+    fn learn_from(&mut self, taken: u32) {
+        let Transition { reward, next, slot } = self.model.transitions[taken as usize];
+        let ahead = row_worth(self.model.row(self.table, next), C::TRAITS.hedges.then_some(self.run.risk.parameter));
+        self.update(slot, ahead.fma(self.run.gamma, reward));
+    }
+
+    #[inline(always)]
+    fn step_and_update(&mut self) {
+        let (taken, _) = self.act();
+        self.learn_from(taken);
+    }
+
+    /// A new episode chooses its first action only after the update.
+    #[inline(always)]
+    fn step_on_policy(&mut self) {
+        let LearnerRun { planned, state, choice, .. } = self.run;
+        let action = if planned == GREEDY as u32 { self.choose(state, choice) } else { planned };
+        self.run.choice = random::next_word(&mut self.run.stream);
+        let Transition { reward, next, slot } = self.model.transitions[self.step(action).0 as usize];
+        let action = self.choose(next, self.run.choice);
+        self.run.planned = if self.run.state == END { GREEDY as u32 } else { action };
+        self.update(slot, self.table[(next + action) as usize].fma(self.run.gamma, reward));
+    }
+
+    #[inline(always)]
+    fn step_and_replay(&mut self, buffer: &mut Buffer) {
+        let (taken, is_due) = self.act();
+        buffer.push(taken, self.kind.buffer as usize);
+        for _ in 0..if is_due { buffer.begin_batch(self.run.batch) } else { 0 } {
+            let taken = buffer.draw(random::next_word(&mut self.run.stream));
+            self.learn_from(taken);
+            if !self.run.is_running() {
+                return;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn play_and_look_back(&mut self, trail: &mut Trail<T>) {
+        while !trail.is_walked() {
+            trail.walk(self.model, 1 << 10);
+        }
+        (self.run.episode_steps, self.run.episode_return) = trail.look_back(self.model, self.table, self.run.gamma);
+        (self.run.state, self.run.steps) = (END, self.run.steps + u64::from(self.run.episode_steps));
+        for &(slot, target) in trail.visits().iter().rev() {
+            self.update(slot, target);
+            if !self.run.is_running() {
+                return;
+            }
+        }
+    }
+}
