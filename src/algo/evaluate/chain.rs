@@ -94,6 +94,15 @@ impl<'a> Chain<'a> {
         self.model.expect("a policy has been followed")
     }
 
+    /// The model in which only the states reached have an action, which is the policy's.
+    pub fn model(&self) -> Mdp {
+        let (mdp, mut policy) = (self.mdp(), vec![u32::MAX; self.mdp().states()]);
+        for &(state, pair) in &self.steps {
+            policy[state as usize] = pair - mdp.pairs(state as usize).start as u32;
+        }
+        mdp.following(&policy, false, &|_, outcome| outcome.reward)
+    }
+
     /// Whether the episode ends with probability 1: it does unless some component has no way out.
     pub fn is_proper(&self) -> bool {
         self.proper

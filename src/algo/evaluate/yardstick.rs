@@ -103,7 +103,9 @@ impl Yardstick {
                 let yardstick = &Self::of(Criterion::Erm, parameter, self.gamma);
                 Induction { yardstick, mdp, greedy, steps, risky_steps, progress }.solve()
             };
-            return evar_of_policy(self.parameter, mdp.reward_bound, erm);
+            return evar_of_policy(self.parameter, mdp.reward_bound, 2, |lambdas| {
+                lambdas.iter().copied().map(erm).collect()
+            });
         }
         Induction { yardstick: self, mdp, greedy, steps, risky_steps: steps, progress }.solve()
     }
