@@ -21,6 +21,8 @@ const F64_LANES_PER_THREAD: usize = 64;
 /// With fewer runs than these for a thread, one at a time is faster than a mostly idle vector.
 const FEWEST_LEARNERS_FOR_VECTORS: usize = 4;
 const FEWEST_PLANNERS_FOR_VECTORS: usize = 2;
+/// The bytes past which a run no longer fits in a core's cache.
+const LARGE_TABLE: u64 = 4 << 20;
 /// Planners whose runs fit in so many registers work in one, and the others in four.
 const FEW_REGISTERS: usize = 3;
 /// The lanes of a register, over all instruction sets and number types.
@@ -212,8 +214,11 @@ impl Cpu {
         };
         // A learner's tables are reached by 32-bit offsets, and an `f32` has to hold the number of any action.
         let is_small = job.run_bytes < 1 << 28 && job.mdp.pair_count() < 1 << f32::FRACTION_BITS;
+        // Short runs on large tables would spend more on a table for each lane than the vector saves.
+        let is_brief = job.run_bytes > LARGE_TABLE && job.work < (job.runs.len() * job.mdp.pair_count()) as f64;
+        let is_worth_it = width >= fewest && !(job.kind.algo.is_learner() && is_brief);
         // Idle lanes take memory too.
-        let vectors = width >= fewest && fitting / self.threads >= taken && is_small;
+        let vectors = is_worth_it && fitting / self.threads >= taken && is_small;
         let (singles, doubles) = Default::default();
         let in_parallel = self.threads > 1 && job.runs.len() <= workers * width;
         Shared {

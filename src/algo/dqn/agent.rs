@@ -156,9 +156,8 @@ impl<'a, V: Vectors> Agent<'a, V> {
     /// Replays a batch, and takes one optimiser step.
     fn learn(&mut self) -> Step {
         let (model, run) = (self.model, &mut self.run.learner);
-        let size = self.buffer.begin_batch(run.batch);
-        let draw = |_| model.learner.transitions[self.buffer.draw(random::next_word(&mut run.stream)) as usize];
-        let batch: Vec<_> = (0..size).map(draw).collect();
+        let drawn = self.buffer.draw(run.batch, &mut run.stream);
+        let batch: Vec<_> = drawn.iter().map(|&taken| model.learner.transitions[taken as usize]).collect();
         if self.run.direct == 1 {
             self.fit_directly(&batch)?;
         } else {

@@ -183,8 +183,7 @@ impl<T: Float, C: Update> Learner<'_, T, C> {
     fn step_and_replay(&mut self, buffer: &mut Buffer) {
         let (taken, is_due) = self.act();
         buffer.push(taken, self.kind.buffer as usize);
-        for _ in 0..if is_due { buffer.begin_batch(self.run.batch) } else { 0 } {
-            let taken = buffer.draw(random::next_word(&mut self.run.stream));
+        for &taken in if is_due { buffer.draw(self.run.batch, &mut self.run.stream) } else { &[] } {
             self.learn_from(taken);
             if !self.run.is_running() {
                 return;

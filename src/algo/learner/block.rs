@@ -59,7 +59,7 @@ pub(super) struct Block<R: Real, const N: usize> {
     pub next: [u32; N],
     /// Where the packed fork that `luck` picks for `slot` starts.
     pub fork: [u32; N],
-    /// The random word that picks the outcome, or the replayed transition.
+    /// The random word that picks the outcome.
     pub luck: [u32; N],
     pub stream: [[u32; N]; 4],
     pub explore_below: [u32; N],
@@ -126,6 +126,12 @@ impl<R: Real, const N: usize> Block<R, N> {
 
     pub fn is_busy(&self) -> bool {
         self.lanes.iter().any(|lane| lane.index.is_some())
+    }
+
+    /// The lanes whose countdown has run out, as bits.
+    #[inline(always)]
+    pub fn due(&self) -> u64 {
+        (0..N).fold(0, |due, lane| due | u64::from(self.countdown[lane] == 0) << lane)
     }
 
     #[inline(always)]

@@ -15,8 +15,7 @@ pub(super) fn tick<R: Real, const N: usize>(
     apply: Apply<R, N>,
 ) {
     for block in &mut *blocks {
-        let due = (0..N).fold(0, |due, lane| due | u64::from(block.countdown[lane] == 0) << lane);
-        for lane in set_bits(due) {
+        for lane in set_bits(block.due()) {
             block.play(lane, worker);
         }
         for lane in 0..N {

@@ -4,7 +4,7 @@ use super::act::{explore, take_alone};
 use super::block::{Block, Lane, Worker};
 use super::model::{END, ROW, Transition};
 use super::update::{Apply, replay};
-use crate::num::{Real, random};
+use crate::num::{Real, random, set_bits};
 
 /// A batch is due at every this many steps of an episode.
 pub(crate) const PERIOD: u32 = 4;
@@ -16,13 +16,14 @@ pub(crate) struct Buffer {
     /// A permutation of the ring's places. Shuffling its front draws a batch without replacement.
     order: Vec<u32>,
     cursor: usize,
-    drawn: usize,
+    batch: Vec<u32>,
 }
 
 impl Buffer {
     pub fn clear(&mut self) {
         self.ring.clear();
         self.order.clear();
+        self.batch.clear();
         self.cursor = 0;
     }
 
@@ -37,22 +38,19 @@ impl Buffer {
         self.cursor = if self.cursor + 1 == capacity { 0 } else { self.cursor + 1 };
     }
 
-    /// Starts a batch of `wanted` transitions, and returns how many it will have.
+    /// Draws `wanted` transitions, or all if there are fewer. Doing so at one go keeps the ring in cache.
     #[inline(always)]
-    pub fn begin_batch(&mut self, wanted: u32) -> u32 {
-        self.drawn = 0;
-        wanted.min(self.ring.len() as u32)
-    }
-
-    /// The next transition of the batch. An idle lane has none, and gets the model's first, which changes nothing.
-    #[inline(always)]
-    pub fn draw(&mut self, word: u32) -> u32 {
-        let Some(undrawn @ [_, ..]) = self.order.get_mut(self.drawn..) else { return 0 };
-        let pick = random::below(word, undrawn.len() as u32) as usize;
-        let place = undrawn[pick];
-        (undrawn[pick], undrawn[0]) = (undrawn[0], place);
-        self.drawn += 1;
-        self.ring[place as usize]
+    pub fn draw(&mut self, wanted: u32, stream: &mut [u32; 4]) -> &[u32] {
+        let (ring, order, mut own) = (&self.ring[..], &mut self.order[..], *stream);
+        self.batch.resize(order.len().min(wanted as usize), 0);
+        for (drawn, transition) in self.batch.iter_mut().enumerate() {
+            let pick = drawn + random::below(random::next_word(&mut own), (order.len() - drawn) as u32) as usize;
+            let place = order[pick];
+            (order[pick], order[drawn]) = (order[drawn], place);
+            *transition = ring[place as usize];
+        }
+        *stream = own;
+        &self.batch
     }
 }
 
@@ -64,24 +62,19 @@ pub(super) fn tick<R: Real, const N: usize>(
 ) {
     let model = worker.model;
     for block in &mut *blocks {
-        if block.countdown.iter().fold(false, |any, &left| any | (left == 0)) {
-            (0..N).for_each(|lane| block.act_until_due(lane, worker));
+        for lane in set_bits(block.due()) {
+            block.act_until_due(lane, worker);
         }
-        for lane in 0..N {
-            block.luck[lane] = block.next_word(lane);
-            block.countdown[lane] -= 1;
-        }
-    }
-    for block in &mut *blocks {
-        for lane in 0..N {
-            block.luck[lane] = block.lanes[lane].buffer.draw(block.luck[lane]);
-        }
-    }
-    for block in &mut *blocks {
         let transitions = &model.transitions[..];
         for lane in 0..N {
-            let Transition { reward, next, slot } = transitions[block.luck[lane] as usize];
+            // An idle lane has no batch, and gets the model's first transition, which changes nothing.
+            let batch = &block.lanes[lane].buffer.batch;
+            let taken = batch.get(batch.len().wrapping_sub(block.countdown[lane] as usize)).copied().unwrap_or(0);
+            let Transition { reward, next, slot } = transitions[taken as usize];
             (block.reward[lane], block.next[lane], block.slot[lane]) = (reward, next, slot);
+        }
+        for lane in 0..N {
+            block.countdown[lane] -= 1;
         }
     }
     for block in &mut *blocks {
@@ -112,7 +105,10 @@ impl<R: Real, const N: usize> Block<R, N> {
                 buffer.push(taken, capacity as usize);
                 (run.episode_steps, run.episode_return) = (self.episode_steps[lane], self.episode_return[lane]);
                 if run.record_step(&model.transitions[taken as usize]) {
-                    self.countdown[lane] = buffer.begin_batch(run.batch);
+                    let [a, b, c, d] = &mut self.stream;
+                    let mut stream = [a[lane], b[lane], c[lane], d[lane]];
+                    self.countdown[lane] = buffer.draw(run.batch, &mut stream).len() as u32;
+                    [a[lane], b[lane], c[lane], d[lane]] = stream;
                 }
                 (self.state[lane], self.episode_steps[lane]) = (run.state, run.episode_steps);
                 self.episode_return[lane] = run.episode_return;
