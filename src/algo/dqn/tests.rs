@@ -134,8 +134,8 @@ fn plain_dqn(job: &Job, settings: &Run) -> Vec<f64> {
                 continue;
             }
             let mut fitted = Vec::new();
-            for _ in 0..buffer.begin_batch(run.batch) {
-                let drawn = learner.transitions[buffer.draw(random::next_word(&mut run.stream)) as usize];
+            for &taken in buffer.draw(run.batch, &mut run.stream) {
+                let drawn = learner.transitions[taken as usize];
                 let (slot, row) = (drawn.slot as usize, model.learner.rows[state(drawn.slot) as usize]);
                 let y = f64::from(drawn.reward) + gamma * f64::from(best(&q(&mut frozen, drawn.next)).0);
                 table[slot] = update(if direct { q(&mut online, row)[slot - row as usize] } else { table[slot] }, y);

@@ -145,8 +145,9 @@ impl Merged {
         let weights: Vec<f64> = arrivals.iter().map(|flows| flows.iter().map(Flow::mass).sum::<f64>().cbrt()).collect();
         let cost: f64 = arrivals.iter().zip(&weights).map(|(flows, weight)| flows.len() as f64 * weight).sum();
         let scale = budget * flows.iter().map(Flow::mass).sum::<f64>().cbrt() / cost;
-        let (length, count) = (arrivals.len().div_ceil(parts.len()), parts.len());
-        let is_small = flows.iter().map(|flow| flow.atoms.len()).sum::<usize>() < 1 << 13;
+        // A small step goes to the first part alone, which spares the others their bins.
+        let (is_small, count) = (flows.iter().map(|flow| flow.atoms.len()).sum::<usize>() < 1 << 13, parts.len());
+        let length = if is_small { arrivals.len() } else { arrivals.len().div_ceil(count) };
         parts.par_iter_mut().enumerate().with_min_len(if is_small { count } else { 1 }).for_each(|(index, part)| {
             part.atoms.clear();
             part.holdings.clear();
