@@ -172,6 +172,9 @@ impl Section<'_> {
     pub fn choices(&self, stored: &Stored) -> Result<Option<Figure>> {
         let (groups, mut members) = (self.groups, self.members.clone());
         members.retain(|&group| groups.summary.column("size").is_none_or(|size| size.text(group).is_empty()));
+        if members.is_empty() {
+            return Ok(None);
+        }
         let (x, panels, all): (_, Vec<(String, Vec<_>)>, _) = if let Some(x) = self.x {
             let (axis, free) = (&groups.varying[x], groups.free_axes(&members, &[x]));
             let (codes, (panels, all)) =
@@ -355,14 +358,17 @@ pub(super) fn frontier(stored: &Stored) -> Result<Vec<Figure>> {
         let [from, to] = ["lambda_from", "lambda_to"].map(|end| brief((number(end, row) * 1e4).round() / 1e4));
         format!("policy {row}, λ {from} to {to}")
     };
-    let (atoms, shown) = (ByRun::new(stored.table(Table::Returns)?), thinned(&rows, MOST_PANELS));
+    let atoms = ByRun::new(stored.table(Table::Returns)?);
     let atoms: Vec<_> = thinned(&rows, MOST_SERIES).into_iter().map(|row| (title(row), &atoms, row as u64)).collect();
-    let mdp = grid(&stored.setting("env"), &stored.setting("size"), 0.0);
-    let shown = if stored.setting("size").is_empty() { thinned(&rows, MOST_CHOICES) } else { shown };
+    let size = stored.setting("size");
+    let mdp = grid(&stored.setting("env"), &size, 0.0);
+    let shown = thinned(&rows, if size.is_empty() { MOST_CHOICES } else { MOST_PANELS });
     let policies = ByRun::read(stored, Table::Policy, shown.iter().map(|&row| row as u64))?;
-    let x = Scale::new("policy, in rising λ", Spacing::Ranks(shown.iter().map(usize::to_string).collect()));
-    let all = vec![(String::new(), shown.iter().map(|&row| policies.rows.get(&(row as u64)).cloned()).collect())];
-    let choices = choices::figure("actions".into(), &policies.table, x, all, "The optimal action in each state.");
+    let choices = || {
+        let x = Scale::new("policy, in rising λ", Spacing::Ranks(shown.iter().map(usize::to_string).collect()));
+        let all = vec![(String::new(), shown.iter().map(|&row| policies.rows.get(&(row as u64)).cloned()).collect())];
+        choices::figure("actions".into(), &policies.table, x, all, "The optimal action in each state.")
+    };
     let panels = shown.iter().filter_map(|&row| arrows(&title(row), mdp.as_ref()?, &policies, row as u64)).collect();
     let caption = format!("The optimal action in each cell.{}", of_all(shown.len(), table.rows));
     let figures = [
@@ -385,7 +391,7 @@ pub(super) fn frontier(stored: &Stored) -> Result<Vec<Figure>> {
         table.column("safe_steps").and_then(|_| {
             one("safe-steps-by-lambda", "Safe steps against λ", "", "λ", "safe steps", vec![by_lambda("safe_steps")])
         }),
-        choices.filter(|_| stored.setting("size").is_empty()),
+        size.is_empty().then(choices).flatten(),
         distributions(&atoms),
         figure("policy".into(), "Policies", caption, (Scale::linear(""), Scale::linear("")), panels),
     ];

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::act::{GREEDY, explore, row_worth, take_alone};
+use super::act::{GREEDY, best, explore, row_worth};
 use super::model::{END, LearnerModel, ROW, Transition};
 use super::replay::Buffer;
 use super::run::LearnerRun;
@@ -114,7 +114,7 @@ impl<T: Float, C: Update> Learner<'_, T, C> {
     #[inline(always)]
     fn choose(&self, row: u32, word: u32) -> u32 {
         match explore(word, self.run.explore_below, self.model.actions[row as usize / ROW]) {
-            GREEDY => take_alone(self.model.row(self.table, row), GREEDY),
+            GREEDY => best(self.model.row(self.table, row)).1,
             explored => explored as u32,
         }
     }
