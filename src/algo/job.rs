@@ -1,8 +1,9 @@
 //! What an algorithm is given: like runs on one model, and the queue that hands them to threads.
 
-use std::sync::Arc;
+use std::any::Any;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use super::dqn::MOST_FITTED;
 use super::evaluate::Yardstick;
@@ -12,6 +13,9 @@ use crate::criterion::{Criterion, Risk, Utility, Watch};
 use crate::env::{Footprint, Mdp};
 use crate::nn::Net;
 use crate::num::{Float, Precision, Real};
+
+/// The working bytes past which a run no longer fits in a core's cache.
+pub(crate) const LARGE_RUN: u64 = 4 << 20;
 
 /// The settings that may differ between the lanes of a vector.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -197,10 +201,14 @@ pub(crate) struct Given {
     pub basis: Option<Basis>,
 }
 
+/// A model in the form that one kind of job reads. The jobs of that kind share it, from window to window.
+pub(crate) type Form = Arc<OnceLock<Box<dyn Any + Send + Sync>>>;
+
 /// Runs that can share vectors or a kernel launch.
 #[derive(Debug)]
 pub(crate) struct Job {
     pub mdp: Arc<Mdp>,
+    pub form: Form,
     pub kind: Kind,
     pub keep: Keep,
     pub given: Given,
@@ -216,6 +224,11 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    /// Its [`Form`], which the first thread to need it has to `make`.
+    pub fn form<Model: Any + Send + Sync>(&self, make: impl FnOnce(&Self) -> Model) -> &Model {
+        self.form.get_or_init(|| Box::new(make(self))).downcast_ref().expect("one kind of job reads one form")
+    }
+
     /// Whether its policies depend on time, and are wanted.
     pub fn keeps_steps(&self) -> bool {
         self.kind.span == Span::Horizon && !self.keep.skips_steps

@@ -12,7 +12,7 @@ pub(crate) mod whole_return;
 
 pub use dqn::Targets;
 pub use job::Progress;
-pub(crate) use job::{Given, Job, Keep, Kind, Queue, Run, Span};
+pub(crate) use job::{Form, Given, Job, Keep, Kind, LARGE_RUN, Queue, Run, Span};
 pub(crate) use solution::Verdict;
 pub use solution::{Choice, CurvePoint, Greedy, Solution, Status};
 

@@ -148,8 +148,11 @@ impl Greedy {
         let mdp = &*job.mdp;
         let policy = Self::choose(mdp, &q, tie);
         let v_start = job.kind.yardstick(run).at_start(mdp, mdp.start_states().map(|state| best(&q[mdp.pairs(state)])));
+        Self::of(mdp, v_start, policy, if job.keep.values { q } else { Vec::new() })
+    }
+
+    pub(crate) fn of(mdp: &Mdp, v_start: f64, policy: Vec<u32>, values: Vec<f64>) -> Self {
         let action_start = mdp.start().filter(|_| !mdp.is_mixed).map(|state| policy[state]);
-        let values = if job.keep.values { q } else { Vec::new() };
         Self { v_start, action_start, policy, steps: 0, changes: Vec::new(), values }
     }
 

@@ -5,14 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::algo::evaluate::{Chain, Distribution, Heap, Yardstick};
-use crate::algo::whole_return::{self, evar_of_policy};
 use crate::algo::{Choice, Greedy, Progress};
-use crate::backend::{Backend, Cpu};
 use crate::criterion::Criterion;
 use crate::env::Mdp;
 use crate::error::{Error, Result, refuse};
 use crate::results::{Stored, Table, write_whole};
-use crate::spec::{Axis, Options};
+use crate::spec::Axis;
 use crate::sweep::Sweep;
 use crate::table::{Frame, Text};
 
@@ -141,26 +139,9 @@ impl Returns {
     pub fn evar(&self, level: f64, progress: &Progress) -> Result<f64> {
         check_level("level", level)?;
         let (mdp, mut chain) = (&*self.mdp, Chain::default());
-        let value = if self.gamma == 1.0 && self.horizon.is_none() {
-            // Undiscounted, the nested criterion is that of the whole return. Where it does not settle, it is −∞.
+        let value = if self.greedy.steps == 0 && self.horizon.is_none() {
             chain.follow(mdp, &self.greedy.policy, false);
-            let mut erm = |lambda| {
-                chain.value(Yardstick::of(Criterion::Entropic, lambda, 1.0), progress).unwrap_or(f64::NEG_INFINITY)
-            };
-            evar_of_policy(level, mdp.reward_bound, 2, |lambdas| Some(lambdas.iter().copied().map(&mut erm).collect()))
-        } else if self.greedy.steps == 0 && self.horizon.is_none() {
-            chain.follow(mdp, &self.greedy.policy, false);
-            let (followed, cpu) = (Arc::new(chain.model()), Cpu::new(&Options::default())?);
-            evar_of_policy(level, mdp.reward_bound, 8, |lambdas| {
-                let solved =
-                    cpu.solve(&[&whole_return::erm_job(&followed, self.gamma, lambdas)], progress).ok()?.pop()?;
-                Some(
-                    solved
-                        .into_iter()
-                        .map(|own| own.greedy.map_or(f64::NEG_INFINITY, |greedy| greedy.v_start))
-                        .collect(),
-                )
-            })
+            chain.evar(level, self.gamma, progress)
         } else {
             let yardstick = Yardstick::of(Criterion::Evar, level, self.gamma);
             yardstick.over_time(mdp, &self.greedy, self.horizon.unwrap_or(0), progress)

@@ -1,30 +1,25 @@
 //! The CPU: a run in each SIMD lane, and rayon across the cores.
 
-use std::sync::OnceLock;
-
 use fearless_simd::{Level, Simd};
 use rayon::prelude::*;
 
 use super::Backend;
 use crate::algo::dqn::{self, DqnModel};
-use crate::algo::learner::{self, LearnerModel};
-use crate::algo::planner::{self, PlannerModel};
-use crate::algo::{Algo, Job, Progress, Queue, Solution};
+use crate::algo::planner::{self, FEW_REGISTERS};
+use crate::algo::{Algo, Job, LARGE_RUN, Progress, Queue, Solution, learner};
 use crate::error::{Error, Result, refuse};
 use crate::nn::{IsaOf, Vectors};
-use crate::num::{Float, Pack, Precision, Real};
+use crate::num::{Doubles, Float, Lanes, Pack, Precision, Real, Singles};
 use crate::spec::{BackendChoice, Isa, Options};
 
 /// The runs that a thread trains at once: enough to hide the latency of each phase, and few enough to stay in cache.
-const LANES_PER_THREAD: usize = 144;
+const LANES_PER_THREAD: usize = 128;
 const F64_LANES_PER_THREAD: usize = 64;
 /// With fewer runs than these for a thread, one at a time is faster than a mostly idle vector.
 const FEWEST_LEARNERS_FOR_VECTORS: usize = 4;
 const FEWEST_PLANNERS_FOR_VECTORS: usize = 2;
-/// The bytes past which a run no longer fits in a core's cache.
-const LARGE_TABLE: u64 = 4 << 20;
-/// Planners whose runs fit in so many registers work in one, and the others in four.
-const FEW_REGISTERS: usize = 3;
+/// Large tables wait for memory, which so many runs at a time keep busy.
+const LARGE_LANES_PER_THREAD: usize = 16;
 /// The lanes of a register, over all instruction sets and number types.
 const REGISTER_LANES: std::ops::RangeInclusive<usize> = 2..=16;
 
@@ -78,23 +73,6 @@ fn free_memory() -> u64 {
         .unwrap_or(4 << 30)
 }
 
-/// A job's model in the form that its algorithm reads, built by the first thread that needs it.
-#[derive(Default)]
-struct Models<T> {
-    planner: OnceLock<PlannerModel<T>>,
-    learner: OnceLock<LearnerModel<T>>,
-}
-
-impl<T: Float> Models<T> {
-    fn planner(&self, job: &Job) -> &PlannerModel<T> {
-        self.planner.get_or_init(|| PlannerModel::new(job))
-    }
-
-    fn learner(&self, job: &Job) -> &LearnerModel<T> {
-        self.learner.get_or_init(|| LearnerModel::new(&job.mdp))
-    }
-}
-
 /// Each run's place in its job, and its solution.
 type Solved = Vec<(usize, Solution)>;
 
@@ -108,43 +86,36 @@ struct Shared<'a> {
     vectors: bool,
     /// There are too few runs for the threads, which so share each sweep.
     in_parallel: bool,
-    singles: Models<f32>,
-    doubles: Models<f64>,
-    dqn: OnceLock<DqnModel>,
 }
 
 impl Shared<'_> {
-    /// Learners work in vectors `R` of `N` lanes. Planners work in vectors `P`, or in single registers `Few`.
-    fn work_as<R: Real, const N: usize, P, Few>(&self, isa: R::Isa, models: &Models<R::Float>) -> Solved
+    /// Learners work in blocks `L`. Criteria work in vectors `Wide`, or for a few planners in single registers.
+    fn work_as<L: Lanes, Wide, Few>(&self, isa: L::Isa) -> Solved
     where
-        P: Real<Float = R::Float, Isa = R::Isa>,
-        Few: Real<Float = R::Float, Isa = R::Isa>,
+        Wide: Real<Float = L::Float, Isa = L::Isa>,
+        Few: Real<Float = L::Float, Isa = L::Isa>,
     {
-        let job = self.queue.job;
-        if job.kind.algo.is_learner() {
-            return learner::train::<R, N>(isa, &self.queue, models.learner(job), self.width, self.progress);
+        let Self { ref queue, progress, width, in_parallel, .. } = *self;
+        if queue.job.kind.algo.is_learner() {
+            learner::train::<L, Wide>(isa, queue, width, progress)
+        } else {
+            planner::solve::<Wide, Few>(isa, queue, (width, in_parallel), progress)
         }
-        let solve = if self.width <= FEW_REGISTERS * Few::LANES { planner::solve::<Few> } else { planner::solve::<P> };
-        solve(isa, &self.queue, models.planner(job), (self.width, self.in_parallel), self.progress)
     }
 
-    fn work_alone<T: Float>(&self, models: &Models<T>) -> Solved {
-        let job = self.queue.job;
-        if job.kind.algo.is_learner() {
-            return learner::train_alone(&self.queue, models.learner(job), self.progress);
+    fn work_alone<T: Float>(&self) -> Solved {
+        if self.queue.job.kind.algo.is_learner() {
+            learner::train_alone::<T>(&self.queue, self.progress)
+        } else {
+            planner::solve::<T, T>((), &self.queue, (1, self.in_parallel), self.progress)
         }
-        planner::solve::<T>((), &self.queue, models.planner(job), (1, self.in_parallel), self.progress)
     }
 
-    /// `SINGLES` and `DOUBLES` are the lanes of three registers of `f32`, and of `K` of `f64`. Loops over fewer
-    /// than four registers of AVX2 or NEON are too short for the compiler to vectorise.
-    fn work_in<S: Simd, const SINGLES: usize, const K: usize, const DOUBLES: usize>(&self, simd: Option<S>) -> Solved {
+    fn work_in<S: Simd>(&self, simd: Option<S>) -> Solved {
         let simd = simd.expect("the instruction set was found on this processor");
         match self.queue.job.kind.precision {
-            Precision::F64 => self
-                .work_as::<Pack<S, S::f64s, K>, DOUBLES, Pack<S, S::f64s, 4>, Pack<S, S::f64s, 1>>(simd, &self.doubles),
-            _ => self
-                .work_as::<Pack<S, S::f32s, 3>, SINGLES, Pack<S, S::f32s, 4>, Pack<S, S::f32s, 1>>(simd, &self.singles),
+            Precision::F64 => self.work_as::<Doubles<S>, Pack<S, S::f64s, 4>, Pack<S, S::f64s, 1>>(simd),
+            _ => self.work_as::<Singles<S>, Pack<S, S::f32s, 4>, Singles<S>>(simd),
         }
     }
 
@@ -154,13 +125,13 @@ impl Shared<'_> {
         }
         match isa.filter(|_| self.vectors) {
             #[cfg(target_arch = "x86_64")]
-            Some(Isa::Avx512) => self.work_in::<_, 48, 2, 16>(Level::new().as_avx512()),
+            Some(Isa::Avx512) => self.work_in(Level::new().as_avx512()),
             #[cfg(target_arch = "x86_64")]
-            Some(Isa::Avx2) => self.work_in::<_, 24, 4, 16>(Level::new().as_avx2()),
+            Some(Isa::Avx2) => self.work_in(Level::new().as_avx2()),
             #[cfg(target_arch = "aarch64")]
-            Some(Isa::Neon) => self.work_in::<_, 12, 4, 8>(Level::new().as_neon()),
-            _ if self.queue.job.kind.precision == Precision::F64 => self.work_alone(&self.doubles),
-            _ => self.work_alone(&self.singles),
+            Some(Isa::Neon) => self.work_in(Level::new().as_neon()),
+            _ if self.queue.job.kind.precision == Precision::F64 => self.work_alone::<f64>(),
+            _ => self.work_alone::<f32>(),
         }
     }
 }
@@ -192,7 +163,7 @@ pub(crate) fn with_vectors<W: WithVectors>(isa: Option<Isa>, work: W) -> W::Outp
 impl WithVectors for &Shared<'_> {
     type Output = Solved;
     fn with<V: Vectors>(self, isa: IsaOf<V>) -> Self::Output {
-        dqn::train::<V>(isa, &self.queue, self.dqn.get_or_init(|| DqnModel::new(self.queue.job)), self.progress)
+        dqn::train::<V>(isa, &self.queue, self.queue.job.form(DqnModel::new), self.progress)
     }
 }
 
@@ -204,34 +175,21 @@ impl Cpu {
         let wanted = (2.0 * self.threads as f64 * job.work / work).ceil() as usize;
         let workers = wanted.clamp(1, self.threads.min(job.runs.len()).min(fitting));
         let lanes = if job.kind.precision == Precision::F64 { F64_LANES_PER_THREAD } else { LANES_PER_THREAD };
-        let width = job.runs.len().div_ceil(workers).min(lanes);
-        let planner_lanes = REGISTER_LANES.end() * if width > FEW_REGISTERS * REGISTER_LANES.start() { 4 } else { 1 };
-        let (fewest, taken) = match job.kind.algo.is_learner() {
-            true => (FEWEST_LEARNERS_FOR_VECTORS, lanes),
+        let (width, fitting) = (job.runs.len().div_ceil(workers).min(lanes), fitting / self.threads);
+        let (width, vectors) = if job.kind.algo.is_learner() {
+            let width = width.min(fitting).min(if job.run_bytes > LARGE_RUN { LARGE_LANES_PER_THREAD } else { lanes });
+            (width, width >= FEWEST_LEARNERS_FOR_VECTORS)
+        } else {
             // Over long lists of outcomes, scalar code loses more to its branches than a vector does to idle lanes.
-            false if job.mdp.most_outcomes > 16 => (1, planner_lanes),
-            false => (FEWEST_PLANNERS_FOR_VECTORS, planner_lanes),
+            let is_worth_it = width >= FEWEST_PLANNERS_FOR_VECTORS || job.mdp.most_outcomes > 16;
+            // A planner's idle lanes take memory too.
+            let registers = if width > FEW_REGISTERS * REGISTER_LANES.start() { 5 } else { 1 };
+            (width, is_worth_it && fitting >= registers * REGISTER_LANES.end())
         };
         // A learner's tables are reached by 32-bit offsets, and an `f32` has to hold the number of any action.
-        let is_small = job.run_bytes < 1 << 28 && job.mdp.pair_count() < 1 << f32::FRACTION_BITS;
-        // Short runs on large tables would spend more on a table for each lane than the vector saves.
-        let is_brief = job.run_bytes > LARGE_TABLE && job.work < (job.runs.len() * job.mdp.pair_count()) as f64;
-        let is_worth_it = width >= fewest && !(job.kind.algo.is_learner() && is_brief);
-        // Idle lanes take memory too.
-        let vectors = is_worth_it && fitting / self.threads >= taken && is_small;
-        let (singles, doubles) = Default::default();
+        let vectors = vectors && job.run_bytes < 1 << 28 && job.mdp.pair_count() < 1 << f32::FRACTION_BITS;
         let in_parallel = self.threads > 1 && job.runs.len() <= workers * width;
-        Shared {
-            queue: Queue::new(job),
-            progress,
-            workers,
-            width,
-            vectors,
-            in_parallel,
-            singles,
-            doubles,
-            dqn: OnceLock::new(),
-        }
+        Shared { queue: Queue::new(job), progress, workers, width, vectors, in_parallel }
     }
 }
 

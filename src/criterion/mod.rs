@@ -23,6 +23,7 @@ mod sitd;
 mod utility;
 mod worst_case;
 
+pub(crate) use entropic::Entropic;
 #[cfg(test)]
 pub(crate) use entropic::SMALLEST_BLEND;
 pub(crate) use outcomes::{Outcomes, Sure};

@@ -61,12 +61,30 @@ impl<R: Real> Risk<R> {
         with_fields!(zeros)
     }
 
+    /// As [`Real::joined`].
+    #[inline(always)]
+    pub fn joined<'a, Part: Real<Float = R::Float>>(isa: R::Isa, part: impl Fn(usize) -> &'a Risk<Part>) -> Self {
+        macro_rules! joined {
+            ($($field:ident)*) => {
+                Self { $($field: R::joined(isa, #[inline(always)] |index| part(index).$field)),* }
+            };
+        }
+        with_fields!(joined)
+    }
+
     /// Sets the step for an entry's `count`-th update.
     #[inline(always)]
     pub fn slow_down(&mut self, count: R) {
         let (scale, rest) = exp_parts(-self.decay * log(count));
         self.alpha = self.first_alpha * scale.fma(rest, scale);
         self.keep = count.constant(1.0) - self.alpha;
+    }
+
+    pub fn lane(&self, lane: usize) -> Risk<R::Float> {
+        macro_rules! lane {
+            ($($field:ident)*) => { Risk { $($field: self.$field.lane(lane)),* } };
+        }
+        with_fields!(lane)
     }
 
     pub fn set_lane(&mut self, lane: usize, run: &Risk<R::Float>) {

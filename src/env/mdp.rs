@@ -59,6 +59,10 @@ impl Mdp {
         self.first_outcome.len() - 1
     }
 
+    pub fn outcome_count(&self) -> usize {
+        self.outcomes.len()
+    }
+
     #[inline(always)]
     pub fn pairs(&self, state: usize) -> Range<usize> {
         self.first_pair[state] as usize..self.first_pair[state + 1] as usize
@@ -120,7 +124,7 @@ impl Mdp {
 
     /// The model in which each state has one action: to pick one of its own, evenly at random.
     pub fn mixed(&self) -> Self {
-        let mut mixed = MdpBuilder::new(0);
+        let mut mixed = MdpBuilder::new(0).reserving(self.outcome_count());
         for state in 0..self.states() {
             let share = |outcome: &Outcome| Outcome {
                 probability: outcome.probability / self.pairs(state).len() as f64,

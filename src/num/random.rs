@@ -3,6 +3,8 @@
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 
+use super::Word;
+
 /// The first state of the stream of `seed`.
 pub(crate) fn seeded(seed: u64) -> [u32; 4] {
     // A named generator, so `rand` promises the same words in every release.
@@ -12,22 +14,18 @@ pub(crate) fn seeded(seed: u64) -> [u32; 4] {
 }
 
 #[inline(always)]
-pub(crate) fn next_word([a, b, c, d]: &mut [u32; 4]) -> u32 {
-    let word = a.wrapping_add(*d).rotate_left(7).wrapping_add(*a);
-    let shifted = *b << 9;
-    *c ^= *a;
-    *d ^= *b;
-    *b ^= *c;
-    *a ^= *d;
-    *c ^= shifted;
-    *d = d.rotate_left(11);
+pub(crate) fn next_word<W: Word>([a, b, c, d]: &mut [W; 4]) -> W {
+    let (word, shifted) = (a.plus(*d).rotated(7).plus(*a), *b << 9);
+    (*c, *d) = (*c ^ *a, *d ^ *b);
+    (*a, *b) = (*a ^ *d, *b ^ *c);
+    (*c, *d) = (*c ^ shifted, d.rotated(11));
     word
 }
 
 /// Maps a uniform word to `0..count`.
 #[inline(always)]
-pub(crate) fn below(word: u32, count: u32) -> u32 {
-    ((u64::from(word) * u64::from(count)) >> 32) as u32
+pub(crate) fn below<W: Word>(word: W, count: W) -> W {
+    word.times_high(count)
 }
 
 #[cfg(test)]

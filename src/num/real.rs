@@ -57,11 +57,6 @@ pub(crate) trait Real:
     fn splat(isa: Self::Isa, x: Self::Float) -> Self;
     fn load(isa: Self::Isa, from: &[Self::Float]) -> Self;
     fn store(self, to: &mut [Self::Float]);
-    /// The four columns of the rows `row(0)`, `row(1)` and so on. Loading rows and transposing them takes fewer cycles
-    /// than a single gather instruction on most processors.
-    fn columns(isa: Self::Isa, row: impl FnMut(usize) -> [Self::Float; 4]) -> [Self; 4];
-    /// The lowest 32 bits of each of its `N` lanes.
-    fn low_words<const N: usize>(self) -> [u32; N];
     fn lane(&self, lane: usize) -> Self::Float;
     fn set_lane(&mut self, lane: usize, x: Self::Float);
 
@@ -80,6 +75,24 @@ pub(crate) trait Real:
     fn shift_into_exponent(self) -> Self;
     /// Splits a positive normal number into `(k, m)`, with `self = 2ᵏ·m` and `m` in `[√½, √2)`.
     fn split_octave(self) -> (Self, Self);
+
+    /// The lanes of `part(0)`, then those of `part(1)`, and so on.
+    #[inline(always)]
+    fn joined<Part: Real<Float = Self::Float>>(isa: Self::Isa, part: impl Fn(usize) -> Part) -> Self {
+        let mut lanes = [Self::Float::default(); 64];
+        for index in 0..Self::LANES / Part::LANES {
+            part(index).store(&mut lanes[index * Part::LANES..]);
+        }
+        Self::load(isa, &lanes)
+    }
+
+    /// What [`joined`](Self::joined) had as `part(index)`.
+    #[inline(always)]
+    fn part<Part: Real<Float = Self::Float, Isa = Self::Isa>>(self, index: usize) -> Part {
+        let mut lanes = [Self::Float::default(); 64];
+        self.store(&mut lanes);
+        Part::load(self.isa(), &lanes[index * Part::LANES..])
+    }
 
     /// `x` in every lane.
     #[inline(always)]
@@ -132,6 +145,7 @@ pub(crate) trait Float:
     fn from_f64(x: f64) -> Self;
     fn from_i32(n: i32) -> Self;
     fn from_low_bits(bits: u32) -> Self;
+    fn low_bits(self) -> u32;
 
     #[inline(always)]
     fn to_f64(self) -> f64 {
@@ -180,6 +194,9 @@ impl Float for f64 {
     fn from_low_bits(bits: u32) -> Self {
         Self::from_bits(bits.into())
     }
+    fn low_bits(self) -> u32 {
+        self.to_bits() as u32
+    }
 }
 
 impl Float for f32 {
@@ -204,6 +221,9 @@ impl Float for f32 {
     }
     fn from_low_bits(bits: u32) -> Self {
         Self::from_bits(bits)
+    }
+    fn low_bits(self) -> u32 {
+        self.to_bits()
     }
 }
 
@@ -244,14 +264,6 @@ macro_rules! scalar_real {
             #[inline(always)]
             fn store(self, to: &mut [Self]) {
                 to[0] = self;
-            }
-            #[inline(always)]
-            fn columns((): (), mut row: impl FnMut(usize) -> [Self; 4]) -> [Self; 4] {
-                row(0)
-            }
-            #[inline(always)]
-            fn low_words<const N: usize>(self) -> [u32; N] {
-                [self.to_bits() as u32; N]
             }
             #[inline(always)]
             fn lane(&self, _: usize) -> Self {

@@ -10,10 +10,10 @@ use super::{Float, Mask, Real};
 /// `K` registers `V` of the instruction set `S`, used as one vector. The formulas are long chains of dependent
 /// operations, and each chain fills the time that the others spend waiting.
 #[derive(Clone, Copy)]
-pub(crate) struct Pack<S, V, const K: usize>(S, [V; K]);
+pub(crate) struct Pack<S, V, const K: usize>(pub(super) S, pub(super) [V; K]);
 
 #[derive(Clone, Copy)]
-pub(crate) struct PackMask<S, M, const K: usize>(S, [M; K]);
+pub(crate) struct PackMask<S, M, const K: usize>(pub(super) S, pub(super) [M; K]);
 
 /// The array of `$register` for each `$k`. `array::from_fn` would not be inlined into code with SIMD enabled.
 macro_rules! each {
@@ -97,30 +97,6 @@ impl<S: Simd, V: SimdFloat<S, Element: Float>, const K: usize> Real for Pack<S, 
         }
     }
     #[inline(always)]
-    fn columns(isa: S, mut row: impl FnMut(usize) -> [V::Element; 4]) -> [Self; 4] {
-        let parts = each!(k => transposed::<S, V>(isa, k * V::LEN, &mut row));
-        [
-            Self(isa, each!(k => parts[k][0])),
-            Self(isa, each!(k => parts[k][1])),
-            Self(isa, each!(k => parts[k][2])),
-            Self(isa, each!(k => parts[k][3])),
-        ]
-    }
-    #[inline(always)]
-    fn low_words<const N: usize>(self) -> [u32; N] {
-        let (mut words, length) = ([0; N], S::u32s::LEN);
-        for (part, words) in words.chunks_exact_mut(length).enumerate() {
-            if V::LEN == length {
-                words.copy_from_slice(bytemuck::cast_slice(self.1[part].as_slice()));
-            } else {
-                let front = S::u32s::from_slice(self.0, bytemuck::cast_slice(self.1[2 * part].as_slice()));
-                let back = S::u32s::from_slice(self.0, bytemuck::cast_slice(self.1[2 * part + 1].as_slice()));
-                front.unzip_low(back).store_slice(words);
-            }
-        }
-        words
-    }
-    #[inline(always)]
     fn lane(&self, lane: usize) -> V::Element {
         self.1[lane / V::LEN][lane % V::LEN]
     }
@@ -196,57 +172,4 @@ impl<S: Simd, V: SimdFloat<S, Element: Float>, const K: usize> Real for Pack<S, 
         let counted = Self(self.0, each!(k => V::from_bits(biased[k] | ones)));
         (counted - self.constant(V::Element::ONES + V::Element::EXPONENT_BIAS), Self(self.0, mantissa))
     }
-}
-
-/// [`Real::columns`] for one register, from the row `first` on.
-#[inline(always)]
-fn transposed<S: Simd, V: SimdFloat<S, Element: Float>>(
-    isa: S,
-    first: usize,
-    row: &mut impl FnMut(usize) -> [V::Element; 4],
-) -> [V; 4] {
-    // A row of `f32` is one 128-bit block, and shuffles within blocks are the cheap ones. They need the rows dealt out
-    // to the four registers in turn.
-    let in_blocks = size_of::<V::Element>() == 4;
-    let mut rows = [[V::Element::default(); 4]; 16];
-    // Written out, so that the compiler keeps the rows in registers.
-    macro_rules! load {
-        ($($lane:literal)*) => {
-            $(if $lane < V::LEN {
-                rows[if in_blocks { $lane % 4 * (V::LEN / 4) + $lane / 4 } else { $lane }] = row(first + $lane);
-            })*
-        };
-    }
-    load!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
-    let (flat, len) = (rows.as_flattened(), V::LEN);
-    let front = unzip(V::from_slice(isa, &flat[..len]), V::from_slice(isa, &flat[len..2 * len]), in_blocks);
-    let back =
-        unzip(V::from_slice(isa, &flat[2 * len..3 * len]), V::from_slice(isa, &flat[3 * len..4 * len]), in_blocks);
-    let (even, odd) = (unzip(front.0, back.0, in_blocks), unzip(front.1, back.1, in_blocks));
-    [even.0, odd.0, even.1, odd.1]
-}
-
-/// The even elements of `a` then `b`, and the odd ones: over the whole register, or within each block of four `f32`.
-#[inline(always)]
-fn unzip<S: Simd, V: SimdFloat<S>>(a: V, b: V, in_blocks: bool) -> (V, V) {
-    #[cfg(target_arch = "x86_64")]
-    if in_blocks {
-        use std::arch::x86_64::{_mm256_shuffle_ps, _mm512_shuffle_ps};
-        use std::mem::transmute_copy as cast;
-        macro_rules! shuffled {
-            ($shuffle:ident) => {
-                // SAFETY: `V` is a native register of this size, so its token vouches for the instruction.
-                return unsafe {
-                    (cast(&$shuffle::<0x88>(cast(&a), cast(&b))), cast(&$shuffle::<0xDD>(cast(&a), cast(&b))))
-                }
-            };
-        }
-        match size_of::<V>() {
-            64 => shuffled!(_mm512_shuffle_ps),
-            32 => shuffled!(_mm256_shuffle_ps),
-            _ => {}
-        }
-    }
-    debug_assert!(!in_blocks || V::LEN == 4);
-    a.deinterleave(b)
 }

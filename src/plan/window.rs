@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Dealer, Plan, Walk, given};
 use crate::algo::whole_return::evar;
-use crate::algo::{Job, Keep, Kind, Run, Solution, Span};
+use crate::algo::{Form, Job, Keep, Kind, LARGE_RUN, Run, Solution, Span};
 use crate::criterion::Criterion;
 use crate::env::{Environment, Footprint, Mdp};
 use crate::error::Result;
@@ -42,7 +42,11 @@ impl Bytes {
         .map(|(saved, rows)| if saved { rows } else { 0 });
         let weights = kind.net.filter(|_| options.save_weights).map_or(0, |net| 4 * net.weights(&model));
         let written = 160 + weights + 28 * values + 10 * policy + 36 * curves;
-        let lanes = if kind.working_bytes(&model) > 4 << 20 { 64 } else { kind.lanes() };
+        let lanes = match kind.working_bytes(&model) > LARGE_RUN {
+            true if kind.algo.is_learner() && kind.net.is_none() => 16,
+            true => 64,
+            false => kind.lanes(),
+        };
         let held = 600 + 8 * model.states + 8 * values + 80 * curves + 2 * written;
         Self { model: kind.model_bytes(&model) + 8 * model.states * group.feature_count(), held, written, lanes }
     }
@@ -102,14 +106,18 @@ impl Window {
     }
 }
 
+/// A kind, and the names of its tables. A yardstick has `None`.
+type JobKey = (Kind, Option<Vec<String>>);
+
 /// The model that the walk has reached. Its axes come first, so the walk never returns to an earlier one.
 struct Model {
     environment: Environment,
     start: Option<Source>,
     footprint: Footprint,
     mdp: Arc<Mdp>,
-    /// Within the current window: its jobs by kind and by their tables, of which a yardstick has `None`.
-    jobs: FxHashMap<(Kind, Option<Vec<String>>), usize>,
+    /// The jobs of the current window, and what those of the one before were solved on.
+    jobs: FxHashMap<JobKey, usize>,
+    earlier: FxHashMap<JobKey, (Arc<Mdp>, Form)>,
     /// Each yardstick's run, by its job, γ, parameter, tolerance and horizon.
     optima: FxHashMap<(usize, [u64; 3], u32), usize>,
     /// For a job and an optimum, which of the job's policies that is.
@@ -120,8 +128,8 @@ impl Model {
     fn of(group: &Settings) -> Self {
         let (environment, start, mdp) = (group.environment(), group.start.clone(), group.model());
         let footprint = environment.footprint();
-        let (jobs, optima, policies) = Default::default();
-        Self { environment, start, footprint, mdp: Arc::new(mdp), jobs, optima, policies }
+        let (jobs, earlier, optima, policies) = Default::default();
+        Self { environment, start, footprint, mdp: Arc::new(mdp), jobs, earlier, optima, policies }
     }
 
     /// Finds or adds the job of `group`, or with `None` that of a yardstick.
@@ -130,10 +138,14 @@ impl Model {
             let tables = given::TABLES.into_iter().filter(|&axis| group.table(axis).is_some());
             tables.filter_map(|axis| Some(group.cell(axis)?.to_string())).collect()
         };
-        *self.jobs.entry((kind, group.map(|(group, _)| names(group)))).or_insert_with(|| {
-            let is_mixed = group.is_some_and(|(group, _)| group.follows("uniform"));
+        *self.jobs.entry((kind, group.map(|(group, _)| names(group)))).or_insert_with_key(|key| {
+            let (mdp, form) = self.earlier.remove(key).unwrap_or_else(|| {
+                let is_mixed = group.is_some_and(|(group, _)| group.follows("uniform"));
+                (if is_mixed { Arc::new(self.mdp.mixed()) } else { self.mdp.clone() }, Form::default())
+            });
             jobs.push(Job {
-                mdp: if is_mixed { Arc::new(self.mdp.mixed()) } else { self.mdp.clone() },
+                mdp,
+                form,
                 kind,
                 keep: group.map(|(_, keep)| keep).unwrap_or_default(),
                 given: group
@@ -247,7 +259,8 @@ impl Windows<'_> {
             self.cursor = (count < left).then_some(cursor);
         }
         if let Some(model) = &mut self.model {
-            model.jobs.clear();
+            let kept = |job: &Job| (job.mdp.clone(), job.form.clone());
+            model.earlier = model.jobs.drain().map(|(key, job)| (key, kept(&window.jobs[job]))).collect();
             model.optima.clear();
             model.policies.clear();
         }

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use figure::Figure;
 use groups::Groups;
 use overview::Section;
+use rayon::prelude::*;
 use svg::escaped;
 
 use crate::error::Result;
@@ -146,11 +147,11 @@ impl Report {
     pub fn write(&self, folder: &Path) -> Result<PathBuf> {
         let write =
             |name: &str, text: &str| write_whole(&folder.join(name), |mut file| file.write_all(text.as_bytes()));
-        for (chapter, (figure, svg)) in
-            self.chapters.iter().flat_map(|chapter| chapter.figures.iter().map(move |own| (chapter, own)))
-        {
-            write(&format!("{}/{}.svg", chapter.folder, figure.name), svg)?;
-            write(&format!("{}/{}.csv", chapter.folder, figure.name), &figure.csv().0)?;
+        for Chapter { folder, figures, .. } in &self.chapters {
+            figures.par_iter().try_for_each(|(figure, svg)| {
+                write(&format!("{folder}/{}.svg", figure.name), svg)?;
+                write(&format!("{folder}/{}.csv", figure.name), &figure.csv().0).map(drop)
+            })?;
         }
         let (title, about, body) = (escaped(&self.title), escaped(&self.about), self.body(true));
         let head = format!(

@@ -94,7 +94,7 @@ pub fn merge(folders: &[impl AsRef<Path>], out: &Path, progress: &Progress) -> R
         lines.tallies.push(columns.tally(&own[0].record).ok_or_else(|| own[0].damaged())?);
         for (&table, records) in tables.iter().zip(&mut *own) {
             while records.run() == Some(run) {
-                lines.text[table as usize].line(&records.record);
+                lines.text[table as usize].cells(&records.record, 0..records.record.len()).end_line();
                 bytes += records.record.as_slice().len();
                 records.advance()?;
             }

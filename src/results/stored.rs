@@ -89,7 +89,7 @@ impl Stored {
     }
 
     /// The rows of `table` whose run is `wanted`.
-    pub(crate) fn rows_of(&self, table: Table, wanted: impl FnMut(u64) -> bool) -> Result<Frame> {
+    pub(crate) fn rows_of(&self, table: Table, wanted: impl Fn(u64) -> bool + Sync) -> Result<Frame> {
         self.read(table, |name| table.kind(name), wanted)
     }
 
@@ -98,9 +98,9 @@ impl Stored {
         &self,
         table: Table,
         kind: impl Fn(&str) -> Kind,
-        mut wanted: impl FnMut(u64) -> bool,
+        wanted: impl Fn(u64) -> bool + Sync,
     ) -> Result<Frame> {
-        let (csv, keep) = (self.csv(table)?, |record: &StringRecord| record[0].parse().ok().is_none_or(&mut wanted));
+        let (csv, keep) = (self.csv(table)?, |record: &StringRecord| record[0].parse().ok().is_none_or(&wanted));
         let frame = Typed::frame(csv, kind, keep);
         frame.map_err(|cause| damaged(&self.file(table), cause))
     }

@@ -71,7 +71,7 @@ impl RunColumns {
 
     pub fn group_text(&self, record: &StringRecord) -> Text {
         let mut text = Text::default();
-        self.group(record).for_each(|cell| _ = text.cell(cell));
+        text.cells(record, 1..1 + self.axes.len());
         text
     }
 

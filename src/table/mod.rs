@@ -3,7 +3,9 @@
 mod frame;
 pub(crate) mod parquet;
 mod text;
+mod typed;
 
+pub(crate) use frame::Kind;
 pub use frame::{Column, Frame};
-pub(crate) use frame::{Kind, Typed};
 pub(crate) use text::{Text, is_zero_padded, push_number, unguarded};
+pub(crate) use typed::Typed;

@@ -4,27 +4,33 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parquet::basic::{Compression, ConvertedType, Repetition, Type as Physical};
+use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_column_writer, get_typed_column_writer_mut};
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
 use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
 use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
-use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
+use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::record::Field;
-use parquet::schema::types::Type;
+use parquet::schema::types::{ColumnDescPtr, Type};
 
 use super::{Column, Frame, Kind, Text, Typed};
 
-const GROUP_ROWS: usize = 1 << 16;
+/// The CSV that makes a row group.
+const GROUP_BYTES: u64 = 2 << 20;
 
-fn put<T: DataType>(writer: &mut SerializedColumnWriter, cells: impl Iterator<Item = Option<T::T>>) -> Result<usize> {
-    let mut levels = Vec::new();
-    let values: Vec<_> = cells.inspect(|cell| levels.push(i16::from(cell.is_some()))).flatten().collect();
-    writer.typed::<T>().write_batch(&values, Some(&levels), None)
+fn put<T: DataType>(writer: &mut ColumnWriter, cells: impl ExactSizeIterator<Item = Option<T::T>>) -> Result<usize> {
+    let (mut levels, mut values) = (Vec::with_capacity(cells.len()), Vec::with_capacity(cells.len()));
+    for cell in cells {
+        levels.push(i16::from(cell.is_some()));
+        values.extend(cell);
+    }
+    get_typed_column_writer_mut::<T>(writer).write_batch(&values, Some(&levels), None)
 }
 
 /// In place of whatever `out` holds.
-pub(crate) fn write(table: &mut Typed<impl Read + Seek + Send>, mut out: &File) -> io::Result<()> {
+pub(crate) fn write(table: &mut Typed<impl Read + Seek>, mut out: &File) -> io::Result<()> {
     out.set_len(0).and_then(|()| out.rewind())?;
     let field = |(name, kind): &(String, Kind)| {
         let (physical, meaning) = match kind {
@@ -45,36 +51,47 @@ pub(crate) fn write(table: &mut Typed<impl Read + Seek + Send>, mut out: &File) 
         .build()?;
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let mut file = SerializedFileWriter::new(out, schema.into(), properties.into())?;
-    let mut frame = table.read(GROUP_ROWS, |_| true)?;
-    while frame.rows > 0 {
-        let (next, written) = rayon::join(|| table.read(GROUP_ROWS, |_| true), || write_group(&mut file, frame));
-        frame = next.and_then(|next| Ok(written.map(|()| next)?))?;
-    }
+    let (described, properties) = (file.schema_descr().columns().to_vec(), file.properties().clone());
+    let encode = |Frame { columns, .. }| {
+        let chunks = columns.into_iter().zip(&described).map(|((_, column), own)| encode(column, own, &properties));
+        Ok(chunks.collect::<Result<Vec<_>>>()?)
+    };
+    table.in_parts(
+        GROUP_BYTES,
+        |_| true,
+        encode,
+        |chunks| {
+            let mut group = file.next_row_group()?;
+            chunks.into_iter().try_for_each(|(bytes, chunk)| group.append_column(&bytes, chunk))?;
+            Ok(group.close().map(drop)?)
+        },
+    )?;
     Ok(file.close().map(drop)?)
 }
 
-fn write_group(file: &mut SerializedFileWriter<&File>, frame: Frame) -> Result<()> {
-    let mut group = file.next_row_group()?;
-    for (_, column) in frame.columns {
-        let mut writer = group.next_column()?.expect("the schema has each column");
-        match column {
-            Column::Real(cells) => {
-                put::<DoubleType>(&mut writer, cells.into_iter().map(|x| Some(x).filter(|x| !x.is_nan())))
-            }
-            Column::Integer(cells) => put::<Int64Type>(&mut writer, cells.into_iter()),
-            Column::Unsigned(cells) => {
-                put::<Int64Type>(&mut writer, cells.into_iter().map(|n| n.map(u64::cast_signed)))
-            }
-            Column::Flag(cells) => put::<BoolType>(&mut writer, cells.into_iter()),
-            Column::Text(texts, places) => {
-                let texts: Vec<_> =
-                    texts.iter().map(|text| (!text.is_empty()).then(|| ByteArray::from(&**text))).collect();
-                put::<ByteArrayType>(&mut writer, places.into_iter().map(|place| texts[place as usize].clone()))
-            }
-        }?;
-        writer.close()?;
-    }
-    group.close().map(drop)
+/// A column of a row group.
+fn encode(
+    column: Column,
+    described: &ColumnDescPtr,
+    properties: &Arc<WriterProperties>,
+) -> Result<(Bytes, ColumnCloseResult)> {
+    let mut bytes = TrackedWrite::new(Vec::new());
+    let mut writer =
+        get_column_writer(described.clone(), properties.clone(), Box::new(SerializedPageWriter::new(&mut bytes)));
+    match column {
+        Column::Real(cells) => {
+            put::<DoubleType>(&mut writer, cells.into_iter().map(|x| Some(x).filter(|x| !x.is_nan())))
+        }
+        Column::Integer(cells) => put::<Int64Type>(&mut writer, cells.into_iter()),
+        Column::Unsigned(cells) => put::<Int64Type>(&mut writer, cells.into_iter().map(|n| n.map(u64::cast_signed))),
+        Column::Flag(cells) => put::<BoolType>(&mut writer, cells.into_iter()),
+        Column::Text(texts, places) => {
+            let texts: Vec<_> = texts.iter().map(|text| (!text.is_empty()).then(|| ByteArray::from(&**text))).collect();
+            put::<ByteArrayType>(&mut writer, places.into_iter().map(|place| texts[place as usize].clone()))
+        }
+    }?;
+    let chunk = writer.close()?;
+    Ok((bytes.into_inner()?.into(), chunk))
 }
 
 pub(crate) fn to_csv(parquet: impl ChunkReader + 'static, mut out: impl Write) -> io::Result<()> {

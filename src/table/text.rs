@@ -23,6 +23,13 @@ pub(crate) fn unguarded(cell: &str) -> &str {
     cell.strip_prefix('\'').unwrap_or(cell)
 }
 
+/// Some spreadsheets split at semicolons and tabs too, which would bare a formula in mid-name.
+#[inline]
+fn needs_quotes(text: &str) -> bool {
+    // With no early exit, the compiler looks at many bytes at once.
+    text.bytes().fold(false, |needs, byte| needs | matches!(byte, b',' | b';' | b'\t' | b'"' | b'\n' | b'\r'))
+}
+
 /// CSV text, in which each cell is followed by a comma until its line ends.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Text(pub String);
@@ -35,8 +42,7 @@ impl Text {
 
     /// A cell as it was read from another table, or a word of the program's own.
     pub fn cell(&mut self, text: &str) -> &mut Self {
-        // Some spreadsheets split at semicolons and tabs too, which would bare a formula in mid-name.
-        if text.bytes().any(|byte| b",;\t\"\n\r".contains(&byte)) {
+        if needs_quotes(text) {
             self.0.extend(["\"", &text.replace('"', "\"\""), "\""]);
         } else {
             self.0.push_str(text);
@@ -58,6 +64,21 @@ impl Text {
     pub fn real(&mut self, x: impl Into<Option<f64>>) -> &mut Self {
         push_number(&mut self.0, x.into().unwrap_or(f64::NAN));
         self.empty()
+    }
+
+    /// Some `places` of a line that was read from another table.
+    pub fn cells(&mut self, record: &csv::StringRecord, places: std::ops::Range<usize>) -> &mut Self {
+        let is_plain = !needs_quotes(record.as_slice());
+        self.0.reserve(record.as_slice().len() + record.len());
+        for cell in places.map(|place| &record[place]) {
+            if is_plain {
+                self.0.push_str(cell);
+                self.empty()
+            } else {
+                self.cell(cell)
+            };
+        }
+        self
     }
 
     pub fn end_line(&mut self) {

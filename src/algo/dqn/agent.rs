@@ -147,10 +147,9 @@ impl<'a, V: Vectors> Agent<'a, V> {
             GREEDY => best(model.row(&self.table, state)).1,
             explored => explored as u32,
         };
-        let run = &mut self.run.learner;
-        let taken = model.sample(state + action, random::next_word(&mut run.stream));
+        let (taken, is_due) = self.run.learner.step(model, action);
         self.buffer.push(taken, self.job.kind.buffer as usize);
-        run.record_step(&model.transitions[taken as usize])
+        is_due
     }
 
     /// Replays a batch, and takes one optimiser step.

@@ -1,6 +1,6 @@
 //! The Markov chain that a policy makes of a model, split into strongly connected components.
 
-use crate::env::{Mdp, Outcome};
+use crate::env::{Mdp, MdpBuilder, Outcome};
 
 const UNSEEN: u32 = 0;
 const PLACED: u32 = u32::MAX;
@@ -94,13 +94,20 @@ impl<'a> Chain<'a> {
         self.model.expect("a policy has been followed")
     }
 
-    /// The model in which only the states reached have an action, which is the policy's.
-    pub fn model(&self) -> Mdp {
-        let (mdp, mut policy) = (self.mdp(), vec![u32::MAX; self.mdp().states()]);
-        for &(state, pair) in &self.steps {
-            policy[state as usize] = pair - mdp.pairs(state as usize).start as u32;
+    /// The model of only the states reached, each with the policy's action alone, and their latest values.
+    pub(super) fn alone(&self) -> (Mdp, Vec<f64>) {
+        let (mdp, mut steps) = (self.mdp(), self.steps.clone());
+        steps.sort_unstable();
+        let (mut alone, mut places) = (MdpBuilder::new(0), vec![0; mdp.states()]);
+        (0..).zip(&steps).for_each(|(place, &(state, _))| places[state as usize] = place);
+        let moved = |outcome: &Outcome| Outcome { next: outcome.next.map(|next| places[next as usize]), ..*outcome };
+        for &(_, pair) in &steps {
+            alone.action(mdp.outcomes(pair as usize).iter().map(moved));
+            alone.end_state();
         }
-        mdp.following(&policy, false, &|_, outcome| outcome.reward)
+        let mut alone = alone.finish();
+        alone.starts = mdp.starts.iter().map(moved).collect();
+        (alone, steps.iter().map(|&(state, _)| self.values[state as usize]).collect())
     }
 
     /// Whether the episode ends with probability 1: it does unless some component has no way out.

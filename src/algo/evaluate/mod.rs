@@ -2,6 +2,7 @@
 
 mod chain;
 mod distribution;
+mod policy_evar;
 mod value;
 mod yardstick;
 

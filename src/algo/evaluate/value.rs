@@ -7,7 +7,7 @@ use super::yardstick::Worths;
 use super::{Chain, Yardstick};
 use crate::algo::Progress;
 use crate::criterion::{Backup, Risk, WithBackup};
-use crate::env::Mdp;
+use crate::env::{Mdp, Outcome};
 use crate::num::Real;
 
 /// Stands in for ∞ while solving at γ = 1, where a risk-seeking backup can still make a finite value of it.
@@ -21,8 +21,8 @@ impl Chain<'_> {
         let mdp = self.mdp();
         self.values.resize(mdp.states(), 0.0);
         let (Yardstick { criterion, gamma, .. }, values) = (yardstick, &mut self.values[..]);
-        let mut solver =
-            Solver { mdp, values, yardstick, risk: yardstick.risk(), gamma, progress, steps: &[], moves: Vec::new() };
+        let (risk, (moves, outcomes, ends)) = (yardstick.risk(), Default::default());
+        let mut solver = Solver { mdp, values, yardstick, risk, gamma, progress, steps: &[], moves, outcomes, ends };
         let mut start = 0;
         for &end in &self.ends {
             solver.steps = &self.steps[std::mem::replace(&mut start, end)..end];
@@ -54,6 +54,9 @@ struct Solver<'a> {
     steps: &'a [(u32, u32)],
     /// How far the last sweep moved each of `steps`.
     moves: Vec<f64>,
+    /// The outcomes of `steps` in their order, since in the model they lie scattered, and where each one's end.
+    outcomes: Vec<Outcome>,
+    ends: Vec<usize>,
 }
 
 impl WithBackup for &mut Solver<'_> {
@@ -69,6 +72,12 @@ impl Solver<'_> {
     fn solve<C: Backup>(&mut self) -> Option<()> {
         self.steps.iter().for_each(|&(state, _)| self.values[state as usize] = 0.0);
         self.moves.resize(self.steps.len(), 0.0);
+        self.outcomes.clear();
+        self.ends.clear();
+        for &(_, pair) in self.steps {
+            self.outcomes.extend_from_slice(self.mdp.outcomes(pair as usize));
+            self.ends.push(self.outcomes.len());
+        }
         if let [(state, pair)] = *self.steps
             && outcomes_read(self.mdp, state, pair, C::TRAITS.hedges).iter().all(|outcome| outcome.next != Some(state))
         {
@@ -110,8 +119,10 @@ impl Solver<'_> {
     fn sweep<C: Backup>(&mut self) -> (f64, f64) {
         accelerated!(f64, (), {
             let (mut change, mut magnitude) = (0.0_f64, self.mdp.reward_bound);
-            for (&(state, pair), moved) in self.steps.iter().zip(&mut self.moves) {
-                let (_, value) = self.yardstick.step::<C>(self.mdp, &self.risk, self.values, state, pair);
+            let mut start = 0;
+            for ((&(state, _), &end), moved) in self.steps.iter().zip(&self.ends).zip(&mut self.moves) {
+                let taken = &self.outcomes[std::mem::replace(&mut start, end)..end];
+                let (_, value) = self.yardstick.step::<C>(self.mdp, &self.risk, self.values, state, taken);
                 *moved = value - std::mem::replace(&mut self.values[state as usize], value);
                 change = if moved.abs() <= change.abs() { change } else { *moved };
                 magnitude = magnitude.at_least(value.abs());

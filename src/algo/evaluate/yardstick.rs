@@ -1,7 +1,8 @@
 //! The criterion that a run is judged by, in `f64`, on the model as the user gave it.
 
 use super::Chain;
-use crate::algo::whole_return::{evar_of_policy, lambda_at};
+use super::policy_evar::{Objective, TOLERANCE};
+use crate::algo::whole_return::lambda_at;
 use crate::algo::{Choice, Greedy, Progress, Run};
 use crate::criterion::{Backup, Criterion, Outcomes, Risk, Utility, Watch, WithBackup, hedged};
 use crate::env::{Mdp, Outcome};
@@ -47,7 +48,7 @@ impl Yardstick {
     }
 
     #[inline(always)]
-    fn watch(&self) -> Watch<f64> {
+    pub(super) fn watch(&self) -> Watch<f64> {
         Watch::new((), Precision::F64, self.utility)
     }
 
@@ -72,7 +73,7 @@ impl Yardstick {
         }
     }
 
-    /// The Q of `pair`, and the value of its `state` under a policy that takes it.
+    /// The Q of the action with the outcomes `taken`, and the value of its `state` under a policy that takes it.
     #[inline(always)]
     pub(super) fn step<C: Backup>(
         &self,
@@ -80,16 +81,16 @@ impl Yardstick {
         risk: &Risk<f64>,
         values: &[f64],
         state: u32,
-        pair: u32,
+        taken: &[Outcome],
     ) -> (f64, f64) {
-        let worths = |pair| Worths { outcomes: mdp.outcomes(pair), values, gamma: self.gamma };
-        let q = C::backup(&worths(pair as usize), risk, &mut self.watch());
+        let worths = |outcomes| Worths { outcomes, values, gamma: self.gamma };
+        let q = C::backup(&worths(taken), risk, &mut self.watch());
         if !C::TRAITS.hedges {
             return (q, q);
         }
         let mut worst = q;
         for other in mdp.pairs(state as usize) {
-            worst = worst.at_most(C::backup(&worths(other), risk, &mut self.watch()));
+            worst = worst.at_most(C::backup(&worths(mdp.outcomes(other)), risk, &mut self.watch()));
         }
         (q, hedged(q, worst, self.parameter))
     }
@@ -98,14 +99,12 @@ impl Yardstick {
     pub fn over_time(&self, mdp: &Mdp, greedy: &Greedy, steps: u32, progress: &Progress) -> Option<f64> {
         if self.criterion == Criterion::Evar {
             let erm = |parameter| {
-                let run = Run { gamma: self.gamma, parameter, horizon: steps, tolerance: 1e-6, ..Run::default() };
+                let run = Run { gamma: self.gamma, parameter, horizon: steps, tolerance: TOLERANCE, ..Run::default() };
                 let Run { horizon: steps, risky_steps, .. } = run.deepened(mdp.reward_bound);
                 let yardstick = &Self::of(Criterion::Erm, parameter, self.gamma);
                 Induction { yardstick, mdp, greedy, steps, risky_steps, progress }.solve()
             };
-            return evar_of_policy(self.parameter, mdp.reward_bound, 2, |lambdas| {
-                lambdas.iter().copied().map(erm).collect()
-            });
+            return Objective { level: self.parameter, reward_bound: mdp.reward_bound }.peak(erm);
         }
         Induction { yardstick: self, mdp, greedy, steps, risky_steps: steps, progress }.solve()
     }
@@ -148,8 +147,8 @@ impl WithBackup for Induction<'_> {
             let risk = if C::TRAITS.is_whole { Risk::default().with_parameter(lambda()) } else { yardstick.risk() };
             accelerated!(f64, (), {
                 for state in chain.steps.iter().map(|&(state, _)| state as usize) {
-                    let pair = mdp.pairs(state).start as u32 + policy[state];
-                    let (q, value) = yardstick.step::<C>(mdp, &risk, &values, state as u32, pair);
+                    let taken = mdp.outcomes(mdp.pairs(state).start + policy[state] as usize);
+                    let (q, value) = yardstick.step::<C>(mdp, &risk, &values, state as u32, taken);
                     fresh[state] = if step == 0 { q } else { value };
                 }
             });

@@ -1,8 +1,10 @@
 //! ε-greedy action selection.
 
+use fearless_simd::Simd;
+
 use super::model::ROW;
 use crate::criterion::hedged;
-use crate::num::{Float, Real, random};
+use crate::num::{Float, Lanes, Word, Words, random};
 
 /// The largest Q of a row, and the first action that has it.
 #[inline(always)]
@@ -25,29 +27,52 @@ pub(crate) fn row_worth<T: Float>(row: &[T], beta: Option<T>) -> T {
 pub(crate) const SPREAD: u32 = 0x9E37_79B9;
 /// What [`explore`] returns when the greedy action is to be taken.
 pub(crate) const GREEDY: i32 = -1;
+/// The same for vectors. Its lowest bits are clear.
+pub(super) const UNDECIDED: u32 = 1 << 31;
+
+/// The action that an exploring `word` takes, of at most [`ROW`]. It needs no product of 64 bits.
+#[inline(always)]
+fn any_of_few<W: Word>(word: W, actions: W) -> W {
+    (word.times(word.constant(SPREAD)) >> 2).times(actions) >> 30
+}
+
+#[inline(always)]
+fn any_of_many<W: Word>(word: W, actions: W) -> W {
+    random::below(word.times(word.constant(SPREAD)), actions)
+}
 
 /// With the chance `explore_below`/2³¹ any of the `actions`, else [`GREEDY`].
 #[inline(always)]
 pub(crate) fn explore(word: u32, explore_below: u32, actions: u32) -> i32 {
-    let spread = word.wrapping_mul(SPREAD);
-    let any = if actions as usize <= ROW { ((spread >> 2) * actions) >> 30 } else { random::below(spread, actions) };
+    let any = if actions as usize <= ROW { any_of_few(word, actions) } else { any_of_many(word, actions) };
     if word >> 1 < explore_below { any as i32 } else { GREEDY }
 }
 
-/// The action in `row`: the one `explored`, unless that is [`GREEDY`].
+/// [`explore`] in short rows.
 #[inline(always)]
-pub(super) fn take_alone<T: Float>(row: &[T], explored: i32) -> u32 {
-    std::hint::select_unpredictable(explored == GREEDY, best(row).1, explored as u32)
+pub(super) fn explore_short<S: Simd>(word: Words<S>, explore_below: Words<S>, actions: u32) -> Words<S> {
+    Words::select((word >> 1).below(explore_below), any_of_few(word, word.constant(actions)), word.constant(UNDECIDED))
 }
 
-/// For a row given as its `columns`: the action taken, which is `explored` unless that is [`GREEDY`], and its Q.
+/// [`explore`] in rows of any length.
 #[inline(always)]
-pub(super) fn take<R: Real>([a, b, c, d]: [R; ROW], explored: R) -> (R, R) {
-    let [zero, one, two, three] = [a.constant(0.0), a.constant(1.0), a.constant(2.0), a.constant(3.0)];
-    let (front, back) = (a.at_least(b), c.at_least(d));
-    let greedy = R::select(front.below(back), R::select(c.below(d), three, two), R::select(a.below(b), one, zero));
-    let tried =
-        R::select(explored.below(two), R::select(explored.below(one), a, b), R::select(explored.below(three), c, d));
-    let is_greedy = explored.below(zero);
-    (R::select(is_greedy, greedy, explored), R::select(is_greedy, front.at_least(back), tried))
+pub(super) fn explore_any<S: Simd>(word: Words<S>, explore_below: Words<S>, actions: Words<S>) -> Words<S> {
+    let is_long = word.constant(ROW as u32).is_less(actions);
+    let any = Words::select(is_long, any_of_many(word, actions), any_of_few(word, actions));
+    Words::select((word >> 1).below(explore_below), any, word.constant(UNDECIDED))
+}
+
+/// In the short `row` that has these `columns`: the slot of the action `explored`, or else of the greedy one, and its Q.
+/// The action is found a bit at a time.
+#[inline(always)]
+pub(super) fn take<L: Lanes>(
+    row: Words<L::Isa>,
+    [a, b, c, d]: [L; ROW],
+    explored: Words<L::Isa>,
+) -> (Words<L::Isa>, L) {
+    let is_greedy = explored.is(UNDECIDED);
+    let is_back = is_greedy & L::flags(a.at_least(b).below(c.at_least(d))) | !(explored & 2).is(0);
+    let (even, odd) = (L::select(L::mask(is_back), c, a), L::select(L::mask(is_back), d, b));
+    let is_odd = is_greedy & L::flags(even.below(odd)) | !(explored & 1).is(0);
+    (row.plus_where(is_back, 2).plus_where(is_odd, 1), L::select(L::mask(is_odd), odd, even))
 }

@@ -2,12 +2,12 @@
 
 use std::marker::PhantomData;
 
-use super::act::{GREEDY, best, explore, row_worth};
-use super::model::{END, LearnerModel, ROW, Transition};
-use super::replay::Buffer;
+use super::act::{GREEDY, row_worth};
+use super::buffer::Buffer;
+use super::model::{END, LearnerModel, Transition};
 use super::run::LearnerRun;
 use super::trail::Trail;
-use crate::algo::{Algo, CurvePoint, Job, Kind, Progress, Queue, Run, Solution, Verdict};
+use crate::algo::{Algo, Job, Kind, Progress, Queue, Run, Solution, Verdict};
 use crate::criterion::{Sure, Update, WithUpdate};
 use crate::num::{Float, random};
 
@@ -15,16 +15,13 @@ use crate::num::{Float, random};
 const SLICE: u64 = 1 << 16;
 
 /// Trains runs from `queue` until there are no more.
-pub(crate) fn train_alone<T: Float>(
-    queue: &Queue,
-    model: &LearnerModel<T>,
-    progress: &Progress,
-) -> Vec<(usize, Solution)> {
+pub(crate) fn train_alone<T: Float>(queue: &Queue, progress: &Progress) -> Vec<(usize, Solution)> {
+    let model = queue.job.form(|job| LearnerModel::<T>::new(&job.mdp));
     let train =
         queue.job.kind.criterion.with_update(Compile(PhantomData)).expect("a learner's criterion has an update");
-    let mut solved = Vec::new();
+    let (mut solved, mut table) = (Vec::new(), vec![T::default(); model.blank.len()]);
     while let Some(index) = queue.take() {
-        let Some(solution) = train(queue.job, &queue.job.runs[index], model, progress) else { break };
+        let Some(solution) = train(queue.job, &queue.job.runs[index], model, &mut table, progress) else { break };
         solved.push((index, solution));
         progress.add(queue.job, 1);
     }
@@ -34,7 +31,7 @@ pub(crate) fn train_alone<T: Float>(
 struct Compile<T>(PhantomData<T>);
 
 impl<T: Float> WithUpdate for Compile<T> {
-    type Output = fn(&Job, &Run, &LearnerModel<T>, &Progress) -> Option<Solution>;
+    type Output = fn(&Job, &Run, &LearnerModel<T>, &mut [T], &Progress) -> Option<Solution>;
     fn with<C: Update>(self) -> Self::Output {
         train::<T, C>
     }
@@ -45,14 +42,15 @@ fn train<T: Float, C: Update>(
     job: &Job,
     given: &Run,
     model: &LearnerModel<T>,
+    table: &mut [T],
     progress: &Progress,
 ) -> Option<Solution> {
-    let (mut run, mut table) = (LearnerRun::new(job, model, given), model.blank.clone());
+    let mut run = LearnerRun::new(job, model, given);
     let mut counts = vec![T::default(); if job.kind.decays { table.len() } else { 0 }];
     let (mut buffer, mut trail, mut curve) = (Buffer::default(), Trail::default(), Vec::new());
-    model.fill(job, given, &mut table);
+    model.fill(job, given, table);
     if job.kind.algo == Algo::Mc {
-        trail.restart(model, &table, &run);
+        trail.restart(model, table);
     }
     while run.is_running() {
         // Each has a function of its own, in which the run's fields can stay in registers.
@@ -78,16 +76,14 @@ fn train<T: Float, C: Update>(
             _ => slice_of!(|learner| learner.step_and_update()),
         };
         if run.state == END && run.is_running() {
-            let episode = Some((run.episode_return.into(), run.episode_steps.into()));
-            let starts = model.start_values(&job.mdp, &table);
-            curve.push(CurvePoint::new(job, given, starts, run.episode_utility.into(), episode));
+            curve.push(run.curve_point(job, given, model, table));
             run.next_episode(model);
         }
         if progress.is_stopped() {
             return None;
         }
     }
-    Some(run.solution(job, given, model, curve, &table))
+    Some(run.solution(job, given, model, curve, table))
 }
 
 struct Learner<'a, T, C> {
@@ -108,28 +104,6 @@ impl<T: Float, C: Update> Learner<'_, T, C> {
             self.run.next_episode(self.model);
         }
         self.run.state != END && self.run.is_running()
-    }
-
-    /// A branch on exploring lets the processor run ahead of an update that is still under way.
-    #[inline(always)]
-    fn choose(&self, row: u32, word: u32) -> u32 {
-        match explore(word, self.run.explore_below, self.model.actions[row as usize / ROW]) {
-            GREEDY => best(self.model.row(self.table, row)).1,
-            explored => explored as u32,
-        }
-    }
-
-    /// Returns the index of its transition, and whether a replay batch is due.
-    #[inline(always)]
-    fn step(&mut self, action: u32) -> (u32, bool) {
-        let taken = self.model.sample(self.run.state + action, random::next_word(&mut self.run.stream));
-        (taken, self.run.record_step(&self.model.transitions[taken as usize]))
-    }
-
-    #[inline(always)]
-    fn act(&mut self) -> (u32, bool) {
-        let word = random::next_word(&mut self.run.stream);
-        self.step(self.choose(self.run.state, word))
     }
 
     /// Moves the entry of `slot` toward `target`, which may stop the run.
@@ -163,7 +137,7 @@ impl<T: Float, C: Update> Learner<'_, T, C> {
 
     #[inline(always)]
     fn step_and_update(&mut self) {
-        let (taken, _) = self.act();
+        let (taken, _) = self.run.act(self.model, self.table);
         self.learn_from(taken);
     }
 
@@ -171,17 +145,18 @@ impl<T: Float, C: Update> Learner<'_, T, C> {
     #[inline(always)]
     fn step_on_policy(&mut self) {
         let LearnerRun { planned, state, choice, .. } = self.run;
-        let action = if planned == GREEDY as u32 { self.choose(state, choice) } else { planned };
+        let action =
+            if planned == GREEDY as u32 { self.run.choose(self.model, self.table, state, choice) } else { planned };
         self.run.choice = random::next_word(&mut self.run.stream);
-        let Transition { reward, next, slot } = self.model.transitions[self.step(action).0 as usize];
-        let action = self.choose(next, self.run.choice);
+        let Transition { reward, next, slot } = self.model.transitions[self.run.step(self.model, action).0 as usize];
+        let action = self.run.choose(self.model, self.table, next, self.run.choice);
         self.run.planned = if self.run.state == END { GREEDY as u32 } else { action };
         self.update(slot, self.table[(next + action) as usize].fma(self.run.gamma, reward));
     }
 
     #[inline(always)]
     fn step_and_replay(&mut self, buffer: &mut Buffer) {
-        let (taken, is_due) = self.act();
+        let (taken, is_due) = self.run.act(self.model, self.table);
         buffer.push(taken, self.kind.buffer as usize);
         for &taken in if is_due { buffer.draw(self.run.batch, &mut self.run.stream) } else { &[] } {
             self.learn_from(taken);
@@ -193,12 +168,7 @@ impl<T: Float, C: Update> Learner<'_, T, C> {
 
     #[inline(always)]
     fn play_and_look_back(&mut self, trail: &mut Trail<T>) {
-        while !trail.is_walked() {
-            trail.walk(self.model, 1 << 10);
-        }
-        (self.run.episode_steps, self.run.episode_return) = trail.look_back(self.model, self.table, self.run.gamma);
-        (self.run.state, self.run.steps) = (END, self.run.steps + u64::from(self.run.episode_steps));
-        for &(slot, target) in trail.visits().iter().rev() {
+        for &(slot, target) in trail.play(&mut self.run, self.model, self.table) {
             self.update(slot, target);
             if !self.run.is_running() {
                 return;

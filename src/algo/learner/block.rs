@@ -1,247 +1,209 @@
-//! A vector's worth of learners, and what happens to one of them at the ends of its episodes and of its run.
+//! A register's worth of learners, and what happens to one of them at the ends of its episodes and of its run.
 
-use super::act::GREEDY;
-use super::model::{LearnerModel, ROW};
-use super::replay::Buffer;
+use super::model::{END, LearnerModel, ROW};
+use super::monte_carlo::Trails;
+use super::replay::Rings;
 use super::run::LearnerRun;
-use super::tables::Tables;
-use super::trail::Trail;
+use super::sampler::Sampler;
+use super::update::Apply;
 use crate::algo::{Algo, CurvePoint, Kind, Progress, Queue, Solution, Verdict};
 use crate::criterion::Risk;
-use crate::num::{Float, Real, random, set_bits};
+use crate::num::{Aim, Aligned, Lanes, Word, Words};
 
 /// What the blocks of one thread share.
-pub(super) struct Worker<'a, T> {
+pub(super) struct Worker<'a, L: Lanes> {
     pub queue: &'a Queue<'a>,
-    pub model: &'a LearnerModel<T>,
+    pub model: &'a LearnerModel<L::Float>,
     pub progress: &'a Progress,
-    /// The number of updates that each lane has made.
+    pub apply: Apply<L>,
+    /// `ql`, `sarsa` and `td0`: the steps that each lane has taken.
     pub tick: u64,
     pub solved: Vec<(usize, Solution)>,
 }
 
 /// What a tick does not touch.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Lane<T> {
-    /// The run's place in the job. An idle lane has none, and keeps stepping to no effect.
-    pub index: Option<usize>,
-    /// Those of its fields that the block also has are out of date.
+    /// The run's place in the job.
+    index: usize,
+    /// Those of its fields that the block also has are brought up to date at the end of an episode.
     pub run: LearnerRun<T>,
-    pub buffer: Buffer,
-    pub trail: Trail<T>,
-    first_tick: u64,
+    pub first_tick: u64,
     curve: Vec<CurvePoint>,
 }
 
-/// `N` runs, with each field that a tick touches laid out as a vector. The arrays come first, to stay aligned.
-#[repr(C, align(64))]
-pub(super) struct Block<R: Real, const N: usize> {
-    pub risk: Risk<R>,
-    pub gamma: R,
-    pub episode_utility: R,
-    /// `ql` on short rows: the current state's Q by action, as they were before the last update. Where that changed
-    /// one of them, `stale` is its action.
-    pub columns: [R; ROW],
-    pub stale: [R::Float; N],
-    /// Carries whole numbers between the loops over lanes and the vector code.
-    pub scratch: [R::Float; N],
-    /// The update in progress: the entry of `slot` moves from `q` toward `reward` + γ·`best_next`.
-    pub q: [R::Float; N],
-    pub reward: [R::Float; N],
-    pub best_next: [R::Float; N],
-    pub episode_return: [R::Float; N],
-    /// `sarsa`: as in [`LearnerRun`].
-    pub planned: [R::Float; N],
-    pub choice: [u32; N],
-    /// Those of the long rows that the tables are aimed at.
-    pub actions: [u32; N],
-    pub slot: [u32; N],
-    pub next: [u32; N],
-    /// Where the packed fork that `luck` picks for `slot` starts.
-    pub fork: [u32; N],
-    /// The random word that picks the outcome.
-    pub luck: [u32; N],
-    pub stream: [[u32; N]; 4],
-    pub explore_below: [u32; N],
-    pub state: [u32; N],
-    pub episode_steps: [u32; N],
-    pub max_steps: [u32; N],
-    /// Episodes until one needs [`Block::end_episode`]. For `ql-replay` and `mc`, updates left until it acts again.
-    pub countdown: [u32; N],
-    /// Lanes, as bits, whose last update stopped their run.
-    pub overflowed: u64,
-    pub vanished: u64,
-    /// `ql`: whether this step ran any countdown out, and whether it cut any episode.
-    pub any_due: bool,
-    pub any_cut: bool,
+/// A run in each lane. An idle lane stays in the row [`END`], where its steps and updates change nothing.
+#[repr(C)]
+pub(super) struct Block<'a, L: Lanes> {
+    /// The update in progress: the entry of `slot` moves from `q` toward `target`.
+    pub slot: Words<L::Isa>,
+    pub q: L,
+    pub target: L,
+    /// The step in progress, and the `state` after it: `next`, or `start` if that ended the episode or it was cut.
+    pub reward: L,
+    pub next: Words<L::Isa>,
+    pub state: Words<L::Isa>,
+    pub start: Words<L::Isa>,
+    /// With short rows, the Q of `state` by action, as they were before the last update.
+    pub columns: [L; ROW],
+    /// The action to take, unless that is left to the greedy one.
+    pub explored: Words<L::Isa>,
+    /// With long rows, the number of actions in the row aimed at.
+    pub actions: Words<L::Isa>,
+    /// `sarsa`: the word that chooses the next action, and the action if the last update has already used it.
+    pub choice: Words<L::Isa>,
+    pub planned: Words<L::Isa>,
+    pub stream: [Words<L::Isa>; 4],
+    pub explore_below: Words<L::Isa>,
+    pub episode_steps: Words<L::Isa>,
+    pub max_steps: Words<L::Isa>,
+    /// Episodes until one needs [`Block::end_episode`].
+    pub countdown: Words<L::Isa>,
+    pub episode_return: L,
+    pub episode_utility: L,
+    pub gamma: L,
+    pub risk: Risk<L>,
+    /// The lanes' tables, one after the other from their `firsts` on.
+    pub firsts: Words<L::Isa>,
+    pub tables: Aim<L::Isa, Aligned<L::Float>>,
+    /// Lanes, as bits: those that have a run, whose episode the last step cut, and whose last update stopped the run.
+    pub busy: u64,
+    pub cut: u64,
+    pub stopped: u64,
     pub hedges: bool,
     pub kind: Kind,
-    pub tables: Tables<R::Float, N>,
-    /// How often each slot has been updated, if the step decays.
-    pub counts: Option<Tables<R::Float, N>>,
-    pub lanes: [Lane<R::Float>; N],
+    pub sampler: Sampler<'a, L>,
+    /// If the step decays: how often `slot` has been updated, and how often each one.
+    pub count: L,
+    pub counts: Option<Aim<L::Isa, Aligned<L::Float>>>,
+    pub rings: Rings<'a, L::Isa>,
+    pub trails: Trails<L>,
+    pub lanes: Vec<Lane<L::Float>>,
+    slots: usize,
 }
 
-impl<R: Real, const N: usize> Block<R, N> {
+impl<'a, L: Lanes> Block<'a, L> {
     /// Takes a run for each of the first `width` lanes.
-    pub fn new(isa: R::Isa, worker: &Worker<R::Float>, width: usize) -> Self {
-        let (zero, zeros) = (R::splat(isa, Default::default()), [R::Float::default(); N]);
+    pub fn new(isa: L::Isa, worker: &Worker<'a, L>, width: usize) -> Self {
+        let (kind, model, slots) = (worker.queue.job.kind, worker.model, worker.model.blank.len());
+        let (zero, none) = (L::splat(isa, Default::default()), Words::splat(isa, 0));
+        // The lanes past `width` share one more row.
+        let tables = || Aim::at_zeros(isa, width * slots + ROW, model.longest);
         let mut block = Self {
-            risk: Risk::zeros(isa),
-            gamma: zero,
-            episode_utility: zero,
+            slot: none,
+            q: zero,
+            target: zero,
+            reward: zero,
+            next: none,
+            state: none,
+            start: none,
             columns: [zero; ROW],
-            stale: zeros,
-            scratch: zeros,
-            q: zeros,
-            reward: zeros,
-            best_next: zeros,
-            episode_return: zeros,
-            planned: zeros,
-            choice: [0; N],
-            actions: [0; N],
-            slot: [0; N],
-            next: [0; N],
-            fork: [0; N],
-            luck: [0; N],
-            stream: [[0; N]; 4],
-            explore_below: [0; N],
-            state: [0; N],
-            episode_steps: [0; N],
-            max_steps: [0; N],
-            countdown: [0; N],
-            overflowed: 0,
-            vanished: 0,
-            any_due: false,
-            any_cut: false,
-            hedges: worker.queue.job.kind.criterion.traits().hedges,
-            kind: worker.queue.job.kind,
-            counts: worker.queue.job.kind.decays.then(|| Tables::new(worker.model)),
-            tables: Tables::new(worker.model),
-            lanes: std::array::from_fn(|_| Lane::default()),
+            explored: none,
+            actions: none,
+            choice: none,
+            planned: none,
+            stream: [none; 4],
+            explore_below: none,
+            episode_steps: none,
+            max_steps: none,
+            countdown: none,
+            episode_return: zero,
+            episode_utility: zero,
+            gamma: zero,
+            risk: Risk::zeros(isa),
+            firsts: Words::counting(isa).at_most(width as u32).times(none.constant(slots as u32)),
+            tables: tables(),
+            busy: 0,
+            cut: 0,
+            stopped: 0,
+            hedges: kind.criterion.traits().hedges,
+            kind,
+            sampler: Sampler::new(isa, model),
+            count: zero,
+            counts: kind.decays.then(tables),
+            rings: Rings::new(isa, model),
+            trails: Trails::new(isa, width, if kind.algo == Algo::Mc { slots / ROW } else { 0 }),
+            lanes: vec![Lane::default(); L::LANES],
+            slots,
         };
-        (0..N).for_each(|lane| block.begin(lane, worker, if lane < width { worker.queue.take() } else { None }));
+        (0..L::LANES).for_each(|lane| block.begin(lane, worker, (lane < width).then(|| worker.queue.take()).flatten()));
         block
     }
 
-    pub fn is_busy(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.index.is_some())
+    #[inline(always)]
+    pub fn table(&self, lane: usize) -> &[L::Float] {
+        &self.tables[lane * self.slots..][..self.slots]
     }
 
-    /// The lanes whose countdown has run out, as bits.
+    /// Points the tables at these of each lane's own slots.
     #[inline(always)]
-    pub fn due(&self) -> u64 {
-        (0..N).fold(0, |due, lane| due | u64::from(self.countdown[lane] == 0) << lane)
+    pub fn aim(&mut self, slots: Words<L::Isa>) {
+        self.tables.aim(self.firsts.plus(slots));
     }
 
     #[inline(always)]
-    pub fn next_word(&mut self, lane: usize) -> u32 {
-        let [a, b, c, d] = &mut self.stream;
-        let mut state = [a[lane], b[lane], c[lane], d[lane]];
-        let word = random::next_word(&mut state);
-        [a[lane], b[lane], c[lane], d[lane]] = state;
-        word
+    pub fn stream_of(&self, lane: usize) -> [u32; 4] {
+        let [a, b, c, d] = &self.stream;
+        [a.lane(lane), b.lane(lane), c.lane(lane), d.lane(lane)]
+    }
+
+    #[inline(always)]
+    pub fn set_stream(&mut self, lane: usize, stream: [u32; 4]) {
+        self.stream.iter_mut().zip(stream).for_each(|(words, word)| words.set_lane(lane, word));
     }
 
     /// Starts the job's run `index` in `lane`, or leaves the lane idle.
-    fn begin(&mut self, lane: usize, worker: &Worker<R::Float>, index: Option<usize>) {
-        let (job, model) = (worker.queue.job, worker.model);
-        let idle = || LearnerRun { state: model.start(|| 0), ..LearnerRun::default() };
-        let run = index.map_or_else(idle, |index| LearnerRun::new(job, model, &job.runs[index]));
+    fn begin(&mut self, lane: usize, worker: &Worker<L>, index: Option<usize>) {
+        let (job, model, own) = (worker.queue.job, worker.model, lane * self.slots..(lane + 1) * self.slots);
+        let run = index.map_or_else(LearnerRun::default, |index| LearnerRun::new(job, model, &job.runs[index]));
+        self.lanes[lane] = Lane { index: index.unwrap_or(0), run, first_tick: worker.tick, curve: Vec::new() };
+        self.busy = self.busy & !(1 << lane) | u64::from(index.is_some()) << lane;
         self.risk.set_lane(lane, &run.risk);
         self.gamma.set_lane(lane, run.gamma);
-        (0..4).for_each(|word| self.stream[word][lane] = run.stream[word]);
-        (self.explore_below[lane], self.max_steps[lane]) = (run.explore_below, run.max_steps);
-        self.choice[lane] = run.choice;
-        match index {
-            Some(index) => model.fill(job, &job.runs[index], self.tables.of_mut(lane)),
-            None => self.tables.of_mut(lane).copy_from_slice(&model.blank),
+        self.explore_below.set_lane(lane, run.explore_below);
+        self.max_steps.set_lane(lane, run.max_steps);
+        self.choice.set_lane(lane, run.choice);
+        // With several starts, each episode draws the real one.
+        self.start.set_lane(lane, run.state);
+        if let Some(index) = index {
+            model.fill(job, &job.runs[index], &mut self.tables[own.clone()]);
+            self.counts.iter_mut().for_each(|counts| counts[own.clone()].fill(Default::default()));
         }
-        self.counts.iter_mut().for_each(|counts| counts.of_mut(lane).fill(Default::default()));
-        let own = &mut self.lanes[lane];
-        (own.index, own.run, own.first_tick) = (index, run, worker.tick);
-        own.curve.clear();
-        own.buffer.clear();
-        if job.kind.algo == Algo::Mc {
-            own.trail.restart(model, self.tables.of(lane), &run);
+        self.enter_episode(lane, worker);
+        match job.kind.algo {
+            Algo::QlReplay => self.rings.clear(lane),
+            Algo::Mc => self.trails.restart(lane, model, index.map(|_| &self.tables[own])),
+            _ => {}
         }
-        self.begin_episode(lane, worker, run.state);
     }
 
-    fn begin_episode(&mut self, lane: usize, worker: &Worker<R::Float>, start: u32) {
-        let job = worker.queue.job;
-        (self.state[lane], self.episode_steps[lane], self.planned[lane]) = (start, 0, R::Float::from_i32(GREEDY));
-        self.episode_return[lane] = Default::default();
-        let start = &self.tables.of(lane)[start as usize..][..ROW];
-        self.columns.iter_mut().zip(start).for_each(|(column, &q)| column.set_lane(lane, q));
-        self.stale[lane] = R::Float::from_i32(-1);
+    /// Records the episode that the run of `lane` has finished, and starts its next. Returns false if the lane has
+    /// gone on to another run instead.
+    pub fn end_episode(&mut self, lane: usize, worker: &mut Worker<L>) -> bool {
+        let (job, model) = (worker.queue.job, worker.model);
+        self.lanes[lane].run.episode_utility = self.episode_utility.lane(lane);
         self.episode_utility.set_lane(lane, Default::default());
-        let run = &mut self.lanes[lane].run;
-        (run.earlier_updates, run.underflows) = (run.updates, 0);
-        // With no curve to record and no start to draw, all episodes but the last can pass as one.
-        let one_by_one = job.keep.curves || job.kind.buffer > 0 || worker.model.only_start().is_none();
-        let episodes = if one_by_one { 1 } else { run.episodes_left.max(2) - 1 };
-        run.episodes_left = run.episodes_left.saturating_sub(episodes);
-        self.countdown[lane] = if job.kind.buffer > 0 { 0 } else { episodes };
-        if self.lanes[lane].index.is_none() {
-            self.countdown[lane] = u32::MAX;
-        }
-    }
-
-    /// Records the episode that `lane` has finished, and starts its next episode or its next run.
-    #[inline(never)]
-    pub fn end_episode(&mut self, lane: usize, worker: &mut Worker<R::Float>) {
-        let job = worker.queue.job;
-        if let Some(index) = self.lanes[lane].index.filter(|_| job.keep.curves) {
-            let starts = worker.model.start_values(&job.mdp, self.tables.of(lane));
-            let episode = Some((self.episode_return[lane].into(), self.episode_steps[lane].into()));
-            let point = CurvePoint::new(job, &job.runs[index], starts, self.episode_utility.lane(lane).into(), episode);
+        if job.keep.curves {
+            let Lane { index, run, .. } = &self.lanes[lane];
+            let point = run.curve_point(job, &job.runs[*index], model, self.table(lane));
             self.lanes[lane].curve.push(point);
         }
-        self.update_counters(lane, worker);
-        let run = &self.lanes[lane].run;
-        if run.episodes_left == 0 {
-            self.end_run(lane, worker, run.final_verdict(run.updates - run.earlier_updates));
-        } else {
-            let start = worker.model.start(|| self.next_word(lane));
-            self.begin_episode(lane, worker, start);
+        self.lanes[lane].run.next_episode(model);
+        let goes_on = self.lanes[lane].run.is_running();
+        if !goes_on {
+            self.end_run(lane, worker);
         }
+        goes_on
     }
 
-    /// Ends the runs that the last update stopped, and returns their lanes as bits.
-    #[inline(always)]
-    pub fn end_stopped_runs(&mut self, worker: &mut Worker<R::Float>) -> u64 {
-        let stopped = self.overflowed | self.vanished;
-        for lane in set_bits(stopped) {
-            self.update_counters(lane, worker);
-            self.end_run(
-                lane,
-                worker,
-                if self.overflowed >> lane & 1 == 1 { Verdict::Overflowed } else { Verdict::Vanished },
-            );
-        }
-        stopped
-    }
-
-    fn update_counters(&mut self, lane: usize, worker: &Worker<R::Float>) {
-        let Lane { run, first_tick, .. } = &mut self.lanes[lane];
-        run.updates = worker.tick - *first_tick;
-        run.max_utility = run.max_utility.at_least(self.episode_utility.lane(lane));
-        if worker.queue.job.kind.buffer == 0 {
-            run.steps = run.updates;
-        }
-    }
-
+    /// Passes on the solution of the run in `lane`, whose verdict is in, and starts the next.
     #[inline(never)]
-    fn end_run(&mut self, lane: usize, worker: &mut Worker<R::Float>, verdict: Verdict) {
-        self.lanes[lane].run.verdict = verdict as u32;
-        let (job, Lane { index, run, curve, .. }) = (worker.queue.job, &mut self.lanes[lane]);
-        let next = index.and_then(|index| {
-            let solution =
-                run.solution(job, &job.runs[index], worker.model, std::mem::take(curve), self.tables.of(lane));
-            worker.solved.push((index, solution));
-            worker.queue.take()
-        });
-        self.begin(lane, worker, next);
+    pub fn end_run(&mut self, lane: usize, worker: &mut Worker<L>) {
+        let (job, Lane { index, mut run, curve, .. }) = (worker.queue.job, std::mem::take(&mut self.lanes[lane]));
+        debug_assert!(run.verdict != Verdict::Running as u32 && self.start.lane(lane) != END);
+        run.episode_utility = self.episode_utility.lane(lane);
+        self.episode_utility.set_lane(lane, Default::default());
+        worker.solved.push((index, run.solution(job, &job.runs[index], worker.model, curve, self.table(lane))));
+        self.begin(lane, worker, worker.queue.take());
     }
 }

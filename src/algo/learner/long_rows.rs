@@ -1,46 +1,41 @@
-//! Rows of any length, for a vector of runs: four actions at a time, with those past the end of a lane's row masked.
+//! Rows of any length, for a block: four actions at a time, with those past the end of a lane's row masked.
 
-use super::act::explore;
+use super::act::{UNDECIDED, explore_any};
 use super::block::Block;
-use super::model::{LearnerModel, ROW};
-use super::tables::index;
+use super::model::{END, LearnerModel, ROW};
 use crate::criterion::hedged;
-use crate::num::{Float, Real};
+use crate::num::{Lanes, Word, Words};
 
-impl<R: Real, const N: usize> Block<R, N> {
-    /// Aims the tables at each lane's `state`, or with `ahead` at its `next`, and notes how many `actions` that has.
+impl<L: Lanes> Block<'_, L> {
+    /// Aims the tables at `rows`, and notes how many `actions` they have.
     #[inline(always)]
-    pub fn aim_at_rows(&mut self, ahead: bool, model: &LearnerModel<R::Float>) {
-        let rows = if ahead { &self.next } else { &self.state };
-        self.tables.aim(rows);
+    pub fn aim_at_rows(&mut self, rows: Words<L::Isa>, model: &LearnerModel<L::Float>) {
+        self.aim(rows);
         if model.width > 0 {
-            for lane in 0..N {
-                self.actions[lane] = if rows[lane] == 0 { 1 } else { model.width };
-            }
+            self.actions = Words::select(rows.is(END), rows.constant(1), rows.constant(model.width));
         } else {
-            (0..N).for_each(|lane| self.actions[lane] = model.actions[index(rows, lane) / ROW]);
+            let mut counts = [0; 16];
+            for lane in 0..L::LANES {
+                counts[lane] = model.actions[rows.lane(lane) as usize / ROW];
+            }
+            self.actions = Words::load(rows.isa(), &counts);
         }
     }
 
     /// Of the rows aimed at: the best Q, the first action that has it, and if `WORST` the worst Q.
     #[inline(always)]
-    fn scan<const WORST: bool>(&self) -> (R, R, R) {
-        let (isa, mut counts, mut most) = (self.gamma.isa(), [R::Float::default(); N], 0);
-        for lane in 0..N {
-            (counts[lane], most) = (R::Float::from_i32(self.actions[lane] as i32), most.max(self.actions[lane]));
-        }
-        let (counts, zero) = (R::load(isa, &counts), self.gamma.constant(0.0));
-        let (mut best, mut worst) = (zero.constant(f64::NEG_INFINITY), zero.constant(f64::INFINITY));
-        let (mut greedy, mut action) = (zero, zero);
-        for first in (0..most as usize).step_by(ROW) {
-            for q in self.tables.columns_from::<R>(isa, first) {
-                let is_there = action.below(counts);
+    fn scan<const WORST: bool>(&self) -> (L, Words<L::Isa>, L) {
+        let (mut best, mut worst) = (self.q.constant(f64::NEG_INFINITY), self.q.constant(f64::INFINITY));
+        let (mut greedy, mut action) = (self.actions.constant(0), self.actions.constant(0));
+        for first in (0..self.actions.largest() as usize).step_by(ROW) {
+            for q in self.tables.columns::<L>(first) {
+                let is_there = L::mask(action.is_less(self.actions));
                 let is_better = is_there & best.below(q);
-                (best, greedy) = (R::select(is_better, q, best), R::select(is_better, action, greedy));
+                (best, greedy) = (L::select(is_better, q, best), Words::select(L::flags(is_better), action, greedy));
                 if WORST {
-                    worst = R::select(is_there, worst.at_most(q), worst);
+                    worst = L::select(is_there, worst.at_most(q), worst);
                 }
-                action = action + zero.constant(1.0);
+                action = action.plus(action.constant(1));
             }
         }
         (best, greedy, worst)
@@ -48,7 +43,7 @@ impl<R: Real, const N: usize> Block<R, N> {
 
     /// What the rows aimed at are worth.
     #[inline(always)]
-    pub fn scanned_worth(&self) -> R {
+    pub fn scanned_worth(&self) -> L {
         if !self.hedges {
             return self.scan::<false>().0;
         }
@@ -56,38 +51,28 @@ impl<R: Real, const N: usize> Block<R, N> {
         hedged(best, worst, self.risk.parameter)
     }
 
-    /// Sets `scratch` to the action that each lane's `choice` explores in the row aimed at.
+    /// The action that `choice` explores in the row aimed at, or [`UNDECIDED`].
     #[inline(always)]
-    pub fn explore_rows(&mut self) {
-        for lane in 0..N {
-            self.scratch[lane] =
-                R::Float::from_i32(explore(self.choice[lane], self.explore_below[lane], self.actions[lane]));
-        }
+    pub fn explore_long(&self, choice: Words<L::Isa>) -> Words<L::Isa> {
+        explore_any(choice, self.explore_below, self.actions)
     }
 
-    /// Leaves the action in `scratch` as it is, or takes the greedy one there. Aims the tables at its entry, and returns it.
+    /// The action `explored`, or else the greedy one in the row aimed at.
     #[inline(always)]
-    pub fn choose_in_rows(&mut self) -> [u32; N] {
-        let explored = R::load(self.gamma.isa(), &self.scratch);
-        let action = R::select(explored.below(explored.constant(0.0)), self.scan::<false>().1, explored);
-        action.store(&mut self.scratch);
-        let mut actions = (action + action.constant(R::Float::ONES)).low_words::<N>();
-        actions.iter_mut().for_each(|action| *action %= 1 << f32::FRACTION_BITS);
-        self.tables.aim_further(&actions);
-        actions
+    pub fn choose_long(&self, explored: Words<L::Isa>) -> Words<L::Isa> {
+        Words::select(explored.is(UNDECIDED), self.scan::<false>().1, explored)
     }
 }
 
-/// Sets `slot` and `q` in every lane, from the rows aimed at, which are those of `state`, and from `scratch`.
+/// Begins a step in every lane. The tables are aimed at the rows of `state`.
 #[inline(always)]
-pub(super) fn act_in_rows<R: Real, const N: usize>(blocks: &mut [Block<R, N>]) {
+pub(super) fn act<L: Lanes>(blocks: &mut [Block<L>]) {
     for block in &mut *blocks {
-        let actions = block.choose_in_rows();
-        for lane in 0..N {
-            block.slot[lane] = block.state[lane] + actions[lane];
-        }
+        block.slot = block.state.plus(block.choose_long(block.explored));
+        block.aim(block.slot);
+        block.sampler.take(block.slot);
     }
     for block in blocks {
-        block.tables.gather(&mut block.q);
+        block.q = block.tables.gather();
     }
 }

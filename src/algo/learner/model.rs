@@ -3,6 +3,8 @@
 //! A run's table is an array of *slots*, and a state is known by the first slot of its row. Row 0 stands for the end
 //! of the episode and stays 0, so a transition that ends needs no special case.
 
+use std::hint::{black_box, select_unpredictable};
+
 use crate::algo::{Job, Run};
 use crate::env::{Mdp, Outcome};
 use crate::num::{Float, device_struct, random};
@@ -31,9 +33,9 @@ pub(crate) struct LearnerModel<T> {
     pub starts: Vec<[u32; 3]>,
     /// The number of actions of the row that starts at slot `ROW`·i.
     pub actions: Vec<u32>,
-    /// That number, if it is the same in all states, else 0. The second is 0 past `ROW` too.
+    /// That number, if it is the same in all states, else 0.
     pub width: u32,
-    pub narrow: u32,
+    pub longest: usize,
     /// Where each slot's forks start. Empty if each has just one, at its own index.
     pub first_fork: Vec<u32>,
     /// The chance of each fork's second side, in units of 2⁻³².
@@ -56,27 +58,33 @@ impl<T: Float> LearnerModel<T> {
             actions.resize(blank.len() / ROW, count as u32);
         }
         let width = if actions[1..].iter().all(|&count| count == actions[1]) { actions[1] } else { 0 };
-        let narrow = if width as usize <= ROW { width } else { 0 };
+        let longest = actions.iter().fold(0, |most, &count| most.max(count as usize));
 
-        let (mut first_fork, mut chances, mut transitions) = (Vec::new(), Vec::new(), Vec::new());
+        // With one fork for each pair, a slot can be the index of its own, if the padding gets forks too.
+        let (is_direct, spare) = (mdp.most_outcomes <= 2, [T::from_f64(f64::NEG_INFINITY); ROW]);
+        let room = 2 * ROW + if is_direct { blank.len() } else { mdp.outcome_count() };
+        let (mut chances, mut transitions) = (Vec::with_capacity(room), Vec::with_capacity(2 * room));
+        let mut first_fork = Vec::with_capacity(if is_direct { 0 } else { blank.len() + ROW });
         let row = |outcome: Outcome| outcome.next.map_or(END, |next| rows[next as usize]);
-        let mut pairs = 0..mdp.pair_count();
-        let unused = [Outcome { next: None, probability: 1.0, reward: 0.0 }];
-        for (slot, q) in blank.iter().enumerate() {
-            let pair = if slot >= ROW && q.finite() { pairs.next() } else { None };
-            first_fork.push(chances.len() as u32);
-            for_each_fork(pair.map_or(&unused, |pair| mdp.outcomes(pair)), |sides, chance| {
+        let (mut pairs, mut splitter) = (0..mdp.pair_count(), Splitter::default());
+        // A spare row at the end lets a vector load four items from any real one on.
+        for (slot, q) in blank.iter().chain(&spare).enumerate() {
+            let outcomes = match (ROW..blank.len()).contains(&slot) {
+                true if q.finite() => mdp.outcomes(pairs.next().expect("each pair has a slot")),
+                true if !is_direct => &[],
+                _ => &[Outcome { next: None, probability: 1.0, reward: 0.0 }],
+            };
+            first_fork.extend((!is_direct).then_some(chances.len() as u32));
+            splitter.for_each_fork(outcomes, |sides, chance| {
                 chances.push(chance);
-                transitions.extend(sides.map(|outcome| Transition {
-                    reward: T::from_f64(outcome.reward),
-                    next: row(outcome),
-                    slot: slot as u32,
-                }));
+                for outcome in sides {
+                    transitions.push(Transition {
+                        reward: T::from_f64(outcome.reward),
+                        next: row(outcome),
+                        slot: slot as u32,
+                    });
+                }
             });
-        }
-        first_fork.push(chances.len() as u32);
-        if chances.len() == blank.len() {
-            first_fork = Vec::new();
         }
         let pack = |(&chance, sides): (&u32, &[Transition<T>])| {
             let next = (sides[0].next / ROW as u32) | (sides[1].next / ROW as u32) << 16;
@@ -90,8 +98,14 @@ impl<T: Float> LearnerModel<T> {
         let (total, mut starts) = (acting().map(|start| start.probability).sum::<f64>(), Vec::new());
         let scaled: Vec<_> =
             acting().map(|start| Outcome { probability: start.probability / total, ..*start }).collect();
-        for_each_fork(&scaled, |[first, second], chance| starts.push([chance, row(first), row(second)]));
-        Self { blank, rows, starts, actions, width, narrow, first_fork, chances, transitions, packed }
+        splitter.for_each_fork(&scaled, |[first, second], chance| starts.push([chance, row(first), row(second)]));
+        Self { blank, rows, starts, actions, width, longest, first_fork, chances, transitions, packed }
+    }
+
+    /// The number of actions, if it is the same in all states and they fit in one [`ROW`].
+    #[inline(always)]
+    pub fn narrow(&self) -> Option<u32> {
+        Some(self.width).filter(|width| (1..=ROW as u32).contains(width))
     }
 
     /// The row in which all episodes begin, if they do.
@@ -145,33 +159,72 @@ impl<T: Float> LearnerModel<T> {
         2 * fork + u32::from(word < self.chances[fork as usize])
     }
 
+    /// Sends for what a step from `row` will read, so that on a large model those cache misses overlap with the table's.
+    #[inline(always)]
+    pub fn send_for(&self, row: u32) {
+        if self.packed.is_empty() {
+            let first = self.first_fork.get(row as usize).map_or(row as usize, |&first| first as usize);
+            black_box((self.chances[first], self.transitions[2 * first].next, self.transitions[2 * first + 3].next));
+        }
+    }
+
+    /// The number of actions in `row`.
+    #[inline(always)]
+    pub fn count(&self, row: u32) -> u32 {
+        if self.width > 0 && row != END { self.width } else { self.actions[row as usize / ROW] }
+    }
+
+    /// The greedy action in `row`, and how many of its Q are finite. It goes through whole [`ROW`]s and takes no branch,
+    /// since a table is read once and none could be predicted.
+    #[inline(always)]
+    pub fn survey(&self, table: &[T], row: u32) -> (u32, usize) {
+        let (parts, _) = table[row as usize..][..(self.count(row) as usize).next_multiple_of(ROW)].as_chunks::<ROW>();
+        let (mut best, mut greedy, mut finite) = (T::from_f64(f64::NEG_INFINITY), 0, 0);
+        for (first, &[a, b, c, d]) in (0..).step_by(ROW).zip(parts) {
+            let (front, back) = (a.at_least(b), c.at_least(d));
+            let action = first + select_unpredictable(front < back, 2 + u32::from(c < d), u32::from(a < b));
+            greedy = select_unpredictable(best < front.at_least(back), action, greedy);
+            best = best.at_least(front.at_least(back));
+            finite += [a, b, c, d].map(|q| usize::from(q.finite())).iter().sum::<usize>();
+        }
+        (greedy, finite)
+    }
+
     /// The Q of the actions in `row`.
     #[inline(always)]
     pub fn row<'a>(&self, table: &'a [T], row: u32) -> &'a [T] {
-        &table[row as usize..][..self.actions[row as usize / ROW] as usize]
+        &table[row as usize..][..self.count(row) as usize]
     }
 }
 
-/// Splits a distribution into equally likely forks (Vose, 1991), and passes each one's two sides and the chance of the
-/// second, in units of 2⁻³².
-fn for_each_fork(outcomes: &[Outcome], mut take: impl FnMut([Outcome; 2], u32)) {
-    let mut fork = |sides, chance: f64| take(sides, (chance * (1u64 << 32) as f64).round() as u32);
-    match *outcomes {
-        [only] => return fork([only; 2], 0.0),
-        [first, second] => return fork([first, second], second.probability),
-        _ => {}
+/// The outcomes that have less than a fork's worth of mass left, and the others.
+#[derive(Default)]
+struct Splitter([Vec<(Outcome, f64)>; 2]);
+
+impl Splitter {
+    /// Splits a distribution into equally likely forks (Vose, 1991), and passes each one's two sides and the chance of
+    /// the second, in units of 2⁻³².
+    fn for_each_fork(&mut self, outcomes: &[Outcome], mut take: impl FnMut([Outcome; 2], u32)) {
+        let mut fork = |sides, chance: f64| take(sides, (chance * (1u64 << 32) as f64 + 0.5) as u32);
+        match *outcomes {
+            [] => return,
+            [only] => return fork([only; 2], 0.0),
+            [first, second] => return fork([first, second], second.probability),
+            _ => {}
+        }
+        let left = &mut self.0;
+        for (outcome, mass) in outcomes.iter().map(|&outcome| (outcome, outcome.probability * outcomes.len() as f64)) {
+            left[usize::from(mass >= 1.0)].push((outcome, mass));
+        }
+        while let (Some(&(outcome, mass)), Some(&(donor, donor_mass))) = (left[0].last(), left[1].last()) {
+            fork([donor, outcome], mass);
+            left.iter_mut().for_each(|some| _ = some.pop());
+            let mass = donor_mass - (1.0 - mass);
+            left[usize::from(mass >= 1.0)].push((donor, mass));
+        }
+        // Each of the rest fills a fork of its own, up to rounding.
+        left.iter_mut().flat_map(|some| some.drain(..)).for_each(|(outcome, _)| fork([outcome; 2], 0.0));
     }
-    let scaled = outcomes.iter().map(|&outcome| (outcome, outcome.probability * outcomes.len() as f64));
-    let (mut light, mut heavy): (Vec<_>, Vec<_>) = scaled.partition(|&(_, mass)| mass < 1.0);
-    while let (Some(&(outcome, mass)), Some(&(donor, donor_mass))) = (light.last(), heavy.last()) {
-        fork([donor, outcome], mass);
-        light.pop();
-        heavy.pop();
-        let left = donor_mass - (1.0 - mass);
-        if left < 1.0 { &mut light } else { &mut heavy }.push((donor, left));
-    }
-    // Each of the rest fills a fork of its own, up to rounding.
-    light.iter().chain(&heavy).for_each(|&(outcome, _)| fork([outcome; 2], 0.0));
 }
 
 #[cfg(test)]

@@ -1,65 +1,270 @@
-//! `mc`: each tick updates one first visit. A lane that has none left first takes those of its next episode.
+//! `mc`. Its policy is fixed, so the lanes walk together, from episode to episode, ahead of their updates. Each then
+//! looks back alone over the episodes that it has ended, and they learn their first visits together.
 
-use super::block::{Block, Lane, Worker};
-use super::model::{END, LearnerModel};
-use super::update::{Apply, replay};
-use crate::num::{Real, set_bits};
+use super::act::best;
+use super::block::{Block, Worker};
+use super::model::{END, LearnerModel, ROW};
+use super::trail::{FIRST_VISIT, look_back};
+use super::{SLICE, sampler};
+use crate::num::{Aim, Aligned, Lanes, Mask, Word, Words, random, set_bits};
 
-/// A step waits on the one before, so lanes walk in turns this short, which the processor overlaps.
-const TURN: u32 = 4;
-
-#[inline(always)]
-pub(super) fn tick<R: Real, const N: usize>(
-    blocks: &mut [Block<R, N>],
-    worker: &mut Worker<R::Float>,
-    apply: Apply<R, N>,
-) {
-    for block in &mut *blocks {
-        for lane in set_bits(block.due()) {
-            block.play(lane, worker);
-        }
-        for lane in 0..N {
-            block.countdown[lane] -= 1;
-            // An idle lane has none, and updates the end's slot to no effect.
-            (block.slot[lane], block.reward[lane]) =
-                block.lanes[lane].trail.visits().get(block.countdown[lane] as usize).copied().unwrap_or_default();
-        }
-    }
-    for block in &mut *blocks {
-        block.tables.aim(&block.slot);
-    }
-    replay(blocks, worker, apply);
+/// In each lane a slot, and its reward or its return.
+#[derive(Clone, Copy)]
+struct Visit<L: Lanes> {
+    slot: Words<L::Isa>,
+    amount: L,
 }
 
-impl<R: Real, const N: usize> Block<R, N> {
-    /// Takes the next episode of `lane`, or the first of its next run.
-    #[inline(always)]
-    fn play(&mut self, lane: usize, worker: &mut Worker<R::Float>) {
-        if self.state[lane] == END {
-            self.end_episode(lane, worker);
+/// Where a step led, and the steps that its episode has then taken, or 0 if it is over.
+#[derive(Clone, Copy)]
+struct Arrival<L: Lanes> {
+    next: Words<L::Isa>,
+    steps: Words<L::Isa>,
+}
+
+/// One lane's part of the trails.
+#[derive(Clone, Default)]
+struct Walker {
+    /// The tick at which its first episode began that it has not looked back on.
+    first: usize,
+    /// The ticks after its ended episodes, latest first.
+    ends: Vec<usize>,
+    /// For each episode among the visits: the visits, and the run's steps, up to its end.
+    totals: Vec<(u32, u64)>,
+}
+
+/// The steps that a block has walked, and what it is learning from them.
+pub(super) struct Trails<L: Lanes> {
+    /// The number of each lane's episode, from 1.
+    episode: Words<L::Isa>,
+    /// By lane and row: the number of the last episode that was there, and the slot that the policy takes.
+    rows: Aim<L::Isa, Aligned<u32>>,
+    firsts: Words<L::Isa>,
+    /// By tick.
+    steps: Vec<Visit<L>>,
+    arrivals: Vec<Arrival<L>>,
+    /// The lanes, as bits, that have ended an episode since they last looked back.
+    ended: u64,
+    walkers: Vec<Walker>,
+    /// The first visits to learn, and how many each lane has.
+    visits: Vec<Visit<L>>,
+    count: Words<L::Isa>,
+}
+
+impl<L: Lanes> Trails<L> {
+    pub fn new(isa: L::Isa, width: usize, rows: usize) -> Self {
+        let none = Words::splat(isa, 0);
+        Self {
+            episode: none,
+            rows: Aim::at_zeros(isa, 2 * (width * rows + 1), 1),
+            firsts: Words::counting(isa).at_most(width as u32).times(none.constant(2 * rows as u32)),
+            steps: Vec::new(),
+            arrivals: Vec::new(),
+            ended: 0,
+            walkers: vec![Walker::default(); L::LANES],
+            visits: Vec::new(),
+            count: none,
         }
-        if self.lanes[lane].index.is_none() {
-            return self.countdown[lane] = u32::MAX;
-        }
-        if !self.lanes[lane].trail.is_walked() {
-            self.walk_ahead(worker.model);
-        }
-        let Lane { run, trail, .. } = &mut self.lanes[lane];
-        let (length, sum) = trail.look_back(worker.model, self.tables.of(lane), run.gamma);
-        (self.state[lane], self.episode_steps[lane], self.episode_return[lane]) = (END, length, sum);
-        (self.countdown[lane], run.steps) = (trail.visits().len() as u32, run.steps + u64::from(length));
     }
 
-    /// Walks the next episode of every lane that has not yet.
+    /// Takes the policy of a run from its first `table`.
+    pub fn restart(&mut self, lane: usize, model: &LearnerModel<L::Float>, table: Option<&[L::Float]>) {
+        self.episode.set_lane(lane, 1);
+        self.count.set_lane(lane, 0);
+        self.walkers[lane].first = self.steps.len();
+        self.walkers[lane].ends.clear();
+        let (Some(table), rows) = (table, &mut self.rows[self.firsts.lane(lane) as usize..]) else { return };
+        for &row in &model.rows {
+            rows[2 * (row as usize / ROW)..][..2].copy_from_slice(&[0, row + model.survey(table, row).0]);
+        }
+    }
+
     #[inline(always)]
-    fn walk_ahead(&mut self, model: &LearnerModel<R::Float>) {
-        let mut walking = (0..N).fold(0, |bits, lane| bits | u64::from(!self.lanes[lane].trail.is_walked()) << lane);
-        while walking != 0 {
-            for lane in set_bits(walking) {
-                let trail = &mut self.lanes[lane].trail;
-                trail.walk(model, TURN);
-                walking &= !(u64::from(trail.is_walked()) << lane);
+    fn aim(&mut self, state: Words<L::Isa>) {
+        self.rows.aim(self.firsts.plus(state >> 1));
+    }
+
+    /// Lists the episodes that `lane` has ended, by going from each one's length to the end of the one before.
+    fn find_ends(&mut self, lane: usize) {
+        let (Walker { first, ends, .. }, mut tick) = (&mut self.walkers[lane], self.steps.len());
+        while tick > *first {
+            let steps = self.arrivals[tick - 1].steps.lane(lane) as usize;
+            ends.extend((steps == 0).then_some(tick));
+            tick -= steps.max(1);
+        }
+    }
+
+    /// Forgets the steps that none of the `busy` lanes needs, once that is most of them.
+    fn trim(&mut self, busy: u64) {
+        let unneeded = set_bits(busy).map(|lane| self.walkers[lane].first).min().unwrap_or(0);
+        if 2 * unneeded >= self.steps.len() {
+            self.steps.drain(..unneeded);
+            self.arrivals.drain(..unneeded);
+            set_bits(busy).for_each(|lane| self.walkers[lane].first -= unneeded);
+        }
+    }
+}
+
+pub(super) fn slice<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
+    walk(blocks, worker.model);
+    // Learning is as slow for one lane as for all.
+    if blocks.iter().any(|block| block.busy & !block.trails.ended != 0) {
+        return;
+    }
+    for Block { trails, busy, .. } in &mut *blocks {
+        set_bits(*busy).for_each(|lane| trails.find_ends(lane));
+        trails.ended = *busy;
+    }
+    while blocks.iter().any(|block| block.trails.ended != 0) {
+        learn(blocks, worker);
+    }
+    blocks.iter_mut().for_each(|block| block.trails.trim(block.busy));
+}
+
+fn walk<L: Lanes>(blocks: &mut [Block<L>], model: &LearnerModel<L::Float>) {
+    let draws_starts = model.only_start().is_none();
+    accelerated!(L, blocks[0].gamma.isa(), {
+        for block in &mut *blocks {
+            block.trails.aim(block.state);
+        }
+        for _ in 0..SLICE {
+            for Block { trails: Trails { rows, episode, .. }, state, slot, sampler, stream, .. } in &mut *blocks {
+                let (latest, taken) =
+                    (rows.gather_words(0), if model.width == 1 { *state } else { rows.gather_words(1) });
+                rows.scatter(
+                    #[inline(always)]
+                    |lane| episode.lane(lane),
+                );
+                *slot = taken.plus_where(!latest.equals(*episode), FIRST_VISIT);
+                sampler.luck = random::next_word(stream);
+                sampler.take(taken);
+            }
+            sampler::middle_phases(blocks);
+            for block in &mut *blocks {
+                let (is_over, trails) = (block.move_on(), &mut block.trails);
+                trails.steps.push(Visit { slot: block.slot, amount: block.reward });
+                trails.arrivals.push(Arrival { next: block.next, steps: block.episode_steps });
+                (trails.episode, trails.ended) = (trails.episode.plus_where(is_over, 1), trails.ended | is_over.bits());
+                if draws_starts {
+                    block.draw_starts(is_over.bits(), model);
+                }
+                block.trails.aim(block.state);
             }
         }
+    })
+}
+
+/// Learns from as many of each lane's ended episodes as can pass as one.
+fn learn<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
+    accelerated!(L, blocks[0].gamma.isa(), {
+        let mut longest = 0;
+        for block in &mut *blocks {
+            block.trails.count = block.slot.constant(0);
+            for lane in set_bits(block.trails.ended) {
+                block.look_back(lane, worker);
+            }
+            longest = longest.max(block.trails.count.largest());
+        }
+        for learnt in 0..longest {
+            for block in &mut *blocks {
+                let Trails { visits, count, .. } = &block.trails;
+                let (has_more, idle) = (count.constant(learnt).is_less(*count), Visit::idle(count.isa()));
+                let Visit { slot, amount } = *visits.get(learnt as usize).unwrap_or(&idle);
+                block.slot = Words::select(has_more, slot, idle.slot);
+                block.target = L::select(L::mask(has_more), amount, idle.amount);
+                block.aim(block.slot);
+            }
+            for block in &mut *blocks {
+                block.q = block.tables.gather();
+            }
+            (worker.apply)(blocks);
+            for block in &mut *blocks {
+                block.store_update();
+                for lane in set_bits(std::mem::take(&mut block.stopped)) {
+                    block.stop_after(learnt + 1, lane, worker);
+                }
+            }
+        }
+    });
+    for block in blocks {
+        for lane in set_bits(block.trails.ended) {
+            if !block.end_episode(lane, worker) || block.trails.walkers[lane].ends.is_empty() {
+                block.trails.ended &= !(1 << lane);
+            }
+        }
+    }
+}
+
+impl<L: Lanes> Visit<L> {
+    #[inline(always)]
+    fn idle(isa: L::Isa) -> Self {
+        Self { slot: Words::splat(isa, END), amount: L::splat(isa, Default::default()) }
+    }
+}
+
+impl<L: Lanes> Block<'_, L> {
+    #[inline(never)]
+    fn draw_starts(&mut self, lanes: u64, model: &LearnerModel<L::Float>) {
+        for lane in set_bits(lanes & self.busy) {
+            let mut stream = self.stream_of(lane);
+            self.state.set_lane(lane, model.start(|| random::next_word(&mut stream)));
+            self.set_stream(lane, stream);
+        }
+    }
+
+    /// Turns ended episodes of `lane` into its visits. A curve's episodes and a run's last are judged on their own,
+    /// and one that was cut needs the table as the others leave it.
+    #[inline(always)]
+    fn look_back(&mut self, lane: usize, worker: &Worker<L>) {
+        let (run, table) = (&mut self.lanes[lane].run, &self.tables[self.firsts.lane(lane) as usize..]);
+        let Trails { steps, arrivals, walkers, visits, count: counts, .. } = &mut self.trails;
+        let (Walker { first, ends, totals }, mut count) = (&mut walkers[lane], 0);
+        let has_curves = worker.queue.job.keep.curves;
+        totals.clear();
+        while let Some(end) = ends.pop() {
+            let episode = &steps[std::mem::replace(first, end)..end];
+            if visits.len() < count + episode.len() {
+                visits.resize(count + episode.len(), Visit::idle(counts.isa()));
+            }
+            let (ahead, free) =
+                (best(worker.model.row(table, arrivals[end - 1].next.lane(lane))).0, &mut visits[count..]);
+            count += look_back(
+                episode.iter().map(
+                    #[inline(always)]
+                    |step| (step.slot.lane(lane), step.amount.lane(lane)),
+                ),
+                ahead,
+                run.gamma,
+                #[inline(always)]
+                |place, slot, amount| {
+                    free[place].slot.set_lane(lane, slot);
+                    free[place].amount.set_lane(lane, amount);
+                },
+            );
+            (run.steps, run.episode_steps) = (run.steps + episode.len() as u64, episode.len() as u32);
+            totals.push((count as u32, run.steps));
+            if has_curves {
+                run.episode_return = episode.iter().fold(Default::default(), |sum, step| sum + step.amount.lane(lane));
+            }
+            if has_curves
+                || run.episodes_left <= 2
+                || ends.last().is_none_or(|&end| arrivals[end - 1].next.lane(lane) != END)
+            {
+                break;
+            }
+            run.episodes_left -= 1;
+        }
+        run.updates += count as u64;
+        counts.set_lane(lane, count as u32);
+    }
+
+    /// Ends the run of `lane`, which was stopped once it had `learnt` so many of its visits.
+    #[cold]
+    fn stop_after(&mut self, learnt: u32, lane: usize, worker: &mut Worker<L>) {
+        let (run, totals) = (&mut self.lanes[lane].run, &self.trails.walkers[lane].totals);
+        run.updates -= u64::from(self.trails.count.lane(lane) - learnt);
+        run.steps = totals[totals.partition_point(|total| total.0 < learnt)].1;
+        self.trails.ended &= !(1 << lane);
+        self.end_run(lane, worker);
     }
 }

@@ -1,215 +1,178 @@
 //! `ql` and `td0`: each tick is one step in the environment, and its update.
 
-use super::act::{explore, take};
+use super::act::{UNDECIDED, explore_short, take};
 use super::block::{Block, Worker};
-use super::long_rows::act_in_rows;
 use super::model::{END, LearnerModel, ROW};
-use super::tables::index;
-use super::update::Apply;
-use crate::num::{Float, Real, random};
+use super::{SLICE, long_rows, sampler};
+use crate::algo::Algo;
+use crate::num::{Flags, Lanes, Mask, Word, Words, random, set_bits};
 
-#[inline(always)]
-pub(super) fn tick<R: Real, const N: usize>(
-    blocks: &mut [Block<R, N>],
-    worker: &mut Worker<R::Float>,
-    apply: Apply<R, N>,
-) {
-    let model = worker.model;
-    if model.narrow > 0 {
-        for block in &mut *blocks {
-            block.draw();
-            block.explore_together(model);
+pub(super) fn slice<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
+    let (isa, model) = (blocks[0].gamma.isa(), worker.model);
+    let Some(actions) = model.narrow() else {
+        return accelerated!(L, isa, {
+            for _ in 0..SLICE {
+                tick_in_long_rows(blocks, worker);
+            }
+        });
+    };
+    accelerated!(L, isa, {
+        // The stores that end a tick go with the arithmetic that begins the next, since they use different units.
+        for tick in 0..=SLICE {
+            for block in &mut *blocks {
+                if tick > 0 {
+                    block.settle(worker);
+                }
+                if tick < SLICE {
+                    let choice = block.draw();
+                    block.explored = explore_short(choice, block.explore_below, actions);
+                }
+            }
+            if tick == SLICE {
+                break;
+            }
+            for block in &mut *blocks {
+                block.act();
+            }
+            step(blocks, false, model);
+            for block in &mut *blocks {
+                block.columns = block.tables.columns(0);
+                let worth = block.columns_worth(block.columns, model);
+                block.aim_for(L::select(L::mask(block.next.is(END)), worth.constant(0.0), worth));
+                // An episode that was cut is back at the start, but still looks ahead from where it was going.
+                if block.cut != 0 {
+                    block.look_past_cuts(model);
+                }
+            }
+            (worker.apply)(blocks);
+            worker.tick += 1;
         }
-        for block in &mut *blocks {
-            block.act_together();
-        }
-        step(blocks, model);
-        for block in &mut *blocks {
-            block.look_around(model);
-        }
-    } else {
-        for block in &mut *blocks {
-            block.draw();
-            block.aim_at_rows(false, model);
-            block.explore_rows();
-        }
-        act_in_rows(blocks);
-        step(blocks, model);
-        for block in &mut *blocks {
-            block.aim_at_rows(true, model);
-        }
-        for block in &mut *blocks {
-            block.look_ahead(model);
-        }
-    }
-    learn(blocks, worker, apply);
+    })
 }
 
-/// Takes the action of each lane's `slot`.
 #[inline(always)]
-pub(super) fn step<R: Real, const N: usize>(blocks: &mut [Block<R, N>], model: &LearnerModel<R::Float>) {
-    for block in blocks.iter_mut().filter(|_| !model.packed.is_empty()) {
-        block.pick_fork(model);
-    }
+fn tick_in_long_rows<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
     for block in &mut *blocks {
-        block.land(model);
+        block.aim_at_rows(block.state, worker.model);
+        let choice = block.draw();
+        block.explored = block.explore_long(choice);
     }
-    // With several starts, `end_episode` draws the real one.
-    let start = model.starts[0][1];
+    long_rows::act(blocks);
+    step(blocks, true, worker.model);
     for block in &mut *blocks {
-        block.move_on(start);
+        block.aim_for(block.scanned_worth());
+    }
+    learn(blocks, worker);
+}
+
+/// Finishes the step that each lane has begun, and aims the tables at its `state`, or at its `next` if rows are long.
+#[inline(always)]
+pub(super) fn step<L: Lanes>(blocks: &mut [Block<L>], are_rows_long: bool, model: &LearnerModel<L::Float>) {
+    sampler::middle_phases(blocks);
+    for block in blocks {
+        let is_over = block.move_on();
+        block.countdown = block.countdown.plus_where(is_over, u32::MAX);
+        block.episode_return = block.episode_return + block.reward;
+        if are_rows_long { block.aim_at_rows(block.next, model) } else { block.aim(block.state) }
     }
 }
 
 /// Makes the update, and ends the episodes and the runs that are over.
 #[inline(always)]
-pub(super) fn learn<R: Real, const N: usize>(
-    blocks: &mut [Block<R, N>],
-    worker: &mut Worker<R::Float>,
-    apply: Apply<R, N>,
-) {
-    apply(blocks);
+pub(super) fn learn<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
+    (worker.apply)(blocks);
     worker.tick += 1;
     for block in blocks {
-        block.tables.scatter(&block.q);
-        let restarted = block.end_stopped_runs(worker);
-        if block.any_due {
-            for lane in 0..N {
-                if block.countdown[lane] == 0 && restarted >> lane & 1 == 0 {
-                    block.end_episode(lane, worker);
-                }
-            }
-        }
+        block.settle(worker);
     }
 }
 
-impl<R: Real, const N: usize> Block<R, N> {
-    /// Draws a step's two words: the `choice` of an action, and the `luck` that decides the outcome.
+impl<L: Lanes> Block<'_, L> {
+    /// Draws a step's two words: one that chooses an action, which it returns, and the luck that picks an outcome.
     #[inline(always)]
-    pub fn draw(&mut self) {
-        for lane in 0..N {
-            (self.choice[lane], self.luck[lane]) = (self.next_word(lane), self.next_word(lane));
+    pub fn draw(&mut self) -> Words<L::Isa> {
+        let mut stream = self.stream;
+        let (choice, luck) = (random::next_word(&mut stream), random::next_word(&mut stream));
+        (self.stream, self.sampler.luck) = (stream, luck);
+        choice
+    }
+
+    /// Begins a step from the short row in `columns`.
+    #[inline(always)]
+    pub fn act(&mut self) {
+        let (mut columns, updated) = (self.columns, self.slot.minus(self.state));
+        for action in 0..ROW {
+            columns[action] = L::select(L::mask(updated.is(action as u32)), self.q, columns[action]);
+        }
+        (self.slot, self.q) = take(self.state, columns, self.explored);
+        self.sampler.take(self.slot);
+    }
+
+    /// Takes each lane to its next state, or back to the start. Returns the lanes whose episode is over.
+    #[inline(always)]
+    pub fn move_on(&mut self) -> Flags<L::Isa> {
+        (self.reward, self.next) = self.sampler.land();
+        let steps = self.episode_steps.plus(self.next.constant(1));
+        let is_cut = steps.equals(self.max_steps);
+        let is_over = is_cut | self.next.is(END);
+        self.state = Words::select(is_over, self.start, self.next);
+        (self.episode_steps, self.cut) = (Words::select(is_over, steps.constant(0), steps), is_cut.bits());
+        is_over
+    }
+
+    #[inline(never)]
+    fn look_past_cuts(&mut self, model: &LearnerModel<L::Float>) {
+        for lane in set_bits(self.cut & self.busy) {
+            let beta = self.hedges.then(|| self.risk.parameter.lane(lane));
+            self.aim_lane_for(lane, super::row_worth(model.row(self.table(lane), self.next.lane(lane)), beta));
         }
     }
 
-    /// Sets `scratch` to the action that each lane's `choice` explores in a short row.
+    /// Stores the update.
     #[inline(always)]
-    pub fn explore_together(&mut self, model: &LearnerModel<R::Float>) {
-        let (actions, mut explored) = (model.narrow.min(ROW as u32), [0; N]);
-        for lane in 0..N {
-            explored[lane] = explore(self.choice[lane], self.explore_below[lane], actions);
-        }
-        for lane in 0..N {
-            self.scratch[lane] = R::Float::from_i32(explored[lane]);
+    fn settle(&mut self, worker: &mut Worker<L>) {
+        self.store_update();
+        let due = self.countdown.is(0).bits();
+        if due | self.stopped != 0 {
+            self.end_episodes(due, worker);
         }
     }
 
-    /// Sets `slot` and `q` in every lane, from the short row in `columns` and the explored action in `scratch`.
-    #[inline(always)]
-    pub fn act_together(&mut self) {
-        let (isa, mut columns) = (self.gamma.isa(), self.columns);
-        let (updated, stale) = (R::load(isa, &self.q), R::load(isa, &self.stale));
-        for (action, column) in columns.iter_mut().enumerate() {
-            *column = R::select(stale.equals(stale.constant(action as f64)), updated, *column);
-        }
-        let (action, q) = take(columns, R::load(isa, &self.scratch));
-        q.store(&mut self.q);
-        let actions = (action + action.constant(R::Float::ONES)).low_words::<N>();
-        for lane in 0..N {
-            self.slot[lane] = self.state[lane] + actions[lane] % ROW as u32;
-        }
-    }
-
-    /// The first half of [`LearnerModel::sample`], which leaves `luck` to pick a side of `fork`.
-    #[inline(always)]
-    fn pick_fork(&mut self, model: &LearnerModel<R::Float>) {
-        let last = model.packed.len() as u32 - 1;
-        if model.first_fork.is_empty() {
-            return (0..N).for_each(|lane| self.fork[lane] = 4 * self.slot[lane].min(last));
-        }
-        let mut ends = [0; N];
-        for lane in 0..N {
-            let slot = index(&self.slot, lane);
-            (ends[lane], self.fork[lane]) = (model.first_fork[slot + 1], model.first_fork[slot]);
-        }
-        for lane in 0..N {
-            let forks = ends[lane] - self.fork[lane];
-            self.fork[lane] = 4 * (self.fork[lane] + random::below(self.luck[lane], forks)).min(last);
-            self.luck[lane] = self.luck[lane].wrapping_mul(forks);
-        }
-    }
-
-    /// Sets `reward` and `next` in every lane, from its `slot` and its `luck`.
-    #[inline(always)]
-    fn land(&mut self, model: &LearnerModel<R::Float>) {
-        if model.packed.is_empty() {
-            for lane in 0..N {
-                let transition = model.transitions[model.sample(self.slot[lane], self.luck[lane]) as usize];
-                (self.reward[lane], self.next[lane]) = (transition.reward, transition.next);
-            }
-            return;
-        }
-        let (isa, first) = (self.gamma.isa(), model.packed.as_ptr().cast::<R::Float>());
-        let [chances, rows, first_reward, second_reward] = R::columns(
-            isa,
-            #[inline(always)]
-            // SAFETY: `pick_fork` clamped these to the packed forks.
-            |lane| unsafe { *first.add(index(&self.fork, lane)).cast() },
-        );
-        let (chances, rows, mut seconds) = (chances.low_words::<N>(), rows.low_words::<N>(), [0; N]);
-        for lane in 0..N {
-            let (second, next) = (self.luck[lane] < chances[lane], rows[lane]);
-            self.next[lane] = (if second { next >> 16 } else { next & 0xFFFF }) * ROW as u32;
-            seconds[lane] = i32::from(second);
-        }
-        let mut is_second = [R::Float::default(); N];
-        for lane in 0..N {
-            is_second[lane] = R::Float::from_i32(seconds[lane]);
-        }
-        let is_first = R::load(isa, &is_second).equals(self.gamma.constant(0.0));
-        R::select(is_first, first_reward, second_reward).store(&mut self.reward);
-    }
-
-    /// Takes each lane to its next state, or back to the start, and aims the tables there.
-    #[inline(always)]
-    fn move_on(&mut self, start: u32) {
-        let (mut any_due, mut any_cut) = (false, false);
-        for lane in 0..N {
-            let steps = self.episode_steps[lane].wrapping_add(1);
-            let (ended, cut) = (self.next[lane] == END, steps == self.max_steps[lane]);
-            self.countdown[lane] = self.countdown[lane].wrapping_sub((ended | cut).into());
-            let due = self.countdown[lane] == 0;
-            self.state[lane] = if ended | cut { start } else { self.next[lane] };
-            // An episode that is due keeps its length, for its curve.
-            self.episode_steps[lane] = if (ended | cut) & !due { 0 } else { steps };
-            (any_due, any_cut) = (any_due | due, any_cut | cut);
-        }
-        (self.any_due, self.any_cut) = (any_due, any_cut);
-        let isa = self.gamma.isa();
-        (R::load(isa, &self.episode_return) + R::load(isa, &self.reward)).store(&mut self.episode_return);
-        self.tables.aim(&self.state);
-    }
-
-    /// Loads the new state's short row once, both for this update's `best_next` and for the next step's action.
-    #[inline(always)]
-    pub fn look_around(&mut self, model: &LearnerModel<R::Float>) {
-        let isa = self.gamma.isa();
-        for lane in 0..N {
-            self.stale[lane] = R::Float::from_i32(self.slot[lane].wrapping_sub(self.state[lane]) as i32);
-            self.scratch[lane] = R::Float::from_i32(self.next[lane] as i32);
-        }
-        self.columns = self.tables.columns_from::<R>(isa, 0);
-        let zero = self.gamma.constant(0.0);
-        let ended = R::load(isa, &self.scratch).equals(zero.constant(END.into()));
-        R::select(ended, zero, self.columns_worth(self.columns, model)).store(&mut self.best_next);
-        // An episode that was cut is back at the start, but still looks ahead from where it was going.
-        if self.any_cut {
-            for lane in 0..N {
-                if self.next[lane] != self.state[lane] {
-                    self.look_ahead_alone(lane, model);
-                }
+    #[inline(never)]
+    fn end_episodes(&mut self, due: u64, worker: &mut Worker<L>) {
+        for lane in set_bits(due | std::mem::take(&mut self.stopped)) {
+            let (stream, own) = (self.stream_of(lane), &mut self.lanes[lane]);
+            let (run, steps) = (&mut own.run, worker.tick - own.first_tick);
+            // This is one episode's length wherever a curve needs it.
+            run.episode_steps = (steps - run.steps) as u32;
+            (run.steps, run.updates, run.stream) = (steps, steps, stream);
+            run.episode_return = self.episode_return.lane(lane);
+            if !run.is_running() {
+                self.end_run(lane, worker);
+            } else if self.busy >> lane & 1 == 0 || self.end_episode(lane, worker) {
+                self.enter_episode(lane, worker);
             }
         }
-        self.tables.aim(&self.slot);
+    }
+
+    /// Takes over the episode that the run of `lane` is about to begin.
+    pub fn enter_episode(&mut self, lane: usize, worker: &Worker<L>) {
+        let (job, run) = (worker.queue.job, &mut self.lanes[lane].run);
+        // With no curve to record and no start to draw, all episodes but the last can pass as one.
+        let pass_as_one = !job.keep.curves && worker.model.only_start().is_some();
+        let counts_down = matches!(job.kind.algo, Algo::Ql | Algo::Sarsa | Algo::Td0);
+        let skipped = if pass_as_one && counts_down { run.episodes_left.saturating_sub(2) } else { 0 };
+        run.episodes_left -= skipped;
+        let (state, stream) = (run.state, run.stream);
+        self.countdown.set_lane(lane, if state == END { u32::MAX } else { skipped + 1 });
+        self.set_stream(lane, stream);
+        self.state.set_lane(lane, state);
+        self.slot.set_lane(lane, END);
+        self.planned.set_lane(lane, UNDECIDED);
+        self.episode_steps.set_lane(lane, 0);
+        self.episode_return.set_lane(lane, Default::default());
+        self.q.set_lane(lane, Default::default());
+        let row = &self.tables[(self.firsts.lane(lane) + state) as usize..][..ROW];
+        self.columns.iter_mut().zip(row).for_each(|(column, &q)| column.set_lane(lane, q));
     }
 }

@@ -1,118 +1,154 @@
-//! `ql-replay`: each tick replays one transition. A lane whose batch is used up first acts until the next is due.
+//! `ql-replay`: each lane acts on its own until a batch is due, and then all replay theirs together, a transition a tick.
 
-use super::act::{explore, take_alone};
-use super::block::{Block, Lane, Worker};
-use super::model::{END, ROW, Transition};
-use super::update::{Apply, replay};
-use crate::num::{Real, random, set_bits};
+use fearless_simd::Simd;
 
-/// A batch is due at every this many steps of an episode.
-pub(crate) const PERIOD: u32 = 4;
+use super::block::{Block, Worker};
+use super::model::{END, LearnerModel};
+use super::sampler::Transitions;
+use crate::num::{Aim, Aligned, Flags, Float, Lanes, Word, Words, random, set_bits};
 
-/// A ring of the latest transitions, each as its index in the model.
-#[derive(Default)]
-pub(crate) struct Buffer {
-    ring: Vec<u32>,
-    /// A permutation of the ring's places. Shuffling its front draws a batch without replacement.
-    order: Vec<u32>,
-    cursor: usize,
-    batch: Vec<u32>,
+/// A [`Buffer`](super::Buffer) for each lane, with the lanes' entries for one place side by side.
+pub(super) struct Rings<'a, S: Simd> {
+    filled: Words<S>,
+    /// The size of the batch that is being replayed.
+    size: Words<S>,
+    order: Aim<S, Aligned<u32>>,
+    ring: Aim<S, Aligned<u32>>,
+    transitions: Transitions<'a, S>,
+    cursors: [u32; 16],
 }
 
-impl Buffer {
-    pub fn clear(&mut self) {
-        self.ring.clear();
-        self.order.clear();
-        self.batch.clear();
-        self.cursor = 0;
+impl<'a, S: Simd> Rings<'a, S> {
+    pub fn new<T: Float>(isa: S, model: &'a LearnerModel<T>) -> Self {
+        let (none, empty) = (Words::splat(isa, 0), || Aim::at_zeros(isa, 0, 0));
+        let transitions = Transitions::new(isa, model);
+        Self { filled: none, size: none, order: empty(), ring: empty(), transitions, cursors: [0; 16] }
+    }
+
+    pub fn clear(&mut self, lane: usize) {
+        self.filled.set_lane(lane, 0);
+        self.size.set_lane(lane, 0);
+        self.cursors[lane] = 0;
     }
 
     #[inline(always)]
-    pub fn push(&mut self, transition: u32, capacity: usize) {
-        if self.ring.len() < capacity {
-            self.order.push(self.ring.len() as u32);
-            self.ring.push(transition);
-        } else {
-            self.ring[self.cursor] = transition;
+    fn push(&mut self, lane: usize, transition: u32, capacity: u32) {
+        let cursor = self.cursors[lane];
+        let place = cursor as usize * Words::<S>::LANES + lane;
+        if cursor == self.filled.lane(lane) {
+            self.order.grow(place + Words::<S>::LANES);
+            self.ring.grow(place + 1);
+            self.order[place] = place as u32;
+            self.filled.set_lane(lane, cursor + 1);
         }
-        self.cursor = if self.cursor + 1 == capacity { 0 } else { self.cursor + 1 };
+        self.ring[place] = transition;
+        self.cursors[lane] = if cursor + 1 == capacity { 0 } else { cursor + 1 };
     }
 
-    /// Draws `wanted` transitions, or all if there are fewer. Doing so at one go keeps the ring in cache.
+    /// The lanes whose batch has more than so many transitions.
     #[inline(always)]
-    pub fn draw(&mut self, wanted: u32, stream: &mut [u32; 4]) -> &[u32] {
-        let (ring, order, mut own) = (&self.ring[..], &mut self.order[..], *stream);
-        self.batch.resize(order.len().min(wanted as usize), 0);
-        for (drawn, transition) in self.batch.iter_mut().enumerate() {
-            let pick = drawn + random::below(random::next_word(&mut own), (order.len() - drawn) as u32) as usize;
-            let place = order[pick];
-            (order[pick], order[drawn]) = (order[drawn], place);
-            *transition = ring[place as usize];
+    fn has_more(&self, drawn: u32) -> Flags<S> {
+        self.size.constant(drawn).is_less(self.size)
+    }
+
+    /// The first phase of a draw: picks one of the places that are not yet `drawn`.
+    #[inline(always)]
+    fn pick(&mut self, drawn: u32, stream: &mut [Words<S>; 4]) {
+        let (has_more, mut advanced, drawn) = (self.has_more(drawn), *stream, self.size.constant(drawn));
+        let ahead = random::below(random::next_word(&mut advanced), self.filled.minus(drawn));
+        for word in 0..4 {
+            stream[word] = Words::select(has_more, advanced[word], stream[word]);
         }
-        *stream = own;
-        &self.batch
+        let pick = Words::select(has_more, drawn.plus(ahead), drawn);
+        self.order.aim((pick << Words::<S>::LANES.ilog2()) | Words::counting(pick.isa()));
+    }
+
+    /// The second: moves the place picked to the front.
+    #[inline(always)]
+    fn swap(&mut self, drawn: u32) {
+        let (first, picked) = (drawn as usize * Words::<S>::LANES, self.order.gather_words(0));
+        let displaced = Words::load(picked.isa(), &self.order[first..]);
+        self.order.scatter(
+            #[inline(always)]
+            |lane| displaced.lane(lane),
+        );
+        picked.store(&mut self.order[first..]);
+        self.ring.aim(picked);
     }
 }
 
-#[inline(always)]
-pub(super) fn tick<R: Real, const N: usize>(
-    blocks: &mut [Block<R, N>],
-    worker: &mut Worker<R::Float>,
-    apply: Apply<R, N>,
-) {
+pub(super) fn slice<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
     let model = worker.model;
-    for block in &mut *blocks {
-        for lane in set_bits(block.due()) {
-            block.act_until_due(lane, worker);
+    accelerated!(L, blocks[0].gamma.isa(), {
+        let mut longest = 0;
+        for block in &mut *blocks {
+            set_bits(block.busy).for_each(
+                #[inline(always)]
+                |lane| block.act_until_due(lane, worker),
+            );
+            longest = longest.max(block.rings.size.largest());
         }
-        let transitions = &model.transitions[..];
-        for lane in 0..N {
-            // An idle lane has no batch, and gets the model's first transition, which changes nothing.
-            let batch = &block.lanes[lane].buffer.batch;
-            let taken = batch.get(batch.len().wrapping_sub(block.countdown[lane] as usize)).copied().unwrap_or(0);
-            let Transition { reward, next, slot } = transitions[taken as usize];
-            (block.reward[lane], block.next[lane], block.slot[lane]) = (reward, next, slot);
+        for block in &mut *blocks {
+            block.rings.order.grow(longest as usize * L::LANES);
         }
-        for lane in 0..N {
-            block.countdown[lane] -= 1;
-        }
-    }
-    for block in &mut *blocks {
-        block.aim_at_rows(true, model);
-    }
-    for block in &mut *blocks {
-        block.look_ahead(model);
-    }
-    replay(blocks, worker, apply);
-}
-
-impl<R: Real, const N: usize> Block<R, N> {
-    /// Steps `lane` through the environment, and on into later episodes and runs, until it has a batch to replay.
-    #[inline(always)]
-    fn act_until_due(&mut self, lane: usize, worker: &mut Worker<R::Float>) {
-        let (model, capacity) = (worker.model, worker.queue.job.kind.buffer);
-        while self.countdown[lane] == 0 {
-            if self.lanes[lane].index.is_none() || worker.progress.is_stopped() {
-                self.countdown[lane] = u32::MAX;
-            } else if self.state[lane] == END {
-                self.end_episode(lane, worker);
-            } else {
-                let (state, word) = (self.state[lane], self.next_word(lane));
-                let explored = explore(word, self.explore_below[lane], model.actions[state as usize / ROW]);
-                let slot = state + take_alone(model.row(self.tables.of(lane), state), explored);
-                let taken = model.sample(slot, self.next_word(lane));
-                let Lane { run, buffer, .. } = &mut self.lanes[lane];
-                buffer.push(taken, capacity as usize);
-                (run.episode_steps, run.episode_return) = (self.episode_steps[lane], self.episode_return[lane]);
-                if run.record_step(&model.transitions[taken as usize]) {
-                    let [a, b, c, d] = &mut self.stream;
-                    let mut stream = [a[lane], b[lane], c[lane], d[lane]];
-                    self.countdown[lane] = buffer.draw(run.batch, &mut stream).len() as u32;
-                    [a[lane], b[lane], c[lane], d[lane]] = stream;
+        for drawn in 0..longest {
+            for Block { rings, stream, .. } in &mut *blocks {
+                rings.pick(drawn, stream);
+            }
+            for Block { rings, .. } in &mut *blocks {
+                rings.swap(drawn);
+            }
+            for Block { rings, .. } in &mut *blocks {
+                // The model's first transition is one of the slot `END`.
+                let taken = rings.ring.gather_words(0);
+                rings.transitions.aim::<L>(Words::select(rings.has_more(drawn), taken, taken.constant(0)));
+            }
+            for block in &mut *blocks {
+                (block.reward, block.next, block.slot) = block.rings.transitions.load();
+                if model.narrow().is_some() { block.aim(block.next) } else { block.aim_at_rows(block.next, model) }
+            }
+            for block in &mut *blocks {
+                block.aim_for(match model.narrow() {
+                    Some(_) => block.columns_worth(block.tables.columns(0), model),
+                    None => block.scanned_worth(),
+                });
+            }
+            for block in &mut *blocks {
+                block.q = block.tables.gather();
+            }
+            (worker.apply)(blocks);
+            for block in &mut *blocks {
+                block.store_update();
+                for lane in set_bits(std::mem::take(&mut block.stopped)) {
+                    block.lanes[lane].run.updates -= u64::from(block.rings.size.lane(lane) - drawn - 1);
+                    block.end_run(lane, worker);
                 }
-                (self.state[lane], self.episode_steps[lane]) = (run.state, run.episode_steps);
-                self.episode_return[lane] = run.episode_return;
             }
         }
+    })
+}
+
+impl<L: Lanes> Block<'_, L> {
+    /// Steps `lane` through the environment, and on into later episodes and runs, until it has a batch to replay.
+    #[inline(always)]
+    fn act_until_due(&mut self, lane: usize, worker: &mut Worker<L>) {
+        let (model, capacity) = (worker.model, self.kind.buffer);
+        self.lanes[lane].run.stream = self.stream_of(lane);
+        while self.busy >> lane & 1 == 1 && !worker.progress.is_stopped() {
+            if self.lanes[lane].run.state == END {
+                self.end_episode(lane, worker);
+                continue;
+            }
+            let (run, table) = (&mut self.lanes[lane].run, &self.tables[self.firsts.lane(lane) as usize..]);
+            let (taken, is_due) = run.act(model, table);
+            self.rings.push(lane, taken, capacity);
+            if is_due {
+                let (size, stream) = (run.batch.min(self.rings.filled.lane(lane)), run.stream);
+                run.updates += u64::from(size);
+                self.rings.size.set_lane(lane, size);
+                return self.set_stream(lane, stream);
+            }
+        }
+        self.rings.size.set_lane(lane, 0);
     }
 }

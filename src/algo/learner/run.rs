@@ -1,8 +1,8 @@
 //! A learner's run: its settings, its counters and what they come to.
 
-use super::act::GREEDY;
+use super::act::{GREEDY, best, explore};
+use super::buffer::PERIOD;
 use super::model::{END, LearnerModel, Transition};
-use super::replay::PERIOD;
 use crate::algo::solution::utility_met;
 use crate::algo::{Algo, CurvePoint, Greedy, Job, Run, Solution, Verdict};
 use crate::criterion::Risk;
@@ -63,6 +63,31 @@ impl<T: Float> LearnerRun<T> {
         }
     }
 
+    /// A branch on exploring lets the processor run ahead of an update that is still under way.
+    #[inline(always)]
+    pub(super) fn choose(&self, model: &LearnerModel<T>, table: &[T], row: u32, word: u32) -> u32 {
+        match explore(word, self.explore_below, model.count(row)) {
+            GREEDY => best(model.row(table, row)).1,
+            explored => explored as u32,
+        }
+    }
+
+    /// Takes `action`. Returns the index of its transition, and whether a replay batch is due.
+    #[inline(always)]
+    pub fn step(&mut self, model: &LearnerModel<T>, action: u32) -> (u32, bool) {
+        let taken = model.sample(self.state + action, random::next_word(&mut self.stream));
+        let transition = &model.transitions[taken as usize];
+        model.send_for(transition.next);
+        (taken, self.record_step(transition))
+    }
+
+    /// An ε-greedy [`step`](Self::step).
+    #[inline(always)]
+    pub(super) fn act(&mut self, model: &LearnerModel<T>, table: &[T]) -> (u32, bool) {
+        let word = random::next_word(&mut self.stream);
+        self.step(model, self.choose(model, table, self.state, word))
+    }
+
     /// Moves along `transition`, to `END` if the episode is over or cut. Returns whether a replay batch is due.
     #[inline(always)]
     pub fn record_step(&mut self, transition: &Transition<T>) -> bool {
@@ -73,7 +98,7 @@ impl<T: Float> LearnerRun<T> {
     }
 
     /// The verdict on a run whose last episode has just ended, after so many `updates`.
-    pub(super) fn final_verdict(&self, updates: u64) -> Verdict {
+    fn final_verdict(&self, updates: u64) -> Verdict {
         if self.underflows > 0 && 5 * self.underflows >= updates { Verdict::Underflowed } else { Verdict::Finished }
     }
 
@@ -99,6 +124,12 @@ impl<T: Float> LearnerRun<T> {
         self.verdict = self.end_episode(model, updates).unwrap_or(Verdict::Running) as u32;
     }
 
+    /// Of the episode that has just ended.
+    pub(super) fn curve_point(&self, job: &Job, run: &Run, model: &LearnerModel<T>, table: &[T]) -> CurvePoint {
+        let episode = Some((self.episode_return.into(), self.episode_steps.into()));
+        CurvePoint::new(job, run, model.start_values(&job.mdp, table), self.episode_utility.into(), episode)
+    }
+
     pub fn solution(
         &self,
         job: &Job,
@@ -107,16 +138,23 @@ impl<T: Float> LearnerRun<T> {
         curve: Vec<CurvePoint>,
         table: &[T],
     ) -> Solution {
-        let (mut q, mut verdict) = (Vec::with_capacity(job.mdp.pair_count()), Verdict::from_code(self.verdict));
-        for state in job.mdp.acting_states() {
-            q.extend(model.row(table, model.rows[state]).iter().map(|q| q.to_f64()));
+        let (mdp, mut verdict) = (&*job.mdp, Verdict::from_code(self.verdict));
+        let (mut policy, mut finite) = (vec![Greedy::NO_ACTION; mdp.states()], 0);
+        for (action, &row) in policy.iter_mut().zip(&model.rows).filter(|&(_, &row)| row != END) {
+            let (greedy, count) = model.survey(table, row);
+            (*action, finite) = (greedy, finite + count);
         }
         // Only a first value that its type cannot hold is infinite without having stopped the run.
-        let open = if run.policy.is_some() { job.mdp.acting_states().count() } else { q.len() };
-        if verdict.leaves_values() && q.iter().filter(|q| q.is_finite()).count() < open {
+        let open = if run.policy.is_some() { mdp.acting_states().count() } else { mdp.pair_count() };
+        if verdict.leaves_values() && finite < open {
             verdict = Verdict::Overflowed;
         }
-        let mut solution = Solution::new(verdict, curve, || Greedy::new(job, run, 0.0, q));
+        let rows = mdp.acting_states().take_while(|_| job.keep.values).map(|state| model.row(table, model.rows[state]));
+        let greedy = || {
+            let v_start = job.kind.yardstick(run).at_start(mdp, model.start_values(mdp, table));
+            Greedy::of(mdp, v_start, policy, rows.flatten().map(|q| q.to_f64()).collect())
+        };
+        let mut solution = Solution::new(verdict, curve, greedy);
         (solution.steps, solution.updates) = (Some(self.steps), Some(self.updates));
         solution.max_utility = utility_met(job, run, self.max_utility.at_least(self.episode_utility).to_f64());
         solution

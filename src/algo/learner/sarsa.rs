@@ -1,96 +1,87 @@
 //! `sarsa`: a tick of `ql` that chooses the next action before its update, and looks ahead to that one.
 
-use super::act::{GREEDY, explore, take, take_alone};
+use super::act::{GREEDY, UNDECIDED, best, explore, explore_short, take};
 use super::block::{Block, Worker};
-use super::long_rows::act_in_rows;
 use super::model::{END, LearnerModel};
 use super::online::{learn, step};
-use super::update::Apply;
-use crate::num::{Float, Real};
+use super::{SLICE, long_rows};
+use crate::num::{Lanes, Word, Words, set_bits};
 
-#[inline(always)]
-pub(super) fn tick<R: Real, const N: usize>(
-    blocks: &mut [Block<R, N>],
-    worker: &mut Worker<R::Float>,
-    apply: Apply<R, N>,
-) {
-    let model = worker.model;
-    if model.narrow > 0 {
-        for block in &mut *blocks {
-            block.explore_together(model);
-            block.keep_to_plan();
-            block.act_together();
-            block.draw();
-        }
-        step(blocks, model);
-        for block in &mut *blocks {
-            block.look_around(model);
-        }
-        for block in &mut *blocks {
-            block.plan_together(model);
-            if block.any_cut {
-                (0..N).for_each(|lane| block.plan_alone(lane, model));
+pub(super) fn slice<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
+    accelerated!(L, blocks[0].gamma.isa(), {
+        for _ in 0..SLICE {
+            match worker.model.narrow() {
+                Some(actions) => step_in_short_rows(blocks, actions, worker.model),
+                None => step_in_long_rows(blocks, worker.model),
             }
+            learn(blocks, worker);
         }
-    } else {
-        for block in &mut *blocks {
-            block.aim_at_rows(false, model);
-            block.explore_rows();
-            block.keep_to_plan();
-            block.draw();
-        }
-        act_in_rows(blocks);
-        step(blocks, model);
-        plan_in_rows(blocks, model);
-    }
-    learn(blocks, worker, apply);
+    })
 }
 
-/// Sets `planned` and `best_next` in long rows.
 #[inline(always)]
-fn plan_in_rows<R: Real, const N: usize>(blocks: &mut [Block<R, N>], model: &LearnerModel<R::Float>) {
+fn step_in_short_rows<L: Lanes>(blocks: &mut [Block<L>], actions: u32, model: &LearnerModel<L::Float>) {
     for block in &mut *blocks {
-        block.aim_at_rows(true, model);
-        block.explore_rows();
+        block.keep_to_plan(explore_short(block.choice, block.explore_below, actions));
     }
     for block in &mut *blocks {
-        block.choose_in_rows();
-        for lane in 0..N {
-            let is_new = block.episode_steps[lane] == 0;
-            block.planned[lane] = if is_new { R::Float::from_i32(GREEDY) } else { block.scratch[lane] };
+        block.act();
+    }
+    step(blocks, false, model);
+    for block in blocks {
+        block.columns = block.tables.columns(0);
+        let explored = explore_short(block.choice, block.explore_below, actions);
+        let (action, q) = take(explored.constant(0), block.columns, explored);
+        block.plan(action);
+        block.aim_for(L::select(L::mask(block.next.is(END)), q.constant(0.0), q));
+        if block.cut != 0 {
+            block.plan_past_cuts(model);
         }
+    }
+}
+
+#[inline(always)]
+fn step_in_long_rows<L: Lanes>(blocks: &mut [Block<L>], model: &LearnerModel<L::Float>) {
+    for block in &mut *blocks {
+        block.aim_at_rows(block.state, model);
+        block.keep_to_plan(block.explore_long(block.choice));
+    }
+    long_rows::act(blocks);
+    step(blocks, true, model);
+    for block in &mut *blocks {
+        let action = block.choose_long(block.explore_long(block.choice));
+        block.plan(action);
+        block.aim(block.next.plus(action));
     }
     for block in blocks {
-        block.tables.gather(&mut block.best_next);
-        block.tables.aim(&block.slot);
+        block.aim_for(block.tables.gather());
     }
 }
 
-impl<R: Real, const N: usize> Block<R, N> {
-    /// Puts the action that is `planned`, if one is, in place of that in `scratch`.
+impl<L: Lanes> Block<'_, L> {
+    /// Settles on the action that is `planned`, or else the one `explored`, and draws the word that will choose the next.
     #[inline(always)]
-    fn keep_to_plan(&mut self) {
-        let (planned, explored) = (R::load(self.gamma.isa(), &self.planned), R::load(self.gamma.isa(), &self.scratch));
-        R::select(planned.below(planned.constant(0.0)), explored, planned).store(&mut self.scratch);
+    fn keep_to_plan(&mut self, explored: Words<L::Isa>) {
+        self.explored = Words::select(self.planned.is(UNDECIDED), explored, self.planned);
+        self.choice = self.draw();
     }
 
-    /// Sets `planned` and `best_next` from `columns`, for the lanes whose episode was not cut. `scratch` holds `next`.
+    /// A new episode chooses its first action only after the update.
     #[inline(always)]
-    fn plan_together(&mut self, model: &LearnerModel<R::Float>) {
-        let (isa, zero) = (self.gamma.isa(), self.gamma.constant(0.0));
-        let ended = R::load(isa, &self.scratch).equals(zero.constant(END.into()));
-        self.explore_together(model);
-        let (action, q) = take(self.columns, R::load(isa, &self.scratch));
-        R::select(ended, zero, q).store(&mut self.best_next);
-        R::select(ended, zero.constant(GREEDY.into()), action).store(&mut self.planned);
+    fn plan(&mut self, action: Words<L::Isa>) {
+        self.planned = Words::select(self.episode_steps.is(0), action.constant(UNDECIDED), action);
     }
 
-    /// The same in one lane. A new episode chooses its first action only after the update.
-    #[inline(always)]
-    fn plan_alone(&mut self, lane: usize, model: &LearnerModel<R::Float>) {
-        let row = model.row(self.tables.of(lane), self.next[lane]);
-        let action = take_alone(row, explore(self.choice[lane], self.explore_below[lane], row.len() as u32));
-        self.best_next[lane] = row[action as usize];
-        self.planned[lane] = R::Float::from_i32(if self.episode_steps[lane] == 0 { GREEDY } else { action as i32 });
+    /// An episode that was cut is back at the start, but still looks ahead from where it was going.
+    #[inline(never)]
+    fn plan_past_cuts(&mut self, model: &LearnerModel<L::Float>) {
+        for lane in set_bits(self.cut & self.busy) {
+            let row = model.row(self.table(lane), self.next.lane(lane));
+            let q = match explore(self.choice.lane(lane), self.explore_below.lane(lane), row.len() as u32) {
+                GREEDY => best(row).0,
+                explored => row[explored as usize],
+            };
+            self.aim_lane_for(lane, q);
+        }
     }
 }

@@ -1,122 +1,162 @@
-//! The phases of a tick that the learners share: look ahead, and apply the criterion.
+//! The phases of a tick that the learners share: set the target, apply the criterion, and store the result.
 
 use std::marker::PhantomData;
 
-use super::act::row_worth;
-use super::block::{Block, Worker};
-use super::model::{LearnerModel, ROW};
-use crate::criterion::{Criterion, Sure, Update, WithUpdate, hedged};
-use crate::num::{Mask, Real};
+use super::block::Block;
+use super::model::{END, LearnerModel, ROW};
+use crate::algo::Verdict;
+use crate::criterion::{Criterion, Risk, Sure, Update, WithUpdate, hedged};
+use crate::num::{Lanes, Mask, Real, Word, set_bits};
 
-impl<R: Real, const N: usize> Block<R, N> {
-    /// Sets `best_next` from the rows in `next`, which the tables are aimed at, and then aims them at `slot`.
+impl<L: Lanes> Block<'_, L> {
+    /// Sets the `target` from what the next state is `worth`, and aims the tables at `slot`.
     #[inline(always)]
-    pub fn look_ahead(&mut self, model: &LearnerModel<R::Float>) {
-        if model.narrow > 0 {
-            self.columns_worth(self.tables.columns_from::<R>(self.gamma.isa(), 0), model).store(&mut self.best_next);
-        } else {
-            self.scanned_worth().store(&mut self.best_next);
-        }
-        self.tables.aim(&self.slot);
+    pub fn aim_for(&mut self, worth: L) {
+        self.target = worth.fma(self.gamma, self.reward);
+        self.aim(self.slot);
     }
 
-    #[inline(always)]
-    pub fn look_ahead_alone(&mut self, lane: usize, model: &LearnerModel<R::Float>) {
-        let beta = self.hedges.then(|| self.risk.parameter.lane(lane));
-        self.best_next[lane] = row_worth(model.row(self.tables.of(lane), self.next[lane]), beta);
+    pub fn aim_lane_for(&mut self, lane: usize, worth: L::Float) {
+        let (gamma, reward) = (self.gamma.lane(lane), self.reward.lane(lane));
+        self.target.set_lane(lane, accelerated!(L::Float, (), { worth.fma(gamma, reward) }));
     }
 
-    /// [`row_worth`] of short rows.
+    /// [`row_worth`](super::row_worth) of short rows.
     #[inline(always)]
-    pub fn columns_worth(&self, [a, b, c, d]: [R; ROW], model: &LearnerModel<R::Float>) -> R {
+    pub fn columns_worth(&self, [a, b, c, d]: [L; ROW], model: &LearnerModel<L::Float>) -> L {
         let best = a.at_least(b).at_least(c.at_least(d));
         if !self.hedges {
             return best;
         }
         let mut worst = a;
         for (action, q) in (1..).zip([b, c, d]) {
-            worst = if action < model.narrow { worst.at_most(q) } else { worst };
+            worst = if action < model.width { worst.at_most(q) } else { worst };
         }
         hedged(best, worst, self.risk.parameter)
     }
+
+    #[inline(always)]
+    pub fn store_update(&mut self) {
+        self.tables.scatter(
+            #[inline(always)]
+            |lane| self.q.lane(lane),
+        );
+    }
+
+    /// The lanes whose update counts, as bits. One of the slot [`END`] only fills the time.
+    #[inline(always)]
+    fn updating(&self) -> u64 {
+        (!self.slot.is(END)).bits() & self.busy
+    }
+
+    #[cold]
+    fn stop(&mut self, lanes: u64, verdict: Verdict) {
+        for lane in set_bits(lanes & ((1 << L::LANES) - 1)) {
+            if self.updating() >> lane & 1 == 1 {
+                (self.lanes[lane].run.verdict, self.stopped) = (verdict as u32, self.stopped | 1 << lane);
+            } else {
+                self.q.set_lane(lane, Default::default());
+            }
+        }
+    }
 }
 
-/// Updates the slots that the tables are aimed at.
+/// A field of each block in a group. Where the group is short, its last block stands in for the rest.
+macro_rules! joined {
+    ($group:ident.$field:ident) => {
+        Wide::joined(
+            $group[0].gamma.isa(),
+            #[inline(always)]
+            |index| $group[index.min($group.len() - 1)].$field,
+        )
+    };
+}
+
 #[inline(always)]
-pub(super) fn replay<R: Real, const N: usize>(
-    blocks: &mut [Block<R, N>],
-    worker: &mut Worker<R::Float>,
-    apply: Apply<R, N>,
-) {
-    for block in &mut *blocks {
-        block.tables.gather(&mut block.q);
-    }
-    apply(blocks);
-    worker.tick += 1;
-    for block in blocks {
-        block.tables.scatter(&block.q);
-        block.end_stopped_runs(worker);
-    }
+fn risks<L: Lanes, Wide: Real<Float = L::Float, Isa = L::Isa>>(group: &[Block<L>]) -> Risk<Wide> {
+    Risk::joined(
+        group[0].gamma.isa(),
+        #[inline(always)]
+        |index| &group[index.min(group.len() - 1)].risk,
+    )
 }
 
 /// Counts the update of each lane's `slot`, and sets its step.
 #[inline(never)]
-fn slow_down<R: Real, const N: usize>(blocks: &mut [Block<R, N>]) {
-    let isa = blocks[0].gamma.isa();
-    accelerated!(R, isa, {
-        for Block { counts, slot, .. } in &mut *blocks {
-            counts.iter_mut().for_each(|counts| counts.aim(slot));
+fn slow_down<L: Lanes, Wide: Real<Float = L::Float, Isa = L::Isa>>(blocks: &mut [Block<L>]) {
+    accelerated!(L, blocks[0].gamma.isa(), {
+        for Block { counts, firsts, slot, .. } in &mut *blocks {
+            let Some(counts) = counts else { return };
+            counts.aim(firsts.plus(*slot));
         }
-        for Block { counts, scratch, .. } in &mut *blocks {
-            counts.iter().for_each(|counts| counts.gather(scratch));
+        for Block { counts, count, .. } in &mut *blocks {
+            let Some(counts) = counts else { return };
+            *count = counts.gather::<L>() + count.constant(1.0);
         }
-        for Block { counts, scratch, risk, .. } in blocks {
-            let count = R::load(isa, scratch) + risk.alpha.constant(1.0);
-            count.store(scratch);
-            risk.slow_down(count);
-            counts.iter_mut().for_each(|counts| counts.scatter(scratch));
+        for group in blocks.chunks_mut(Wide::LANES / L::LANES) {
+            let mut risk = risks::<L, Wide>(group);
+            risk.slow_down(joined!(group.count));
+            for index in 0..Wide::LANES / L::LANES {
+                let Some(Block { risk: own, counts: Some(counts), count, .. }) = group.get_mut(index) else { break };
+                (own.alpha, own.keep) = (risk.alpha.part(index), risk.keep.part(index));
+                counts.scatter(
+                    #[inline(always)]
+                    |lane| count.lane(lane),
+                );
+            }
         }
     });
 }
 
-/// Replaces each `q` by its update, and marks the runs that this stops.
-fn apply<R: Real, const N: usize, C: Update>(blocks: &mut [Block<R, N>]) {
-    let isa = blocks[0].gamma.isa();
-    if blocks[0].kind.decays {
-        slow_down(blocks);
+/// Replaces each `q` by its update, and marks the runs that this stops. exp and log are long chains of dependent
+/// operations, so it takes a group of blocks at a time.
+fn apply<L: Lanes, Wide: Real<Float = L::Float, Isa = L::Isa>, C: Update>(blocks: &mut [Block<L>]) {
+    let (isa, kind) = (blocks[0].gamma.isa(), blocks[0].kind);
+    if kind.decays {
+        slow_down::<L, Wide>(blocks);
     }
-    accelerated!(R, isa, {
-        for block in blocks {
-            let target = R::load(isa, &block.best_next).fma(block.gamma, R::load(isa, &block.reward));
-            let mut watch = block.kind.watch(isa);
-            let q = C::update(R::load(isa, &block.q), &Sure(target), &block.risk, &mut watch);
-            let q = block.kind.precision.stored(q);
-            q.store(&mut block.q);
-
-            let mut sound = q.finite();
-            if C::TRAITS.computes_utility {
-                sound = sound & watch.largest.finite();
-                let largest = block.episode_utility.at_least(watch.largest);
-                block.episode_utility = R::select(sound, largest, block.episode_utility);
+    accelerated!(L, isa, {
+        for group in blocks.chunks_mut(Wide::LANES / L::LANES) {
+            let mut watch = kind.watch(isa);
+            let q = C::update(joined!(group.q), &Sure(joined!(group.target)), &risks::<L, Wide>(group), &mut watch);
+            let q = kind.precision.stored(q);
+            let is_sound = if C::TRAITS.computes_utility { q.finite() & watch.largest.finite() } else { q.finite() };
+            let utility = Wide::select(is_sound, watch.largest, q.constant(0.0));
+            for index in 0..Wide::LANES / L::LANES {
+                let Some(block) = group.get_mut(index) else { break };
+                block.q = q.part(index);
+                if C::TRAITS.computes_utility {
+                    let largest = block.episode_utility.at_least(utility.part(index));
+                    block.episode_utility = L::select(L::mask(block.slot.is(END)), block.episode_utility, largest);
+                }
             }
-            block.overflowed = (!sound).bits();
-            if C::TRAITS.inverts_utility {
-                block.vanished = watch.vanished.bits();
-                watch.underflowed().lanes().for_each(|lane| block.lanes[lane].run.underflows += 1);
+            if (!is_sound).any() || C::TRAITS.inverts_utility && (watch.vanished | watch.underflowed()).any() {
+                note(group, [watch.underflowed().bits(), watch.vanished.bits(), (!is_sound).bits()]);
             }
         }
     });
 }
 
-pub(super) type Apply<R, const N: usize> = fn(&mut [Block<R, N>]);
+/// Takes the lanes of a `group`, as bits, whose update went wrong.
+#[cold]
+fn note<L: Lanes>(group: &mut [Block<L>], [underflowed, vanished, overflowed]: [u64; 3]) {
+    for (first, block) in (0..).step_by(L::LANES).zip(group) {
+        set_bits(underflowed >> first & block.updating()).for_each(|lane| block.lanes[lane].run.underflows += 1);
+        block.stop(vanished >> first, Verdict::Vanished);
+        block.stop(overflowed >> first, Verdict::Overflowed);
+    }
+}
 
-pub(super) fn compiled_for<R: Real, const N: usize>(criterion: Criterion) -> Apply<R, N> {
-    struct Compile<R, const N: usize>(PhantomData<R>);
-    impl<R: Real, const N: usize> WithUpdate for Compile<R, N> {
-        type Output = Apply<R, N>;
+pub(super) type Apply<L> = fn(&mut [Block<L>]);
+
+pub(super) fn compiled_for<L: Lanes, Wide: Real<Float = L::Float, Isa = L::Isa>>(criterion: Criterion) -> Apply<L> {
+    struct Compile<L, Wide>(PhantomData<(L, Wide)>);
+    impl<L: Lanes, Wide: Real<Float = L::Float, Isa = L::Isa>> WithUpdate for Compile<L, Wide> {
+        type Output = Apply<L>;
         fn with<C: Update>(self) -> Self::Output {
-            apply::<R, N, C>
+            apply::<L, Wide, C>
         }
     }
-    criterion.with_update(Compile(PhantomData)).expect("a plan holds only criteria that the algorithm takes")
+    let apply = criterion.with_update(Compile::<L, Wide>(PhantomData));
+    apply.expect("a plan holds only criteria that the algorithm takes")
 }

@@ -22,6 +22,9 @@ use super::{Choice, CurvePoint, Job, Progress, Queue, Solution, Verdict};
 use crate::criterion::Risk;
 use crate::num::{Float, Real};
 
+/// Runs that fit in so many registers are faster in one at a time than in a wide vector.
+pub(crate) const FEW_REGISTERS: usize = 3;
+
 /// What is kept of a run's iterations.
 #[derive(Clone, Default)]
 pub(crate) struct Sweeps {
@@ -41,27 +44,56 @@ struct Lane<T> {
 
 /// Solves runs from `queue`, at most `width` at a time, until there are no more. A lane whose run ends takes the next.
 /// With `in_parallel`, all threads share each sweep.
-pub(crate) fn solve<R: Real>(
-    isa: R::Isa,
+/// A few runs, and the last of many, work in vectors `Few`.
+pub(crate) fn solve<Wide: Real, Few: Real<Float = Wide::Float, Isa = Wide::Isa>>(
+    isa: Wide::Isa,
     queue: &Queue,
-    model: &PlannerModel<R::Float>,
     (width, in_parallel): (usize, bool),
     progress: &Progress,
 ) -> Vec<(usize, Solution)> {
-    let job = queue.job;
-    let mut tables = Tables::<R>::new(isa, job, model, in_parallel);
-    let take = |tables: &mut Tables<R>, lane: usize| {
-        // An idle lane is made neutral, so that it never leads the others down a slow branch.
-        tables.risk.set_lane(lane, &Risk::default());
-        let index = queue.take()?;
-        let run = PlannerRun::new(job, model, &job.runs[index]);
-        tables.restart(lane, &run);
-        Some(Lane { index, run, sweeps: Sweeps::default(), policies: Vec::new() })
-    };
-    let mut lanes: Vec<_> = (0..width.min(R::LANES)).map(|lane| take(&mut tables, lane)).collect();
-    let mut solved = Vec::new();
+    let model = queue.job.form(PlannerModel::<Wide::Float>::new);
+    let (narrow, mut solved) = (|| Tables::<Few>::new(isa, queue.job, model, in_parallel), Vec::new());
+    let (mut tables, mut lanes);
+    if width <= FEW_REGISTERS * Few::LANES {
+        tables = narrow();
+        lanes = (0..width.min(Few::LANES)).map(|lane| take(queue, &mut tables, lane)).collect::<Vec<_>>();
+    } else {
+        let mut wide = Tables::<Wide>::new(isa, queue.job, model, in_parallel);
+        lanes = (0..width.min(Wide::LANES)).map(|lane| take(queue, &mut wide, lane)).collect();
+        advance(queue, &mut wide, &mut lanes, Few::LANES, &mut solved, progress);
+        let left: Vec<_> = (0..lanes.len()).filter(|&lane| lanes[lane].is_some()).collect();
+        if left.is_empty() || progress.is_stopped() {
+            return solved;
+        }
+        tables = narrow();
+        tables.take_over(&wide, &left);
+        lanes.retain(Option::is_some);
+    }
+    advance(queue, &mut tables, &mut lanes, 0, &mut solved, progress);
+    solved
+}
 
-    while lanes.iter().any(Option::is_some) && !progress.is_stopped() {
+/// Starts the next run in `lane`.
+fn take<R: Real>(queue: &Queue, tables: &mut Tables<R>, lane: usize) -> Option<Lane<R::Float>> {
+    // An idle lane is made neutral, so that it never leads the others down a slow branch.
+    tables.risk.set_lane(lane, &Risk::default());
+    let index = queue.take()?;
+    let run = PlannerRun::new(queue.job, tables.model, &queue.job.runs[index]);
+    tables.restart(lane, &run);
+    Some(Lane { index, run, sweeps: Sweeps::default(), policies: Vec::new() })
+}
+
+/// Sweeps until no more than so many lanes are `left` busy.
+fn advance<R: Real>(
+    queue: &Queue,
+    tables: &mut Tables<R>,
+    lanes: &mut [Option<Lane<R::Float>>],
+    left: usize,
+    solved: &mut Vec<(usize, Solution)>,
+    progress: &Progress,
+) {
+    let (job, model) = (queue.job, tables.model);
+    while lanes.iter().flatten().count() > left && !progress.is_stopped() {
         // Lanes wait for each other to finish evaluating, since only then can a sweep skip the actions not taken.
         let busy = || lanes.iter().enumerate().filter_map(|(lane, slot)| Some((lane, slot.as_ref()?)));
         let evaluating = busy()
@@ -91,7 +123,7 @@ pub(crate) fn solve<R: Real>(
             tables.leap(tables.vector(leap));
         }
         if job.chooses_as_it_goes() {
-            choose(job, model, &mut tables, &mut lanes);
+            choose(job, model, tables, lanes);
         }
         let solved_before = solved.len();
         for (lane, slot) in lanes.iter_mut().enumerate() {
@@ -111,14 +143,13 @@ pub(crate) fn solve<R: Real>(
             if verdict != Verdict::Running {
                 let q = || model.by_pair(&job.mdp, |pair| tables.q[pair].lane(lane));
                 solved.push((*index, run.solution(job, given, std::mem::take(sweeps), q)));
-                *slot = take(&mut tables, lane);
+                *slot = take(queue, tables, lane);
             } else if job.kind.decays {
                 tables.risk.set_lane(lane, &run.risk);
             }
         }
         progress.add(job, solved.len() - solved_before);
     }
-    solved
 }
 
 /// Takes the policy of the iteration that was just judged. Backward induction keeps what changed.

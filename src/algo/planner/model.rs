@@ -34,7 +34,7 @@ impl<T: Float> PlannerModel<T> {
         let mut place_of = vec![order.states.len() as u32; mdp.states()];
         (0..).zip(&order.states).for_each(|(place, &state)| place_of[state as usize] = place);
         let (mut first_pair, mut first_term) = (vec![0], Vec::with_capacity(mdp.pair_count() + 1));
-        let mut terms = Vec::with_capacity((0..mdp.states()).map(|state| mdp.all_outcomes(state).len()).sum());
+        let mut terms = Vec::with_capacity(mdp.outcome_count());
         for &state in &order.states {
             for pair in mdp.pairs(state as usize) {
                 first_term.push(terms.len() as u32);

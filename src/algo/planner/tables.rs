@@ -15,7 +15,7 @@ const SHARE: usize = if cfg!(test) { 2 } else { 2048 };
 
 pub(super) struct Tables<'a, R: Real> {
     job: &'a Job,
-    model: &'a PlannerModel<R::Float>,
+    pub model: &'a PlannerModel<R::Float>,
     visit: Visit<R>,
     /// The places of a sweep, in runs of stages, each with whether threads share it.
     stretches: Vec<(Range<usize>, bool)>,
@@ -65,6 +65,19 @@ impl<'a, R: Real> Tables<'a, R> {
         self.policy.iter_mut().for_each(|action| action.set_lane(lane, R::Float::from_i32(-1)));
         self.risk.set_lane(lane, &run.risk);
         self.gamma.set_lane(lane, R::Float::from_f64(run.gamma));
+    }
+
+    /// Carries on with these `lanes` of `other`, in its own first ones.
+    pub fn take_over<Other: Real<Float = R::Float>>(&mut self, other: &Tables<Other>, lanes: &[usize]) {
+        for (own, theirs) in [(&mut self.v, &other.v), (&mut self.q, &other.q), (&mut self.policy, &other.policy)] {
+            for (own, theirs) in own.iter_mut().zip(theirs) {
+                lanes.iter().enumerate().for_each(|(place, &lane)| own.set_lane(place, theirs.lane(lane)));
+            }
+        }
+        for (place, &lane) in lanes.iter().enumerate() {
+            self.risk.set_lane(place, &other.risk.lane(lane));
+            self.gamma.set_lane(place, other.gamma.lane(lane));
+        }
     }
 
     /// `of(lane)` in each lane.

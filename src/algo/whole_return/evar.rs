@@ -149,7 +149,16 @@ fn greatest_surprise(mdp: &Mdp, steps: u32) -> f64 {
 pub(crate) fn solve(job: &Job, solve: impl Fn(&Job) -> Result<Vec<Solution>>) -> Result<Vec<Solution>> {
     let erm = |runs: Vec<Run>, keep, is_yardstick| {
         let kind = Kind { criterion: Criterion::Erm, ..job.kind };
-        solve(&Job { mdp: job.mdp.clone(), kind, keep, given: Given::default(), is_yardstick, runs, ..*job })
+        solve(&Job {
+            mdp: job.mdp.clone(),
+            form: job.form.clone(),
+            kind,
+            keep,
+            given: Given::default(),
+            is_yardstick,
+            runs,
+            ..*job
+        })
     };
     let scale = if job.mdp.reward_bound > 0.0 { job.mdp.reward_bound } else { 1.0 };
     // A tilted weight is at most 1/p times p, which bounds the variance of λ·return, and that is the second derivative.

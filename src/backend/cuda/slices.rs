@@ -99,8 +99,7 @@ pub(super) fn advance<T: Float>(
                 let (run, (starts, policy)) = (run as usize, record[RECORD_HEAD..].split_at(start_states.len()));
                 take_policy(run, policy);
                 if job.keep.curves {
-                    let episode =
-                        job.kind.algo.is_learner().then(|| (record[1].into(), record[2].low_words::<1>()[0].into()));
+                    let episode = job.kind.algo.is_learner().then(|| (record[1].into(), record[2].low_bits().into()));
                     let (given, starts) =
                         (&job.runs[batch.runs.start + run], starts.iter().map(|value| value.to_f64()));
                     curves[run].push(CurvePoint::new(job, given, starts, record[0].into(), episode));

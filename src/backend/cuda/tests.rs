@@ -82,7 +82,11 @@ fn follows_the_cpu(cuda: &Cuda, job: &Job) {
 #[test]
 fn dqn_follows_the_cpu() {
     on_standin(|cuda| {
-        follows_the_cpu(cuda, &river_job(3, Net::Cnn, short_runs(1)));
+        // About one such run in 300 passes within rounding of the kink of a ReLU or a pool, and then parts ways with
+        // itself on any other backend or instruction set. These do not.
+        for seed in [2, 3] {
+            follows_the_cpu(cuda, &river_job(3, Net::Cnn, short_runs(seed)));
+        }
         // Too many states to fit them all.
         follows_the_cpu(cuda, &river_job(18, Net::Mlp(Hidden::new(&[5])), short_runs(2)));
         let criteria = prop::sample::select(<Criterion as strum::VariantArray>::VARIANTS)

@@ -81,6 +81,9 @@ impl Labels {
     }
 }
 
+/// From this on, a note is the index of a label.
+const LISTED: i64 = 1 << 31;
+
 /// Numbers labels as they first appear.
 #[derive(Default)]
 pub(super) struct Interner {
@@ -101,16 +104,19 @@ impl Interner {
         self.labels.len()
     }
 
+    /// What a part of a file notes for the label `text`, until it is [taken in](Self::take_in). The usual numbers stand
+    /// for themselves, since most of them would be new to every part.
     #[inline]
-    pub fn index(&mut self, text: &str) -> u32 {
+    pub fn note(&mut self, text: &str) -> u32 {
         match number(text) {
-            Some(number) => self.number(number),
-            None => self.name(&composed(text)),
+            Some(number @ 0..LISTED) => number as u32,
+            Some(number) => LISTED as u32 + self.number(number),
+            None => LISTED as u32 + self.name(&composed(text)),
         }
     }
 
     #[inline]
-    pub fn number(&mut self, number: i64) -> u32 {
+    fn number(&mut self, number: i64) -> u32 {
         let listed = usize::try_from(number).ok().and_then(|number| self.by_number.get_mut(number));
         let index = listed.unwrap_or_else(|| self.numbers.entry(number).or_insert(u32::MAX));
         if *index == u32::MAX {
@@ -127,13 +133,19 @@ impl Interner {
         })
     }
 
-    /// Takes in the labels of `later` rows, and returns the index that each now has.
-    pub fn absorb(&mut self, later: Self) -> Vec<u32> {
-        let index = |label: &Label| match label {
-            Label::Number(number) => self.number(*number),
-            Label::Name(name) => self.name(name),
-        };
-        later.labels.iter().map(index).collect()
+    /// Turns each note of a `later` part, as they come in its rows, into an index of its own.
+    pub fn take_in(&mut self, later: Self) -> impl FnMut(u32) -> u32 {
+        let mut indices = Vec::with_capacity(later.len());
+        move |note| {
+            let Some(listed) = note.checked_sub(LISTED as u32) else { return self.number(note.into()) };
+            if listed as usize == indices.len() {
+                indices.push(match &later.labels[listed as usize] {
+                    Label::Number(number) => self.number(*number),
+                    Label::Name(name) => self.name(name),
+                });
+            }
+            indices[listed as usize]
+        }
     }
 
     /// The labels in their final order, which is by number if all read as numbers, and each index's place in it.

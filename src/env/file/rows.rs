@@ -11,7 +11,7 @@ const REQUIRED: [&str; 5] = ["idstatefrom", "idaction", "idstateto", "probabilit
 const PLAIN: [&str; 5] = ["state", "action", "nextstate", "probability", "reward"];
 /// The first of these that a file has says which outcomes end the episode. The others are Gymnasium's words.
 const TERMINAL: [&str; 3] = ["terminal", "terminated", "done"];
-/// Small enough that a part's labels stay in cache.
+/// Small enough that a part stays in cache.
 const PART_BYTES: usize = if cfg!(test) { 16 } else { 1 << 18 };
 
 #[derive(Clone, Copy)]
@@ -38,20 +38,21 @@ pub(super) struct Table {
     pub models: Option<Labels>,
 }
 
-/// Rows whose states, actions and models are numbered as they first appear.
+/// Rows whose states, actions and models are numbered as they first appear, or in a part of the file only noted.
 #[derive(Default)]
-pub(super) struct Draft {
-    pub rows: Vec<Row>,
-    pub states: Interner,
-    pub actions: Interner,
-    pub models: Interner,
+struct Draft {
+    rows: Vec<Row>,
+    states: Interner,
+    actions: Interner,
+    models: Interner,
+    has_models: bool,
 }
 
 impl Draft {
     /// Growing by doubling would touch twice the memory.
     fn expecting(rows: usize) -> Self {
         let (states, actions) = (Interner::expecting(rows.min(MAX_STATES as usize) + 1), Interner::expecting(64));
-        Self { rows: Vec::with_capacity(rows), states, actions, models: Interner::default() }
+        Self { rows: Vec::with_capacity(rows), states, actions, ..Self::default() }
     }
 
     fn read(sheet: &Sheet, required: [&str; 5]) -> Result<Self, String> {
@@ -61,22 +62,23 @@ impl Draft {
         }
         let ends = TERMINAL.into_iter().find(|&name| sheet.names.iter().any(|own| own == name)).unwrap_or_default();
         let (terminal, model) = (if ends.is_empty() { None } else { sheet.place(ends)? }, sheet.place("idoutcome")?);
-        let (mut draft, mut numbers) =
-            (Self::expecting(sheet.lines().min(MAX_OUTCOMES as usize / 10)), sheet.numbers());
+        let (rows, mut numbers) = (Vec::with_capacity(sheet.lines().min(MAX_OUTCOMES as usize / 10)), sheet.numbers());
+        let mut draft = Self { rows, has_models: model.is_some(), ..Self::default() };
         sheet.for_each(|cells| {
             let cell = |column: usize| cells.filled(required[column], places[column]);
             let (from, action, to, probability, reward) = (cell(0)?, cell(1)?, cell(2)?, cell(3)?, cell(4)?);
-            let terminal = terminal.map_or(Ok("0"), |place| cells.filled(ends, place))?;
+            let terminal = terminal.map(|place| cells.filled(ends, place)).transpose()?;
+            let flag =
+                |cell| read_flag(cell).ok_or_else(|| format!("{ends} '{cell}' is not valid; use true, false, 1 or 0"));
             let model = model.map(|place| numbers.label(cells.filled("idoutcome", place)?)).transpose()?;
             let row = Row {
-                model: model.map_or(0, |model| draft.models.index(&model)),
-                from: draft.states.index(&numbers.label(from)?),
-                action: draft.actions.index(&numbers.label(action)?),
-                to: draft.states.index(&numbers.label(to)?),
+                model: model.map_or(0, |model| draft.models.note(&model)),
+                from: draft.states.note(&numbers.label(from)?),
+                action: draft.actions.note(&numbers.label(action)?),
+                to: draft.states.note(&numbers.label(to)?),
                 probability: numbers.read("probability", probability)?,
                 reward: numbers.read("reward", reward)?,
-                ends: read_flag(terminal)
-                    .ok_or_else(|| format!("{ends} '{terminal}' is not valid; use true, false, 1 or 0"))?,
+                ends: terminal.map_or(Ok(false), flag)?,
             };
             draft.rows.push(row);
             if row.probability < 0.0 {
@@ -88,7 +90,7 @@ impl Draft {
         Ok(draft)
     }
 
-    pub fn check_limits(&self) -> Result<(), String> {
+    fn check_limits(&self) -> Result<(), String> {
         match () {
             () if self.states.len() as u64 > MAX_STATES => {
                 Err(format!("the states are past the limit of {MAX_STATES}"))
@@ -101,12 +103,18 @@ impl Draft {
     }
 
     fn append(&mut self, later: Self) {
-        let places =
-            [self.states.absorb(later.states), self.actions.absorb(later.actions), self.models.absorb(later.models)];
-        self.rows.extend(later.rows.into_iter().map(|row| renumbered(row, &places)));
+        let (mut state, mut action) = (self.states.take_in(later.states), self.actions.take_in(later.actions));
+        let mut model = self.models.take_in(later.models);
+        self.rows.extend(later.rows.iter().map(|row| Row {
+            model: if later.has_models { model(row.model) } else { 0 },
+            from: state(row.from),
+            action: action(row.action),
+            to: state(row.to),
+            ..*row
+        }));
     }
 
-    pub fn finish(mut self) -> Result<Table, String> {
+    fn finish(mut self) -> Result<Table, String> {
         let ((states, state), (actions, action)) = (self.states.finish("state")?, self.actions.finish("action")?);
         let (models, model) = self.models.finish("model")?;
         let places = [state, action, model];

@@ -21,7 +21,7 @@ fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
 }
 
 fn is_blank(record: &StringRecord) -> bool {
-    record.iter().all(|cell| cell.trim().is_empty())
+    record.iter().all(|cell| !cell.as_bytes().first().is_some_and(u8::is_ascii_graphic) && cell.trim().is_empty())
 }
 
 /// The rows under a header, or some of them.
@@ -164,7 +164,15 @@ pub(super) struct Numbers {
 }
 
 impl Numbers {
+    #[inline(always)]
     pub fn read(&mut self, column: &str, cell: &str) -> Result<f64, String> {
+        match cell.parse() {
+            Ok(number) if f64::is_finite(number) && !self.decimal_comma => Ok(number),
+            _ => self.read_with_marks(column, cell),
+        }
+    }
+
+    fn read_with_marks(&mut self, column: &str, cell: &str) -> Result<f64, String> {
         if let Some(mark) = self.decimal_comma.then(|| cell.chars().find(|&c| c == '.' || c == ',')).flatten()
             && *self.mark.get_or_insert(mark) != mark
         {
@@ -179,7 +187,7 @@ impl Numbers {
     }
 
     /// A state's or an action's label, with a decimal point if it is a number.
-    #[inline]
+    #[inline(always)]
     pub fn label<'a>(&self, cell: &'a str) -> Result<Cow<'a, str>, String> {
         let Some((_, fraction)) = self.decimal_comma.then(|| cell.split_once(['.', ','])).flatten() else {
             return Ok(cell.into());

@@ -1,158 +1,207 @@
-//! The second convolution. Going forward, the lanes are its filters. Going backward, they are the inputs of the one
-//! place in four that each filter's pool took.
+//! The second convolution, with its filters in the lanes. It is linear, so a picture's outputs are the background's plus
+//! what its own cells change, and the work goes by those cells.
 
-use super::{CONV2, CONV2_BIAS, Cell, FC1, LINE, Stem, pool};
-use crate::nn::dense::add;
-use crate::num::{Aligned, Mask, Real, set_bits};
+use std::ops::Range;
 
-/// The cells of a window, side by side.
-type Seen = [Cell; 25];
-/// A filter's weights, or what it sees: 4 rows of 4 cells.
-type Taps = [[f32; 32]; 4];
-/// Where each of a pool's four inputs starts in a window.
-const CORNERS: [usize; 4] = [0, 1, 5, 6];
-/// The windows whose cells are gathered at a time, to stay in the first cache.
-const CHUNK: usize = 16;
+use super::{CELLS, CONV2, CONV2_BIAS, Cell, FC1, LINE, Line, POSITIONS, Stem, WINDOWS, pool};
+use crate::num::{Aligned, Real};
+
+/// The outputs have a border, so that every cell has one under each of its taps.
+const SIDE: usize = CELLS + 3;
+pub(super) const OUTPUTS: usize = SIDE * SIDE;
+/// Where each of a pool's four inputs is, from the first.
+const CORNERS: [usize; 4] = [0, 1, SIDE, SIDE + 1];
+
+/// By tap and input channel.
+pub(super) type Taps = [[Line; 6]; 16];
+
+/// The outputs whose `CORNERS` the pool at a window's `position` takes.
+#[inline(always)]
+fn pooled_at(position: u32) -> Range<usize> {
+    let first = (position as usize / WINDOWS * 2 + 3) * SIDE + position as usize % WINDOWS * 2 + 3;
+    first..first + SIDE + 2
+}
+
+/// The outputs that see the cell at a `place` of the picture, among which [`under`] finds that of a tap.
+#[inline(always)]
+fn around(place: u8) -> Range<usize> {
+    let first = place as usize / CELLS * SIDE + place as usize % CELLS;
+    first..first + 3 * SIDE + 4
+}
+
+#[inline(always)]
+const fn under(tap: usize) -> usize {
+    (3 - tap / 4) * SIDE + 3 - tap % 4
+}
+
+/// Passes each weight's index from `CONV2` on, with its tap, input channel and filter.
+fn for_each_weight(mut take: impl FnMut(usize, usize, usize, usize)) {
+    for filter in 0..12 {
+        (0..16).for_each(|tap| (0..6).for_each(|input| take((filter * 16 + tap) * 8 + input, tap, input, filter)));
+    }
+}
 
 impl Stem<'_> {
-    #[inline(always)]
-    fn gather(&self, window: u32, seen: &mut Seen) {
-        let cells = &self.cells[..];
-        for (seen, &cell) in seen.iter_mut().zip(&self.pictures.windows[window as usize].cells) {
-            *seen = cells[cell as usize];
+    /// Computes the pass's windows, but for the background's unless it is to `renew` them.
+    pub(super) fn conv2_forward<R: Real<Float = f32>>(&mut self, isa: R::Isa, weights: &[f32], renew: bool) {
+        let Self { pictures, shown, cells, changes, taps, background_outputs, outputs, features, choices, .. } = self;
+        let (taps, cells, changes) = (&mut taps[0], &cells[..], &mut changes[..]);
+        let count = shown.iter().map(|&picture| pictures.windows_of(picture).len()).sum();
+        features.resize(count);
+        choices.resize(count);
+        if renew {
+            for_each_weight(|index, tap, input, filter| taps[tap][input][filter] = weights[CONV2 + index]);
+            outputs.fill([0.0; LINE]);
         }
-    }
-
-    /// Computes the pass's windows but for the first `known`.
-    pub(super) fn conv2_forward<R: Real<Float = f32>>(&mut self, isa: R::Isa, weights: &[f32], known: usize) {
-        if known == 0 {
-            let by_input = &mut self.conv2_by_input[..6];
-            for (filter, taps) in weights[CONV2..CONV2_BIAS].chunks_exact(16 * 8).enumerate() {
-                (0..16).for_each(|tap| (0..6).for_each(|input| by_input[input][tap][filter] = taps[tap * 8 + input]));
-            }
-        }
-        let count = self.windows.len();
-        // Windows go in pairs, for eight independent sums. An odd one out is paired with itself.
-        self.features.resize(count + 1);
-        self.choices.resize(count + 1);
         accelerated!(R, isa, {
-            let mut seen = [[[0.0; 8]; 25]; 2];
-            for first in (known..count).step_by(2) {
-                self.gather(self.windows[first], &mut seen[0]);
-                self.gather(self.windows[(first + 1).min(count - 1)], &mut seen[1]);
-                for lane in (0..12).step_by(R::LANES) {
-                    let mut sums = [[R::splat(isa, 0.0); 4]; 2];
-                    for (input, taps) in self.conv2_by_input[..6].iter().enumerate() {
-                        // Written out, so that each cell is broadcast once for the up to four sums that it is in.
-                        macro_rules! add_cells {
-                            ($($cell:literal)*) => {$(
-                                let values = [R::splat(isa, seen[0][$cell][input]), R::splat(isa, seen[1][$cell][input])];
-                                for corner in 0..4 {
-                                    let (y, x) = (($cell / 5usize).wrapping_sub(corner / 2), ($cell % 5usize).wrapping_sub(corner % 2));
-                                    if y < 4 && x < 4 {
-                                        let weight = R::load(isa, &taps[y * 4 + x][lane..]);
-                                        sums[0][corner] = values[0].fma(weight, sums[0][corner]);
-                                        sums[1][corner] = values[1].fma(weight, sums[1][corner]);
-                                    }
-                                }
-                            )*};
+            let (outputs, mut index) = (&mut outputs[..OUTPUTS], if renew { 0 } else { POSITIONS });
+            for &picture in &shown[usize::from(!renew)..] {
+                let windows = pictures.windows_of(picture);
+                for window in windows.iter().filter(|_| picture > 0) {
+                    let pooled = pooled_at(window.position);
+                    let (outputs, background) = (&mut outputs[pooled.clone()], &background_outputs[pooled]);
+                    for output in CORNERS {
+                        outputs[output] = background[output];
+                    }
+                }
+                for cell in pictures.cells_of(picture) {
+                    let (place, mut change) = (pictures.places[cell], cells[cell]);
+                    if picture > 0 {
+                        (0..8).for_each(|input| change[input] -= cells[place as usize][input]);
+                    }
+                    changes[cell] = change;
+                    add_cell::<R>(isa, &change, taps, &mut outputs[around(place)]);
+                }
+                if picture == 0 {
+                    background_outputs.copy_from_slice(outputs);
+                }
+                for window in windows {
+                    let pooled = &outputs[pooled_at(window.position)];
+                    for lane in (0..12).step_by(R::LANES) {
+                        let mut inputs = [R::splat(isa, 0.0); 4];
+                        for corner in 0..4 {
+                            inputs[corner] = R::load(isa, &pooled[CORNERS[corner]][lane..]);
                         }
-                        add_cells!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24);
+                        let (value, choice) = pool(inputs, R::load(isa, &weights[CONV2_BIAS + lane..]));
+                        value.store(&mut features[index][lane..]);
+                        choice.store(&mut choices[index][lane..]);
                     }
-                    for which in 0..2 {
-                        let (value, choice) = pool(sums[which], R::load(isa, &weights[CONV2_BIAS + lane..]));
-                        value.store(&mut self.features[first + which][lane..]);
-                        choice.store(&mut self.choices[first + which][lane..]);
-                    }
+                    index += 1;
                 }
             }
         });
     }
 
     /// The gradient of its weights and biases. It adds to the cells' errors.
-    pub(super) fn conv2_backward<R: Real<Float = f32>>(&mut self, isa: R::Isa, weights: &[f32]) -> Aligned<f32> {
-        let filters: &[Taps; 12] = bytemuck::from_bytes(bytemuck::cast_slice(&weights[CONV2..CONV2_BIAS]));
-        let (mut gradient, mut seen) = (Aligned::zeros(FC1 - CONV2), Aligned::<Seen>::zeros(CHUNK));
-        let (by_tap, by_bias) = gradient.split_at_mut(CONV2_BIAS - CONV2);
-        let (by_tap, seen): (&mut [Taps], _) = (bytemuck::cast_slice_mut(by_tap), &mut seen[..CHUNK]);
-        let mut routed = Aligned::<[Taps; 4]>::zeros(1);
-        let routed = &mut routed[0];
+    pub(super) fn conv2_backward<R: Real<Float = f32>>(&mut self, isa: R::Isa) -> Aligned<f32> {
+        let Self { pictures, shown, changes, taps, choices, feature_errors, cell_errors, .. } = self;
+        let (mut errors, mut by_tap) = (Aligned::<Line>::zeros(2 * OUTPUTS), Aligned::<Taps>::zeros(1));
+        // Every picture's outputs have the background's in them, so the background's errors are the total of theirs.
+        let ((own, total), by_tap, taps) = (errors.split_at_mut(OUTPUTS), &mut by_tap[0], &taps[0]);
         accelerated!(R, isa, {
-            for first in (0..self.windows.len()).step_by(CHUNK) {
-                let count = CHUNK.min(self.windows.len() - first);
-                // For each filter, the windows where it passed the ReLU: where its taps start in `seen`, and its error.
-                let (mut passed, mut passes) = ([[(0, 0.0); CHUNK]; 12], [0; 12]);
-                for index in 0..count {
-                    let window = self.windows[first + index];
-                    self.gather(window, &mut seen[index]);
-                    let (errors, choices) = (&self.feature_errors[first + index], &self.choices[first + index]);
-                    for (corner, routed) in routed.iter_mut().enumerate() {
-                        let mut took = 0;
-                        for lane in (0..12).step_by(R::LANES) {
-                            took |= R::load(isa, &choices[lane..]).equals(R::splat(isa, corner as f32)).bits() << lane;
-                        }
-                        for lane in (0..LINE).step_by(R::LANES) {
-                            let mut sums = [R::splat(isa, 0.0); 8];
-                            for filter in set_bits(took & 0xFFF).map(|filter| filter.min(11)) {
-                                let (taps, error) = (filters[filter].as_flattened(), errors[filter]);
-                                for part in 0..8 {
-                                    sums[part] =
-                                        R::load(isa, &taps[part * LINE + lane..]).fma(R::splat(isa, error), sums[part]);
-                                }
-                                if lane == 0 {
-                                    passed[filter][passes[filter] % CHUNK] =
-                                        (8 * (25 * index + CORNERS[corner]), error);
-                                    passes[filter] += 1;
-                                }
-                            }
-                            for part in 0..8 {
-                                sums[part].store(&mut routed.as_flattened_mut()[part * LINE + lane..]);
-                            }
+            let (zero, mut first) = (R::splat(isa, 0.0), choices.len());
+            for &picture in shown.iter().rev() {
+                let (windows, cells) = (pictures.windows_of(picture), pictures.cells_of(picture));
+                first -= windows.len();
+                for (index, window) in (first..).zip(windows) {
+                    let pooled = pooled_at(window.position);
+                    let (own, total) = (&mut own[pooled.clone()], &mut total[pooled]);
+                    for lane in (0..12).step_by(R::LANES) {
+                        let (error, choice) =
+                            (R::load(isa, &feature_errors[index][lane..]), R::load(isa, &choices[index][lane..]));
+                        for (corner, output) in CORNERS.into_iter().enumerate() {
+                            let routed = R::select(choice.equals(zero.constant(corner as f64)), error, zero);
+                            routed.store(&mut own[output][lane..]);
+                            (R::load(isa, &total[output][lane..]) + routed).store(&mut total[output][lane..]);
                         }
                     }
-                    spread(routed, &self.pictures.windows[window as usize].cells, &mut self.cell_errors);
                 }
-
-                let seen = seen.as_flattened().as_flattened();
-                for filter in 0..12 {
-                    let passed = &passed[filter][..passes[filter]];
-                    by_bias[filter] += passed.iter().map(|pass| pass.1).sum::<f32>();
-                    for lane in (0..LINE).step_by(R::LANES) {
-                        let mut sums = [R::splat(isa, 0.0); 8];
-                        for &(start, error) in passed {
-                            let (taps, error) = (&seen[start..][..3 * 40 + 32], R::splat(isa, error));
-                            for part in 0..8 {
-                                sums[part] = R::load(isa, &taps[part / 2 * 40 + part % 2 * LINE + lane..])
-                                    .fma(error, sums[part]);
-                            }
-                        }
-                        for part in 0..8 {
-                            let stored = &mut by_tap[filter][part / 2][part % 2 * LINE + lane..];
-                            (R::load(isa, stored) + sums[part]).store(stored);
-                        }
+                let (errors, places) = (if picture == 0 { &*total } else { &*own }, &pictures.places[cells.clone()]);
+                add_gradient::<R>(isa, errors, places, &changes[cells.clone()], by_tap);
+                for (cell, &place) in cells.zip(places) {
+                    let error = back_through::<R>(isa, &errors[around(place)], taps);
+                    (0..8).for_each(|input| cell_errors[cell][input] += error[input]);
+                    if picture > 0 {
+                        (0..8).for_each(|input| cell_errors[place as usize][input] -= error[input]);
                     }
                 }
             }
         });
+        let mut gradient = Aligned::zeros(FC1 - CONV2);
+        for_each_weight(|index, tap, input, filter| gradient[index] = by_tap[tap][input][filter]);
+        for errors in &*total {
+            (0..LINE).for_each(|filter| gradient[CONV2_BIAS - CONV2 + filter] += errors[filter]);
+        }
         gradient
     }
 }
 
-/// Adds the errors at the taps of each of a pool's inputs to the `cells` under them.
+/// Adds what a cell's `change` brings to the `outputs` [`around`] it.
 #[inline(always)]
-fn spread(routed: &[Taps; 4], cells: &[u32; 25], errors: &mut [Cell]) {
-    macro_rules! spread_to {
-        ($($cell:literal)*) => {$(
-            let stored = &mut errors[cells[$cell] as usize];
-            let mut sum = *stored;
-            for corner in 0..4 {
-                let (y, x) = (($cell / 5usize).wrapping_sub(corner / 2), ($cell % 5usize).wrapping_sub(corner % 2));
-                if y < 4 && x < 4 {
-                    add::<f32>((), &routed[corner][y][8 * x..][..8], &mut sum);
+fn add_cell<R: Real<Float = f32>>(isa: R::Isa, change: &Cell, taps: &Taps, outputs: &mut [Line]) {
+    for lane in (0..12).step_by(R::LANES) {
+        for row in 0..4 {
+            let (outputs, taps) = (&mut outputs[under(4 * row + 3)..][..4], &taps[4 * row..][..4]);
+            for column in 0..4 {
+                let mut sum = R::load(isa, &outputs[3 - column][lane..]);
+                for input in 0..6 {
+                    sum = R::load(isa, &taps[column][input][lane..]).fma(R::splat(isa, change[input]), sum);
+                }
+                sum.store(&mut outputs[3 - column][lane..]);
+            }
+        }
+    }
+}
+
+/// Adds what the `changes` of the cells at these `places` owe to the outputs' `errors`.
+#[inline(always)]
+fn add_gradient<R: Real<Float = f32>>(
+    isa: R::Isa,
+    errors: &[Line],
+    places: &[u8],
+    changes: &[Cell],
+    by_tap: &mut Taps,
+) {
+    for lane in (0..12).step_by(R::LANES) {
+        // Two taps at a time, since twelve sums fit the registers of every instruction set.
+        for pair in 0..8 {
+            let (stored, mut sums) = (&mut by_tap[2 * pair..][..2], [[R::splat(isa, 0.0); 6]; 2]);
+            for (&place, change) in places.iter().zip(changes) {
+                let errors = &errors[around(place).start + under(2 * pair + 1)..][..2];
+                let errors = [R::load(isa, &errors[1][lane..]), R::load(isa, &errors[0][lane..])];
+                for input in 0..6 {
+                    let change = R::splat(isa, change[input]);
+                    (sums[0][input], sums[1][input]) =
+                        (errors[0].fma(change, sums[0][input]), errors[1].fma(change, sums[1][input]));
                 }
             }
-            *stored = sum;
-        )*};
+            for tap in 0..2 {
+                for input in 0..6 {
+                    let stored = &mut stored[tap][input][lane..];
+                    (R::load(isa, stored) + sums[tap][input]).store(stored);
+                }
+            }
+        }
     }
-    spread_to!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24);
+}
+
+/// The error of a cell, from those of the outputs [`around`] it.
+#[inline(always)]
+fn back_through<R: Real<Float = f32>>(isa: R::Isa, errors: &[Line], taps: &Taps) -> Cell {
+    let (mut sums, mut cell) = ([[R::splat(isa, 0.0); 6]; 2], [0.0; 8]);
+    for lane in (0..12).step_by(R::LANES) {
+        for pair in 0..8 {
+            for half in 0..2 {
+                let error = R::load(isa, &errors[under(2 * pair + half)][lane..]);
+                for input in 0..6 {
+                    sums[half][input] =
+                        R::load(isa, &taps[2 * pair + half][input][lane..]).fma(error, sums[half][input]);
+                }
+            }
+        }
+    }
+    for input in 0..6 {
+        cell[input] = (sums[0][input] + sums[1][input]).total();
+    }
+    cell
 }

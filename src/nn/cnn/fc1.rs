@@ -96,7 +96,7 @@ impl Stem<'_> {
         let (mut base_error, mut gradient) = (Aligned::<Row>::zeros(1), Aligned::<Slab>::zeros(1));
         let (base_error, gradient) = (&mut base_error[0], &mut gradient[0]);
         accelerated!(R, isa, { sum_rows::<R>(isa, errors.as_flattened(), base_error) });
-        self.feature_errors.resize(self.windows.len());
+        self.feature_errors.resize(self.features.len());
         let (features, feature_errors) = (&self.features[..], &mut self.feature_errors[..]);
         for position in 0..POSITIONS {
             let (first, own) = (FC1 + position * 12 * WIDTH, &self.by_position[position]);

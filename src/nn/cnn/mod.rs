@@ -9,6 +9,7 @@ mod conv2;
 mod fc1;
 mod pictures;
 
+use conv2::{OUTPUTS, Taps};
 pub(crate) use pictures::Pictures;
 #[cfg(test)]
 pub(crate) use pictures::{Picture, background, disc};
@@ -65,16 +66,20 @@ pub(super) struct Stem<'a> {
     cell_choices: Aligned<[Line; 6]>,
     /// By cell.
     cells: Aligned<Cell>,
+    /// How it differs from the background's cell at its place. The background's differ from 0.
+    changes: Aligned<Cell>,
     cell_errors: Aligned<Cell>,
-    /// The windows of this pass, the background's first. The arrays below follow it.
-    windows: Vec<u32>,
+    /// The pictures of this pass, the background first. The arrays below go by their windows.
+    shown: Vec<usize>,
     features: Aligned<Line>,
     choices: Aligned<Line>,
     feature_errors: Aligned<Line>,
-    /// For each position, the pictures' own windows there: their index in `windows`, and the picture's place.
+    /// For each position, the pictures' own windows there: their index in the pass, and the picture's place.
     by_position: [Vec<(u32, u32)>; POSITIONS],
-    /// The second convolution's weights by input channel, tap and filter.
-    conv2_by_input: Aligned<[Line; 16]>,
+    /// The second convolution's weights, its outputs for the background, and for the picture at hand.
+    taps: Aligned<Taps>,
+    background_outputs: Aligned<Line>,
+    outputs: Aligned<Line>,
     /// The hidden layer of the background.
     base: Aligned<f32>,
 }
@@ -87,13 +92,16 @@ impl<'a> Stem<'a> {
             fresh: vec![false; blocks],
             cell_choices: Aligned::zeros(blocks),
             cells: Aligned::zeros(blocks * LINE),
+            changes: Aligned::zeros(blocks * LINE),
             cell_errors: Aligned::zeros(blocks * LINE),
-            windows: Vec::new(),
+            shown: Vec::new(),
             features: Aligned::zeros(0),
             choices: Aligned::zeros(0),
             feature_errors: Aligned::zeros(0),
             by_position: [const { Vec::new() }; POSITIONS],
-            conv2_by_input: Aligned::zeros(6),
+            taps: Aligned::zeros(1),
+            background_outputs: Aligned::zeros(OUTPUTS),
+            outputs: Aligned::zeros(OUTPUTS),
             base: Aligned::zeros(WIDTH),
         }
     }
@@ -101,21 +109,20 @@ impl<'a> Stem<'a> {
     /// Sets a row of `hidden` for each of `states`.
     pub fn forward<V: Vectors>(&mut self, isa: IsaOf<V>, weights: &[f32], states: &[u32], hidden: &mut [f32]) {
         // The background stays valid from one pass to the next, until the weights change.
-        let known = if self.fresh[0] { POSITIONS } else { 0 };
-        self.windows.clear();
-        self.windows.extend(0..POSITIONS as u32);
+        let (renew, mut windows) = (!self.fresh[0], POSITIONS as u32..);
+        self.shown.clear();
+        self.shown.push(0);
         self.by_position.iter_mut().for_each(Vec::clear);
         self.conv1_forward::<V::One>(isa, weights, self.pictures.blocks(0));
         for (place, picture) in states.iter().map(|&state| state as usize + 1).enumerate() {
             self.conv1_forward::<V::One>(isa, weights, self.pictures.blocks(picture));
-            for window in self.pictures.first_window[picture]..self.pictures.first_window[picture + 1] {
-                let position = self.pictures.windows[window as usize].position as usize;
-                self.by_position[position].push((self.windows.len() as u32, place as u32));
-                self.windows.push(window);
+            self.shown.push(picture);
+            for (window, index) in self.pictures.windows_of(picture).iter().zip(&mut windows) {
+                self.by_position[window.position as usize].push((index, place as u32));
             }
         }
-        self.conv2_forward::<V::One>(isa, weights, known);
-        self.fc1_forward::<V::Wide>(isa, weights, known == 0, bytemuck::cast_slice_mut(hidden));
+        self.conv2_forward::<V::One>(isa, weights, renew);
+        self.fc1_forward::<V::Wide>(isa, weights, renew, bytemuck::cast_slice_mut(hidden));
     }
 
     /// From the `errors` of the hidden rows, calls `apply(weights, first, gradient)` for each part of the stem.
@@ -127,7 +134,7 @@ impl<'a> Stem<'a> {
         mut apply: impl FnMut(&mut [f32], usize, &[f32]),
     ) {
         self.fc1_backward::<V::Wide, V::One>(isa, weights, bytemuck::cast_slice(errors), &mut apply);
-        let gradient = self.conv2_backward::<V::One>(isa, weights);
+        let gradient = self.conv2_backward::<V::One>(isa);
         apply(weights, CONV2, &gradient);
         apply(weights, CONV1, &self.conv1_backward::<V::One>(isa));
         self.fresh.fill(false);

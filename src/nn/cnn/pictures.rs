@@ -21,6 +21,8 @@ pub(crate) struct Window {
 pub(crate) struct Pictures {
     /// The cells' pixels, in blocks that have a cell in each lane.
     pub patches: Aligned<[Line; PATCH * PATCH]>,
+    /// Where in its picture each cell is, which is also the background's cell there.
+    pub places: Vec<u8>,
     pub windows: Vec<Window>,
     /// Where each picture's own cells and windows start, and the last one's end.
     pub first_cell: Vec<u32>,
@@ -30,8 +32,9 @@ pub(crate) struct Pictures {
 impl Pictures {
     /// `draw(state, picture)` paints a state over the `background`.
     pub fn new(background: &Picture, states: usize, mut draw: impl FnMut(usize, &mut Picture)) -> Self {
+        let (places, windows) = Default::default();
         let mut pictures =
-            Self { patches: Aligned::zeros(0), windows: Vec::new(), first_cell: vec![0], first_window: vec![0] };
+            Self { patches: Aligned::zeros(0), places, windows, first_cell: vec![0], first_window: vec![0] };
         pictures.add(background, None);
         for state in 0..states {
             let mut picture = *background;
@@ -57,6 +60,7 @@ impl Pictures {
             for (pixel, line) in self.patches[block].iter_mut().enumerate() {
                 line[lane] = picture[top + pixel / PATCH][left + pixel % PATCH];
             }
+            self.places.push(at as u8);
             (*cell, next) = (next, next + 1);
         }
         for position in 0..POSITIONS {
@@ -70,9 +74,19 @@ impl Pictures {
         self.first_window.push(self.windows.len() as u32);
     }
 
+    #[inline(always)]
+    pub(super) fn cells_of(&self, picture: usize) -> Range<usize> {
+        self.first_cell[picture] as usize..self.first_cell[picture + 1] as usize
+    }
+
+    #[inline(always)]
+    pub(super) fn windows_of(&self, picture: usize) -> &[Window] {
+        &self.windows[self.first_window[picture] as usize..self.first_window[picture + 1] as usize]
+    }
+
     /// The blocks that hold a picture's own cells.
     pub(super) fn blocks(&self, picture: usize) -> Range<usize> {
-        self.first_cell[picture] as usize / LINE..(self.first_cell[picture + 1] as usize).div_ceil(LINE)
+        self.cells_of(picture).start / LINE..self.cells_of(picture).end.div_ceil(LINE)
     }
 
     /// Grid lines, hatched water and cross-hatched falls in grey, and the agent as a white disc.

@@ -1,0 +1,214 @@
+//! The `evar` of one policy: the peak over τ = −1/λ of its `erm` less a cost in proportion to τ. That is concave.
+
+use rayon::prelude::*;
+
+use super::yardstick::Worths;
+use super::{Chain, Yardstick};
+use crate::algo::Progress;
+use crate::algo::whole_return::lambda_at;
+use crate::criterion::{Backup, Criterion, Entropic};
+use crate::env::Mdp;
+
+/// The error allowed in an `erm`, as a part of the largest |reward| or of 1, whichever is less.
+pub(super) const TOLERANCE: f64 = 1e-6;
+/// The states that a thread takes at a time.
+const SHARE: usize = 2048;
+
+/// τ is counted in octaves from the largest |reward|.
+#[derive(Clone, Copy)]
+pub(super) struct Objective {
+    pub level: f64,
+    pub reward_bound: f64,
+}
+
+/// The best octave so far, and the objective a `step` to its left, there, and a `step` to its right.
+struct Bracket {
+    centre: f64,
+    step: f64,
+    values: [f64; 3],
+}
+
+impl Objective {
+    fn lambda(self, octave: f64) -> f64 {
+        -(-octave).exp2() / self.reward_bound
+    }
+
+    fn cost(self, octave: f64) -> f64 {
+        self.level.ln() / self.lambda(octave)
+    }
+
+    /// Whether nothing to the left of `octave` can be noticeably higher.
+    fn is_worst_case(self, octave: f64) -> bool {
+        self.cost(octave) < 1e-10 * self.reward_bound
+    }
+
+    fn is_mean(self) -> bool {
+        self.level == 1.0 || self.reward_bound == 0.0
+    }
+
+    /// From the policy's `erm` at any λ ≤ 0.
+    pub fn peak(self, mut erm: impl FnMut(f64) -> Option<f64>) -> Option<f64> {
+        if self.is_mean() {
+            return erm(0.0);
+        }
+        let values = [f64::NEG_INFINITY, erm(self.lambda(0.0))? - self.cost(0.0), f64::NEG_INFINITY];
+        self.close_in(Bracket { centre: 0.0, step: 50.0, values }, erm)
+    }
+
+    fn close_in(self, bracket: Bracket, mut erm: impl FnMut(f64) -> Option<f64>) -> Option<f64> {
+        let Bracket { mut centre, mut step, mut values } = bracket;
+        loop {
+            let (left, right) = (values[1] - values[0], values[1] - values[2]);
+            if step < 0.013 && 0.0 < left + right && left + right < 1e-4 * self.cost(centre) {
+                // This close, the peak is that of the parabola through the three.
+                return Some(values[1] + (left - right).powi(2) / (8.0 * (left + right)));
+            } else if step < 1e-6 || values[1].is_finite() && self.is_worst_case(centre + step) {
+                return Some(values[1]);
+            }
+            step /= 2.0;
+            let mut at = |octave| Some(erm(self.lambda(octave))? - self.cost(octave));
+            let five = [values[0], at(centre - step)?, values[1], at(centre + step)?, values[2]];
+            // Of equals it takes the last: where all are −∞, the peak lies toward the neutral end.
+            let best = (1..4).max_by(|&a, &b| five[a].total_cmp(&five[b]))?;
+            (centre, values) = (centre + step * (best as f64 - 2.0), [five[best - 1], five[best], five[best + 1]]);
+        }
+    }
+}
+
+impl Chain<'_> {
+    /// The `evar` at `level` of the policy last followed, over all time. `None` if it was interrupted.
+    pub fn evar(&mut self, level: f64, gamma: f64, progress: &Progress) -> Option<f64> {
+        let objective = Objective { level, reward_bound: self.mdp().reward_bound };
+        let mut nested = |lambda| self.value(Yardstick::of(Criterion::Entropic, lambda, gamma), progress);
+        if gamma == 1.0 || objective.is_mean() {
+            // The nested criterion is then that of the whole return. Where it does not settle, it is −∞.
+            return objective.peak(|lambda| nested(lambda).or((!progress.is_stopped()).then_some(f64::NEG_INFINITY)));
+        }
+        nested(0.0)?;
+        // The peak's τ is at most `farthest`, so Hoeffding's lemma bounds what it loses to a neutral tail.
+        let (range, allowed) = (2.0 * objective.reward_bound / (1.0 - gamma), objective.reward_bound.min(1.0));
+        let farthest = range / (-2.0 * level.ln()).sqrt();
+        let mildest = -((8.0 * TOLERANCE * allowed / farthest).sqrt() / range).min(1e-3 / farthest);
+        let (mdp, means) = self.alone();
+        let steps = Steps { mdp: &mdp, means: &means, gamma, mildest: mildest.min(-f64::MIN_POSITIVE), progress };
+        if gamma < 0.5 { objective.peak(|lambda| steps.erm(lambda)) } else { steps.climb(objective) }
+    }
+}
+
+/// Backward induction on a model with one action in each state. Each step turns the `erm` at λγ into that at λ.
+struct Steps<'a> {
+    mdp: &'a Mdp,
+    means: &'a [f64],
+    gamma: f64,
+    /// Past this λ, the steps are taken as neutral.
+    mildest: f64,
+    progress: &'a Progress,
+}
+
+impl Steps<'_> {
+    /// The `erm` at each of `lambdas`, which grow by 1/γ from the `mildest`. It ends early if it is interrupted.
+    fn through(&self, lambdas: impl Iterator<Item = f64>) -> impl Iterator<Item = f64> {
+        let (mut values, mut fresh) = (self.means.to_vec(), self.means.to_vec());
+        lambdas.take_while(|_| !self.progress.is_stopped()).map(move |lambda| {
+            let yardstick = Yardstick::of(Criterion::Entropic, lambda, self.gamma);
+            fresh.par_chunks_mut(SHARE).enumerate().for_each(|(share, fresh)| {
+                accelerated!(f64, (), {
+                    let (risk, mut watch) = (yardstick.risk(), yardstick.watch());
+                    for (state, value) in (share * SHARE..).zip(fresh) {
+                        let worths = Worths { outcomes: self.mdp.outcomes(state), values: &values, gamma: self.gamma };
+                        *value = Entropic::backup(&worths, &risk, &mut watch);
+                    }
+                })
+            });
+            std::mem::swap(&mut values, &mut fresh);
+            yardstick.at_start(self.mdp, self.mdp.start_states().map(|state| values[state]))
+        })
+    }
+
+    fn erm(&self, lambda: f64) -> Option<f64> {
+        let steps = ((self.mildest / lambda).ln() / self.gamma.ln()).ceil() as u32;
+        let lambdas = (0..=steps).rev().map(|step| lambda_at(lambda, self.gamma, step));
+        self.through(lambdas).last().filter(|_| !self.progress.is_stopped())
+    }
+
+    /// One induction passes through every λ on the way, so it is followed until the objective has begun to fall.
+    fn climb(&self, objective: Objective) -> Option<f64> {
+        let (step, first) = (-self.gamma.log2(), -(-self.mildest * objective.reward_bound).log2());
+        let octaves = (0u64..).map(|index| first - step * index as f64);
+        // The latest, which has the least τ, comes first.
+        let mut latest = [f64::NEG_INFINITY; 7];
+        for (octave, erm) in octaves.clone().zip(self.through(octaves.map(|octave| objective.lambda(octave)))) {
+            latest.rotate_right(1);
+            latest[0] = erm - objective.cost(octave);
+            let bracket = Bracket { centre: octave + 3.0 * step, step, values: [latest[2], latest[3], latest[4]] };
+            if latest[2] < latest[3] {
+                let smooth = peak_through(latest, 1e-6 * objective.cost(bracket.centre));
+                return smooth.or_else(|| objective.close_in(bracket, |lambda| self.erm(lambda)));
+            } else if objective.is_worst_case(octave) || !erm.is_finite() {
+                return Some(latest.into_iter().fold(f64::NEG_INFINITY, f64::max));
+            }
+        }
+        None
+    }
+}
+
+/// The peak of the polynomial through evenly spaced `values`, of which the middle one is the highest. `None` if that
+/// through the inner five is off by more than is `allowed`, as it is at a sharp bend.
+fn peak_through(values: [f64; 7], allowed: f64) -> Option<f64> {
+    let lagrange = |reach: i32, x: f64| -> f64 {
+        let weight = |node: i32| -> f64 {
+            let others = (-reach..=reach).filter(|&other| other != node);
+            others.map(|other| (x - f64::from(other)) / f64::from(node - other)).product()
+        };
+        (-reach..=reach).map(|node| weight(node) * (values[(node + 3) as usize] - values[3])).sum()
+    };
+    let (mut low, mut high) = (-1.0, 1.0);
+    while high - low > 1e-6 {
+        let (left, right) = (low + (high - low) / 3.0, high - (high - low) / 3.0);
+        (low, high) = if lagrange(3, left) < lagrange(3, right) { (left, high) } else { (low, right) };
+    }
+    let is_smooth = [-0.5, 0.5].into_iter().all(|x| (lagrange(3, x) - lagrange(2, x)).abs() <= allowed);
+    is_smooth.then(|| values[3] + lagrange(3, low))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::algo::Greedy;
+    use crate::testing::{any_started_mdp, mdp, seeded};
+
+    fn evar(mdp: &Mdp, level: f64, gamma: f64) -> f64 {
+        let mut chain = Chain::default();
+        chain.follow(mdp, &vec![0; mdp.states()], false);
+        chain.evar(level, gamma, &Progress::default()).unwrap()
+    }
+
+    #[test]
+    fn a_sharp_bend_and_a_smooth_peak_match_a_scan_of_the_closed_form() {
+        for (rare, level, gamma) in [(1e-100, 1e-20, 0.6), (1e-100, 0.5, 0.9), (0.1, 0.3, 0.9), (0.1, 0.05, 0.99)] {
+            let gamble = mdp(&[vec![vec![(None, 1.0 - rare, 0.0), (None, rare, -1.0)]]]);
+            let objective =
+                |beta: f64| -((1.0 - rare) * (-beta).exp() + rare).ln() / beta - 1.0 + f64::ln(level) / beta;
+            let scanned = (0..400_000).map(|i| objective((f64::from(i) / 20_000.0 - 5.0).exp())).fold(-1.0, f64::max);
+            assert!((evar(&gamble, level, gamma) - scanned).abs() < 1e-7, "{rare} {level} {gamma}: {scanned}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(48))]
+
+        #[test]
+        fn one_induction_finds_what_a_search_over_many_does(
+            mdp in any_started_mdp(),
+            level in 0.001..1.0,
+            gamma in 0.0..0.97,
+        ) {
+            let policy = vec![0; mdp.states()];
+            let greedy = Greedy { v_start: 0.0, action_start: None, policy, steps: 0, changes: vec![], values: vec![] };
+            let searched = Yardstick::of(Criterion::Evar, level, gamma).over_time(&mdp, &greedy, 0, &Progress::default());
+            prop_assert!((evar(&mdp, level, gamma) - searched.unwrap()).abs() < 4.0 * TOLERANCE);
+        }
+    }
+}
