@@ -213,7 +213,7 @@ impl Sweep {
         progress: &Progress,
         mut take: impl FnMut(Vec<Rows>, &[Reused]) -> Result<()>,
     ) -> Result<()> {
-        let mut windows = self.plan.windows(2 * self.backend.lanes(), self.cpu.memory, done);
+        let mut windows = self.plan.windows(self.backend.lanes(), self.cpu.memory, done);
         let (began, mut work) = (Instant::now(), FIRST_WINDOW_WORK * self.cpu.threads as f64);
         while let Some(mut window) = windows.next(work, &held) {
             let opened = Instant::now();

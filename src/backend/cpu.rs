@@ -1,6 +1,6 @@
 //! The CPU: a run in each SIMD lane, and rayon across the cores.
 
-use fearless_simd::{Level, Simd};
+use fearless_simd::{Level, Simd, SimdFloat};
 use rayon::prelude::*;
 
 use super::Backend;
@@ -9,12 +9,11 @@ use crate::algo::planner::{self, FEW_REGISTERS};
 use crate::algo::{Algo, Job, LARGE_RUN, Progress, Queue, Solution, learner};
 use crate::error::{Error, Result, refuse};
 use crate::nn::{IsaOf, Vectors};
-use crate::num::{Doubles, Float, Lanes, Pack, Precision, Real, Singles};
+use crate::num::{Doubles, Float, Lanes, Pack, Precision, Singles};
 use crate::spec::{BackendChoice, Isa, Options};
 
 /// The runs that a thread trains at once: enough to hide the latency of each phase, and few enough to stay in cache.
-const LANES_PER_THREAD: usize = 128;
-const F64_LANES_PER_THREAD: usize = 64;
+const LANES_PER_THREAD: usize = 64;
 /// With fewer runs than these for a thread, one at a time is faster than a mostly idle vector.
 const FEWEST_LEARNERS_FOR_VECTORS: usize = 4;
 const FEWEST_PLANNERS_FOR_VECTORS: usize = 2;
@@ -89,17 +88,17 @@ struct Shared<'a> {
 }
 
 impl Shared<'_> {
-    /// Learners work in blocks `L`. Criteria work in vectors `Wide`, or for a few planners in single registers.
-    fn work_as<L: Lanes, Wide, Few>(&self, isa: L::Isa) -> Solved
+    /// In registers `V`. Learners work in blocks `L`, and their criterion in `K` registers at a time.
+    fn work_as<S: Simd, V, L, const K: usize>(&self, isa: S) -> Solved
     where
-        Wide: Real<Float = L::Float, Isa = L::Isa>,
-        Few: Real<Float = L::Float, Isa = L::Isa>,
+        V: SimdFloat<S, Element: Float>,
+        L: Lanes<Isa = S, Float = V::Element>,
     {
         let Self { ref queue, progress, width, in_parallel, .. } = *self;
         if queue.job.kind.algo.is_learner() {
-            learner::train::<L, Wide>(isa, queue, width, progress)
+            learner::train::<L, Pack<S, V, K>>(isa, queue, width, progress)
         } else {
-            planner::solve::<Wide, Few>(isa, queue, (width, in_parallel), progress)
+            planner::solve::<Pack<S, V, 4>, Pack<S, V, 1>>(isa, queue, (width, in_parallel), progress)
         }
     }
 
@@ -111,11 +110,11 @@ impl Shared<'_> {
         }
     }
 
-    fn work_in<S: Simd>(&self, simd: Option<S>) -> Solved {
+    fn work_in<S: Simd, const K: usize>(&self, simd: Option<S>) -> Solved {
         let simd = simd.expect("the instruction set was found on this processor");
         match self.queue.job.kind.precision {
-            Precision::F64 => self.work_as::<Doubles<S>, Pack<S, S::f64s, 4>, Pack<S, S::f64s, 1>>(simd),
-            _ => self.work_as::<Singles<S>, Pack<S, S::f32s, 4>, Singles<S>>(simd),
+            Precision::F64 => self.work_as::<S, S::f64s, Doubles<S>, K>(simd),
+            _ => self.work_as::<S, S::f32s, Singles<S>, K>(simd),
         }
     }
 
@@ -125,11 +124,11 @@ impl Shared<'_> {
         }
         match isa.filter(|_| self.vectors) {
             #[cfg(target_arch = "x86_64")]
-            Some(Isa::Avx512) => self.work_in(Level::new().as_avx512()),
+            Some(Isa::Avx512) => self.work_in::<_, 4>(Level::new().as_avx512()),
             #[cfg(target_arch = "x86_64")]
-            Some(Isa::Avx2) => self.work_in(Level::new().as_avx2()),
+            Some(Isa::Avx2) => self.work_in::<_, 8>(Level::new().as_avx2()),
             #[cfg(target_arch = "aarch64")]
-            Some(Isa::Neon) => self.work_in(Level::new().as_neon()),
+            Some(Isa::Neon) => self.work_in::<_, 4>(Level::new().as_neon()),
             _ if self.queue.job.kind.precision == Precision::F64 => self.work_alone::<f64>(),
             _ => self.work_alone::<f32>(),
         }
@@ -174,12 +173,15 @@ impl Cpu {
         // Twice its part, because estimates are rough, and a worker that finds the queue empty costs nothing.
         let wanted = (2.0 * self.threads as f64 * job.work / work).ceil() as usize;
         let workers = wanted.clamp(1, self.threads.min(job.runs.len()).min(fitting));
-        let lanes = if job.kind.precision == Precision::F64 { F64_LANES_PER_THREAD } else { LANES_PER_THREAD };
-        let (width, fitting) = (job.runs.len().div_ceil(workers).min(lanes), fitting / self.threads);
+        let (share, fitting) = (job.runs.len().div_ceil(workers), fitting / self.threads);
         let (width, vectors) = if job.kind.algo.is_learner() {
-            let width = width.min(fitting).min(if job.run_bytes > LARGE_RUN { LARGE_LANES_PER_THREAD } else { lanes });
+            let most =
+                fitting.clamp(1, if job.run_bytes > LARGE_RUN { LARGE_LANES_PER_THREAD } else { LANES_PER_THREAD });
+            // Even waves, so that a few runs are not left to train on their own.
+            let width = share.div_ceil(share.div_ceil(most));
             (width, width >= FEWEST_LEARNERS_FOR_VECTORS)
         } else {
+            let width = share.min(LANES_PER_THREAD);
             // Over long lists of outcomes, scalar code loses more to its branches than a vector does to idle lanes.
             let is_worth_it = width >= FEWEST_PLANNERS_FOR_VECTORS || job.mdp.most_outcomes > 16;
             // A planner's idle lanes take memory too.

@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use super::window::{Bytes, WINDOW_BYTES};
+use super::window::{Bytes, ample_bytes};
 use super::{Plan, Walk, given};
 use crate::algo::whole_return::LARGEST_ENDLESS_GAMMA;
 use crate::env::{Environment, MAX_OUTCOMES, Mdp};
@@ -117,7 +117,7 @@ impl Plan {
             let window = bytes
                 .held
                 .saturating_mul(self.runs)
-                .min(WINDOW_BYTES.max(bytes.held.saturating_mul(2 * lanes / kind.lanes())));
+                .min(ample_bytes(lanes).max(bytes.held.saturating_mul(2 * lanes / kind.lanes())));
             let in_all = (alone + window).saturating_add(working.saturating_mul(job_runs.min(lanes / kind.lanes())));
             demand.memory = demand.memory.max(in_all.min(memory));
         }

@@ -14,10 +14,13 @@ use crate::env::{Environment, Footprint, Mdp};
 use crate::error::Result;
 use crate::spec::{Axis, Options, Settings, Source, Value};
 
-/// A window of this size is long enough that its last stragglers cost little.
-pub(super) const WINDOW_BYTES: u64 = 32 << 20;
 /// Pieces are what threads share out when they evaluate and format.
 const PIECE_RUNS: u64 = 128;
+
+/// A window of this size is long enough that the last stragglers of so many `lanes` cost little.
+pub(super) fn ample_bytes(lanes: u64) -> u64 {
+    (lanes << 16).clamp(8 << 20, 256 << 20)
+}
 
 /// Rough sizes.
 pub(super) struct Bytes {
@@ -204,15 +207,28 @@ pub(crate) struct Windows<'a> {
     /// The runs of this shard that are yet to be passed over.
     done: u64,
     fewest_lanes: u64,
+    ample_bytes: u64,
     most_bytes: u64,
 }
 
 impl Plan {
-    /// Windows that fill at least `fewest_lanes`, as far as `memory` allows, after the runs that are `done`.
-    pub fn windows(&self, fewest_lanes: u64, memory: u64, done: u64) -> Windows<'_> {
+    /// Windows that fill a backend's `lanes` at least twice, as far as `memory` allows, after the runs that are `done`.
+    pub fn windows(&self, lanes: u64, memory: u64, done: u64) -> Windows<'_> {
         let (groups, most_bytes) = (Walk::new(self, |axis| axis != Axis::Seed), (memory / 4).min(2 << 30));
         let dealer = Dealer::new(self.options.shard, self.by_algo);
-        Windows { plan: self, groups, cursor: None, model: None, dealer, next_run: 0, done, fewest_lanes, most_bytes }
+        let (fewest_lanes, ample_bytes) = (2 * lanes, ample_bytes(lanes));
+        Windows {
+            plan: self,
+            groups,
+            cursor: None,
+            model: None,
+            dealer,
+            next_run: 0,
+            done,
+            fewest_lanes,
+            ample_bytes,
+            most_bytes,
+        }
     }
 }
 
@@ -220,7 +236,8 @@ impl Windows<'_> {
     /// The next window, of about so much `work`. `held(group)` are the seeds that can be reused.
     pub fn next(&mut self, work: f64, held: impl Fn(&Settings) -> Vec<RangeInclusive<u64>>) -> Option<Window> {
         let (plan, mut window, mut bytes, mut lanes) = (self.plan, Window::default(), 0, 0);
-        while bytes <= self.most_bytes && (bytes < WINDOW_BYTES && window.work < work || lanes < self.fewest_lanes) {
+        while bytes <= self.most_bytes && (bytes < self.ample_bytes && window.work < work || lanes < self.fewest_lanes)
+        {
             let fresh = || Some(Cursor { group: Arc::new(self.groups.next()?), place: 0, held: None });
             let Some(mut cursor) = self.cursor.take().or_else(fresh) else { break };
             let (group, algo) = (&cursor.group, cursor.group.algo as usize);

@@ -76,8 +76,8 @@ pub(super) struct Block<'a, L: Lanes> {
     /// If the step decays: how often `slot` has been updated, and how often each one.
     pub count: L,
     pub counts: Option<Aim<L::Isa, Aligned<L::Float>>>,
-    pub rings: Rings<'a, L::Isa>,
-    pub trails: Trails<L>,
+    pub rings: Box<Rings<'a, L::Isa>>,
+    pub trails: Box<Trails<L>>,
     pub lanes: Vec<Lane<L::Float>>,
     slots: usize,
 }
@@ -121,8 +121,8 @@ impl<'a, L: Lanes> Block<'a, L> {
             sampler: Sampler::new(isa, model),
             count: zero,
             counts: kind.decays.then(tables),
-            rings: Rings::new(isa, model),
-            trails: Trails::new(isa, width, if kind.algo == Algo::Mc { slots / ROW } else { 0 }),
+            rings: Rings::new(isa, model).into(),
+            trails: Trails::new(isa, width, if kind.algo == Algo::Mc { slots / ROW } else { 0 }).into(),
             lanes: vec![Lane::default(); L::LANES],
             slots,
         };

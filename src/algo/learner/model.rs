@@ -5,7 +5,7 @@
 
 use std::hint::{black_box, select_unpredictable};
 
-use crate::algo::{Job, Run};
+use crate::algo::{Greedy, Job, Run};
 use crate::env::{Mdp, Outcome};
 use crate::num::{Float, device_struct, random};
 
@@ -174,20 +174,30 @@ impl<T: Float> LearnerModel<T> {
         if self.width > 0 && row != END { self.width } else { self.actions[row as usize / ROW] }
     }
 
-    /// The greedy action in `row`, and how many of its Q are finite. It goes through whole [`ROW`]s and takes no branch,
-    /// since a table is read once and none could be predicted.
+    /// The greedy action in `row`. It goes by whole [`ROW`]s, since a branch for each action could not be predicted.
     #[inline(always)]
-    pub fn survey(&self, table: &[T], row: u32) -> (u32, usize) {
-        let (parts, _) = table[row as usize..][..(self.count(row) as usize).next_multiple_of(ROW)].as_chunks::<ROW>();
-        let (mut best, mut greedy, mut finite) = (T::from_f64(f64::NEG_INFINITY), 0, 0);
-        for (first, &[a, b, c, d]) in (0..).step_by(ROW).zip(parts) {
+    pub fn greedy(&self, table: &[T], row: u32) -> u32 {
+        let of_part = |&[a, b, c, d]: &[T; ROW]| {
             let (front, back) = (a.at_least(b), c.at_least(d));
-            let action = first + select_unpredictable(front < back, 2 + u32::from(c < d), u32::from(a < b));
-            greedy = select_unpredictable(best < front.at_least(back), action, greedy);
-            best = best.at_least(front.at_least(back));
-            finite += [a, b, c, d].map(|q| usize::from(q.finite())).iter().sum::<usize>();
+            (front.at_least(back), select_unpredictable(front < back, 2 + u32::from(c < d), u32::from(a < b)))
+        };
+        let (parts, _) = table[row as usize..].as_chunks::<ROW>();
+        let (mut best, mut greedy) = of_part(&parts[0]);
+        for first in (ROW..self.count(row) as usize).step_by(ROW) {
+            let (q, action) = of_part(&parts[first / ROW]);
+            (best, greedy) = (best.at_least(q), select_unpredictable(best < q, first as u32 + action, greedy));
         }
-        (greedy, finite)
+        greedy
+    }
+
+    /// The greedy action in each state.
+    pub fn policy(&self, table: &[T]) -> Vec<u32> {
+        let action = |&row: &u32| match row {
+            END => Greedy::NO_ACTION,
+            _ if self.width == 1 => 0,
+            _ => self.greedy(table, row),
+        };
+        self.rows.iter().map(action).collect()
     }
 
     /// The Q of the actions in `row`.

@@ -15,12 +15,8 @@ struct Visit<L: Lanes> {
     amount: L,
 }
 
-/// Where a step led, and the steps that its episode has then taken, or 0 if it is over.
-#[derive(Clone, Copy)]
-struct Arrival<L: Lanes> {
-    next: Words<L::Isa>,
-    steps: Words<L::Isa>,
-}
+/// An *arrival* is the steps that an episode has taken so far or, with this bit, where its last step led.
+const OVER: u32 = 1 << 31;
 
 /// One lane's part of the trails.
 #[derive(Clone, Default)]
@@ -40,9 +36,10 @@ pub(super) struct Trails<L: Lanes> {
     /// By lane and row: the number of the last episode that was there, and the slot that the policy takes.
     rows: Aim<L::Isa, Aligned<u32>>,
     firsts: Words<L::Isa>,
-    /// By tick.
+    /// By tick, for so many `ticks`.
     steps: Vec<Visit<L>>,
-    arrivals: Vec<Arrival<L>>,
+    arrivals: Vec<Words<L::Isa>>,
+    ticks: usize,
     /// The lanes, as bits, that have ended an episode since they last looked back.
     ended: u64,
     walkers: Vec<Walker>,
@@ -60,6 +57,7 @@ impl<L: Lanes> Trails<L> {
             firsts: Words::counting(isa).at_most(width as u32).times(none.constant(2 * rows as u32)),
             steps: Vec::new(),
             arrivals: Vec::new(),
+            ticks: 0,
             ended: 0,
             walkers: vec![Walker::default(); L::LANES],
             visits: Vec::new(),
@@ -71,11 +69,14 @@ impl<L: Lanes> Trails<L> {
     pub fn restart(&mut self, lane: usize, model: &LearnerModel<L::Float>, table: Option<&[L::Float]>) {
         self.episode.set_lane(lane, 1);
         self.count.set_lane(lane, 0);
-        self.walkers[lane].first = self.steps.len();
+        self.walkers[lane].first = self.ticks;
         self.walkers[lane].ends.clear();
         let (Some(table), rows) = (table, &mut self.rows[self.firsts.lane(lane) as usize..]) else { return };
+        if model.width == 1 {
+            return rows[..2 * model.actions.len()].fill(0);
+        }
         for &row in &model.rows {
-            rows[2 * (row as usize / ROW)..][..2].copy_from_slice(&[0, row + model.survey(table, row).0]);
+            rows[2 * (row as usize / ROW)..][..2].copy_from_slice(&[0, row + model.greedy(table, row)]);
         }
     }
 
@@ -86,20 +87,21 @@ impl<L: Lanes> Trails<L> {
 
     /// Lists the episodes that `lane` has ended, by going from each one's length to the end of the one before.
     fn find_ends(&mut self, lane: usize) {
-        let (Walker { first, ends, .. }, mut tick) = (&mut self.walkers[lane], self.steps.len());
+        let (Walker { first, ends, .. }, mut tick) = (&mut self.walkers[lane], self.ticks);
         while tick > *first {
-            let steps = self.arrivals[tick - 1].steps.lane(lane) as usize;
-            ends.extend((steps == 0).then_some(tick));
-            tick -= steps.max(1);
+            let arrival = self.arrivals[tick - 1].lane(lane);
+            ends.extend((arrival >= OVER).then_some(tick));
+            tick -= if arrival >= OVER { 1 } else { arrival as usize };
         }
     }
 
     /// Forgets the steps that none of the `busy` lanes needs, once that is most of them.
     fn trim(&mut self, busy: u64) {
         let unneeded = set_bits(busy).map(|lane| self.walkers[lane].first).min().unwrap_or(0);
-        if 2 * unneeded >= self.steps.len() {
-            self.steps.drain(..unneeded);
-            self.arrivals.drain(..unneeded);
+        if unneeded >= 3 * (self.ticks - unneeded) {
+            self.steps.copy_within(unneeded..self.ticks, 0);
+            self.arrivals.copy_within(unneeded..self.ticks, 0);
+            self.ticks -= unneeded;
             set_bits(busy).for_each(|lane| self.walkers[lane].first -= unneeded);
         }
     }
@@ -125,10 +127,16 @@ fn walk<L: Lanes>(blocks: &mut [Block<L>], model: &LearnerModel<L::Float>) {
     let draws_starts = model.only_start().is_none();
     accelerated!(L, blocks[0].gamma.isa(), {
         for block in &mut *blocks {
-            block.trails.aim(block.state);
+            let (room, trails) = (block.trails.ticks + SLICE as usize, &mut *block.trails);
+            if trails.steps.len() < room {
+                trails.steps.resize(room, Visit::idle(block.state.isa()));
+                trails.arrivals.resize(room, block.state);
+            }
+            trails.aim(block.state);
         }
         for _ in 0..SLICE {
-            for Block { trails: Trails { rows, episode, .. }, state, slot, sampler, stream, .. } in &mut *blocks {
+            for Block { trails, state, slot, sampler, stream, .. } in &mut *blocks {
+                let Trails { rows, episode, .. } = &mut **trails;
                 let (latest, taken) =
                     (rows.gather_words(0), if model.width == 1 { *state } else { rows.gather_words(1) });
                 rows.scatter(
@@ -142,8 +150,10 @@ fn walk<L: Lanes>(blocks: &mut [Block<L>], model: &LearnerModel<L::Float>) {
             sampler::middle_phases(blocks);
             for block in &mut *blocks {
                 let (is_over, trails) = (block.move_on(), &mut block.trails);
-                trails.steps.push(Visit { slot: block.slot, amount: block.reward });
-                trails.arrivals.push(Arrival { next: block.next, steps: block.episode_steps });
+                trails.steps[trails.ticks] = Visit { slot: block.slot, amount: block.reward };
+                trails.arrivals[trails.ticks] =
+                    Words::select(is_over, block.next | block.next.constant(OVER), block.episode_steps);
+                trails.ticks += 1;
                 (trails.episode, trails.ended) = (trails.episode.plus_where(is_over, 1), trails.ended | is_over.bits());
                 if draws_starts {
                     block.draw_starts(is_over.bits(), model);
@@ -167,7 +177,7 @@ fn learn<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
         }
         for learnt in 0..longest {
             for block in &mut *blocks {
-                let Trails { visits, count, .. } = &block.trails;
+                let Trails { visits, count, .. } = &*block.trails;
                 let (has_more, idle) = (count.constant(learnt).is_less(*count), Visit::idle(count.isa()));
                 let Visit { slot, amount } = *visits.get(learnt as usize).unwrap_or(&idle);
                 block.slot = Words::select(has_more, slot, idle.slot);
@@ -217,17 +227,17 @@ impl<L: Lanes> Block<'_, L> {
     #[inline(always)]
     fn look_back(&mut self, lane: usize, worker: &Worker<L>) {
         let (run, table) = (&mut self.lanes[lane].run, &self.tables[self.firsts.lane(lane) as usize..]);
-        let Trails { steps, arrivals, walkers, visits, count: counts, .. } = &mut self.trails;
+        let Trails { steps, arrivals, walkers, visits, count: counts, .. } = &mut *self.trails;
         let (Walker { first, ends, totals }, mut count) = (&mut walkers[lane], 0);
         let has_curves = worker.queue.job.keep.curves;
+        let last_row = |end: usize| arrivals[end - 1].lane(lane) & !OVER;
         totals.clear();
         while let Some(end) = ends.pop() {
             let episode = &steps[std::mem::replace(first, end)..end];
             if visits.len() < count + episode.len() {
                 visits.resize(count + episode.len(), Visit::idle(counts.isa()));
             }
-            let (ahead, free) =
-                (best(worker.model.row(table, arrivals[end - 1].next.lane(lane))).0, &mut visits[count..]);
+            let (ahead, free) = (best(worker.model.row(table, last_row(end))).0, &mut visits[count..]);
             count += look_back(
                 episode.iter().map(
                     #[inline(always)]
@@ -246,10 +256,7 @@ impl<L: Lanes> Block<'_, L> {
             if has_curves {
                 run.episode_return = episode.iter().fold(Default::default(), |sum, step| sum + step.amount.lane(lane));
             }
-            if has_curves
-                || run.episodes_left <= 2
-                || ends.last().is_none_or(|&end| arrivals[end - 1].next.lane(lane) != END)
-            {
+            if has_curves || run.episodes_left <= 2 || ends.last().is_none_or(|&end| last_row(end) != END) {
                 break;
             }
             run.episodes_left -= 1;

@@ -26,13 +26,11 @@ pub(super) fn slice<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
                 if tick < SLICE {
                     let choice = block.draw();
                     block.explored = explore_short(choice, block.explore_below, actions);
+                    block.act();
                 }
             }
             if tick == SLICE {
                 break;
-            }
-            for block in &mut *blocks {
-                block.act();
             }
             step(blocks, false, model);
             for block in &mut *blocks {

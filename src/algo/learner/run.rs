@@ -2,7 +2,7 @@
 
 use super::act::{GREEDY, best, explore};
 use super::buffer::PERIOD;
-use super::model::{END, LearnerModel, Transition};
+use super::model::{END, LearnerModel, ROW, Transition};
 use crate::algo::solution::utility_met;
 use crate::algo::{Algo, CurvePoint, Greedy, Job, Run, Solution, Verdict};
 use crate::criterion::Risk;
@@ -139,20 +139,16 @@ impl<T: Float> LearnerRun<T> {
         table: &[T],
     ) -> Solution {
         let (mdp, mut verdict) = (&*job.mdp, Verdict::from_code(self.verdict));
-        let (mut policy, mut finite) = (vec![Greedy::NO_ACTION; mdp.states()], 0);
-        for (action, &row) in policy.iter_mut().zip(&model.rows).filter(|&(_, &row)| row != END) {
-            let (greedy, count) = model.survey(table, row);
-            (*action, finite) = (greedy, finite + count);
-        }
         // Only a first value that its type cannot hold is infinite without having stopped the run.
-        let open = if run.policy.is_some() { mdp.acting_states().count() } else { mdp.pair_count() };
-        if verdict.leaves_values() && finite < open {
-            verdict = Verdict::Overflowed;
+        if verdict.leaves_values() && (run.q_init != 0.0 || job.given.values.is_some()) {
+            let open = if run.policy.is_some() { mdp.acting_states().count() } else { mdp.pair_count() };
+            let finite = table[ROW..].iter().filter(|q| q.finite()).count();
+            verdict = if finite < open { Verdict::Overflowed } else { verdict };
         }
         let rows = mdp.acting_states().take_while(|_| job.keep.values).map(|state| model.row(table, model.rows[state]));
         let greedy = || {
             let v_start = job.kind.yardstick(run).at_start(mdp, model.start_values(mdp, table));
-            Greedy::of(mdp, v_start, policy, rows.flatten().map(|q| q.to_f64()).collect())
+            Greedy::of(mdp, v_start, model.policy(table), rows.flatten().map(|q| q.to_f64()).collect())
         };
         let mut solution = Solution::new(verdict, curve, greedy);
         (solution.steps, solution.updates) = (Some(self.steps), Some(self.updates));

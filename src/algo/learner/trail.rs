@@ -40,7 +40,7 @@ impl<T: Float> Trail<T> {
     /// Takes the policy of a run from its first `table`.
     pub fn restart(&mut self, model: &LearnerModel<T>, table: &[T]) {
         self.rows.resize(model.actions.len(), (END, 0));
-        model.rows.iter().for_each(|&row| self.rows[row as usize / ROW] = (row + model.survey(table, row).0, 0));
+        model.rows.iter().for_each(|&row| self.rows[row as usize / ROW] = (row + model.greedy(table, row), 0));
     }
 
     /// Takes `run` through an episode, and returns each first visit with its return, from the last to the first.

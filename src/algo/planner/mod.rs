@@ -141,7 +141,7 @@ fn advance<R: Real>(
                 sweeps.curve.push(CurvePoint::new(job, given, starts, swept.largest.lane(lane).into(), None));
             }
             if verdict != Verdict::Running {
-                let q = || model.by_pair(&job.mdp, |pair| tables.q[pair].lane(lane));
+                let q = || model.by_pair(|pair| tables.q[pair].lane(lane));
                 solved.push((*index, run.solution(job, given, std::mem::take(sweeps), q)));
                 *slot = take(queue, tables, lane);
             } else if job.kind.decays {

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::order::Order;
 use crate::algo::Job;
-use crate::env::Mdp;
 use crate::num::{Float, device_struct};
 
 device_struct! {
@@ -20,6 +19,8 @@ device_struct! {
 pub(crate) struct PlannerModel<T> {
     pub order: Order,
     pub place_of: Vec<u32>,
+    /// Where each pair of the MDP is.
+    pair_of: Vec<u32>,
     /// By place, and by pair in the order of the places.
     pub first_pair: Vec<u32>,
     pub first_term: Vec<u32>,
@@ -35,8 +36,10 @@ impl<T: Float> PlannerModel<T> {
         (0..).zip(&order.states).for_each(|(place, &state)| place_of[state as usize] = place);
         let (mut first_pair, mut first_term) = (vec![0], Vec::with_capacity(mdp.pair_count() + 1));
         let mut terms = Vec::with_capacity(mdp.outcome_count());
+        let mut pair_of = vec![0; mdp.pair_count()];
         for &state in &order.states {
             for pair in mdp.pairs(state as usize) {
+                pair_of[pair] = first_term.len() as u32;
                 first_term.push(terms.len() as u32);
                 terms.extend(mdp.outcomes(pair).iter().map(|outcome| Term {
                     probability: T::from_f64(outcome.probability),
@@ -47,7 +50,7 @@ impl<T: Float> PlannerModel<T> {
             first_pair.push(first_term.len() as u32);
         }
         first_term.push(terms.len() as u32);
-        Self { order, place_of, first_pair, first_term, terms, evaluations: super::run::evaluations(job) }
+        Self { order, place_of, pair_of, first_pair, first_term, terms, evaluations: super::run::evaluations(job) }
     }
 
     pub fn places(&self) -> usize {
@@ -71,12 +74,8 @@ impl<T: Float> PlannerModel<T> {
         self.pairs(place..place + 1)
     }
 
-    /// `q(pair)` for the pairs of `mdp`, in its own order.
-    pub fn by_pair(&self, mdp: &Mdp, q: impl Fn(usize) -> T) -> Vec<f64> {
-        let mut values = Vec::with_capacity(mdp.pair_count());
-        for state in mdp.acting_states() {
-            self.pairs_of_state(state).for_each(|pair| values.push(q(pair).to_f64()));
-        }
-        values
+    /// `q(pair)` for the pairs of the MDP, in its own order.
+    pub fn by_pair(&self, q: impl Fn(usize) -> T) -> Vec<f64> {
+        self.pair_of.iter().map(|&pair| q(pair as usize).to_f64()).collect()
     }
 }

@@ -124,9 +124,7 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
     let (runs, q) = (device.download(&runs, count)?, device.download(&q, pairs * count)?);
     let solution = |(index, (curve, (choices, ..))): (usize, (_, (_, _, _)))| {
         let run: &PlannerRun<T> = &runs[index];
-        run.solution(job, &given[index], Sweeps { curve, choices }, || {
-            model.by_pair(&job.mdp, |pair| q[pair * count + index])
-        })
+        run.solution(job, &given[index], Sweeps { curve, choices }, || model.by_pair(|pair| q[pair * count + index]))
     };
     Ok(curves.into_par_iter().zip(histories).enumerate().map(solution).collect())
 }
