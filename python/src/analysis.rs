@@ -42,6 +42,12 @@ pub fn calibrate(gamble: Vec<(f64, f64)>, worth: f64) -> PyResult<f64> {
     risksweep::calibrate(gamble, worth).map_err(exception)
 }
 
+#[derive(FromPyObject, IntoPyObject)]
+enum Numbers {
+    Several(Vec<f64>),
+    One(f64),
+}
+
 /// The distribution of a policy's discounted return from the start.
 #[pyclass(frozen, module = "risksweep")]
 pub struct Returns(risksweep::Returns);
@@ -77,9 +83,15 @@ impl Returns {
         self.0.atoms.clone()
     }
 
-    /// The least amount that the return stays at or below with at least this chance.
-    fn quantile(&self, chance: f64) -> PyResult<f64> {
-        self.0.quantile(chance).map_err(exception)
+    /// The least amount that the return stays at or below with at least this chance, or a list for several chances.
+    fn quantile(&self, chance: Numbers) -> PyResult<Numbers> {
+        match chance {
+            Numbers::Several(chances) => {
+                chances.iter().map(|&own| self.0.quantile(own)).collect::<Result<_, _>>().map(Numbers::Several)
+            }
+            Numbers::One(chance) => self.0.quantile(chance).map(Numbers::One),
+        }
+        .map_err(exception)
     }
 
     /// The mean of the worst `level` of the returns.

@@ -83,6 +83,8 @@ def test_returns_agree_with_simulation():
     assert returns.error < 0.01 * returns.sd
     assert (returns.mean, returns.sd) == pytest.approx((total.mean(), total.std()), **close)
     assert returns.quantile(0.1) == pytest.approx(np.quantile(total, 0.1), **close)
+    for chances in [[0.1, 0.9], np.array([0.1, 0.9])]:
+        assert returns.quantile(chances) == [returns.quantile(0.1), returns.quantile(0.9)]
     assert returns.cvar(0.1) == pytest.approx(np.sort(total)[: count // 10].mean(), **close)
     assert returns.chance_below(returns.mean) == pytest.approx((total < returns.mean).mean(), abs=0.004)
     assert result.runs["v_start"][0] == pytest.approx(np.log(np.exp(-2 * total).mean()) / -2, **close)

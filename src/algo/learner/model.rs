@@ -14,6 +14,9 @@ pub(crate) const END: u32 = 0;
 /// Rows are padded with −∞ to a multiple of this, so that they load as aligned vectors.
 pub(crate) const ROW: usize = 4;
 
+/// The most forks of a model that are packed.
+const MOST_PACKED: usize = if cfg!(test) { 32 } else { 1 << 20 };
+
 device_struct! {
     /// Taking the action of `slot` paid `reward`, and led to the row `next`.
     struct Transition<T> {
@@ -90,7 +93,7 @@ impl<T: Float> LearnerModel<T> {
             let next = (sides[0].next / ROW as u32) | (sides[1].next / ROW as u32) << 16;
             [T::from_low_bits(chance), T::from_low_bits(next), sides[0].reward, sides[1].reward]
         };
-        let packable = actions.len() <= 1 << 16 && chances.len() <= 1 << 20;
+        let packable = actions.len() <= 1 << 16 && chances.len() <= MOST_PACKED;
         let packed = chances.iter().zip(transitions.chunks(2)).take_while(|_| packable).map(pack).collect();
 
         // An episode that starts at its end teaches nothing, and is not drawn.

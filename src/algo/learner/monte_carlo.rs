@@ -5,6 +5,7 @@ use super::act::best;
 use super::block::{Block, Worker};
 use super::model::{END, LearnerModel, ROW};
 use super::trail::{FIRST_VISIT, look_back};
+use super::update::update_slots;
 use super::{SLICE, sampler};
 use crate::num::{Aim, Aligned, Lanes, Mask, Word, Words, random, set_bits};
 
@@ -184,16 +185,7 @@ fn learn<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
                 block.target = L::select(L::mask(has_more), amount, idle.amount);
                 block.aim(block.slot);
             }
-            for block in &mut *blocks {
-                block.q = block.tables.gather();
-            }
-            (worker.apply)(blocks);
-            for block in &mut *blocks {
-                block.store_update();
-                for lane in set_bits(std::mem::take(&mut block.stopped)) {
-                    block.stop_after(learnt + 1, lane, worker);
-                }
-            }
+            update_slots(blocks, worker, |block, lane, worker| block.stop_after(learnt + 1, lane, worker));
         }
     });
     for block in blocks {

@@ -5,6 +5,7 @@ use fearless_simd::Simd;
 use super::block::{Block, Worker};
 use super::model::{END, LearnerModel};
 use super::sampler::Transitions;
+use super::update::update_slots;
 use crate::num::{Aim, Aligned, Flags, Float, Lanes, Word, Words, random, set_bits};
 
 /// A [`Buffer`](super::Buffer) for each lane, with the lanes' entries for one place side by side.
@@ -113,17 +114,10 @@ pub(super) fn slice<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
                     None => block.scanned_worth(),
                 });
             }
-            for block in &mut *blocks {
-                block.q = block.tables.gather();
-            }
-            (worker.apply)(blocks);
-            for block in &mut *blocks {
-                block.store_update();
-                for lane in set_bits(std::mem::take(&mut block.stopped)) {
-                    block.lanes[lane].run.updates -= u64::from(block.rings.size.lane(lane) - drawn - 1);
-                    block.end_run(lane, worker);
-                }
-            }
+            update_slots(blocks, worker, |block, lane, worker| {
+                block.lanes[lane].run.updates -= u64::from(block.rings.size.lane(lane) - drawn - 1);
+                block.end_run(lane, worker);
+            });
         }
     })
 }

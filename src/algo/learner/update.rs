@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::block::Block;
+use super::block::{Block, Worker};
 use super::model::{END, LearnerModel, ROW};
 use crate::algo::Verdict;
 use crate::criterion::{Criterion, Risk, Sure, Update, WithUpdate, hedged};
@@ -57,6 +57,25 @@ impl<L: Lanes> Block<'_, L> {
             } else {
                 self.q.set_lane(lane, Default::default());
             }
+        }
+    }
+}
+
+/// Updates the slots that the tables are aimed at, and passes each lane whose run that has `stopped`.
+#[inline(always)]
+pub(super) fn update_slots<'a, L: Lanes>(
+    blocks: &mut [Block<'a, L>],
+    worker: &mut Worker<L>,
+    stopped: impl Fn(&mut Block<'a, L>, usize, &mut Worker<L>),
+) {
+    for block in &mut *blocks {
+        block.q = block.tables.gather();
+    }
+    (worker.apply)(blocks);
+    for block in blocks {
+        block.store_update();
+        for lane in set_bits(std::mem::take(&mut block.stopped)) {
+            stopped(block, lane, worker);
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use unicode_normalization::UnicodeNormalization;
 
@@ -152,7 +153,7 @@ impl Interner {
     pub fn finish(self, kind: &str) -> Result<(Labels, Vec<u32>), String> {
         let numbered = self.labels.iter().zip(0..).filter_map(|(label, index)| Some((label.as_number()?, index)));
         let mut ordered: Vec<(i64, usize)> = numbered.collect();
-        ordered.sort_unstable();
+        ordered.par_sort_unstable();
         // `07` and `7` are either two names, or one whose zero was lost in some rows.
         if let Some(pair) = ordered.windows(2).find(|pair| pair[0].0 == pair[1].0) {
             let [first, second] = [pair[0], pair[1]].map(|(_, index)| self.labels[index].text());

@@ -84,6 +84,7 @@ impl MdpFile {
 
     /// Checks the sums of one model's probabilities.
     fn measure(&self, rows: &[Row]) -> Result<Footprint, String> {
+        let (mut pairs, mut actions, mut smallest_probability, mut latest) = (0, 0, 1.0, (u32::MAX, 0));
         for pair in by_pair(rows) {
             let Row { model, from, action, .. } = pair[0];
             let what = || {
@@ -92,10 +93,12 @@ impl MdpFile {
                 format!("{model}state {}, action {}", self.states.text(from), self.actions.text(action))
             };
             check_total(total(pair), what).map_err(|cause| format!(": {cause}"))?;
+            // The state, and its actions so far.
+            latest = (from, if from == latest.0 { latest.1 + 1 } else { 1 });
+            (pairs, actions) = (pairs + 1, actions.max(latest.1));
+            let chances = pair.iter().map(|row| row.probability).filter(|&p| p > 0.0);
+            smallest_probability = chances.fold(smallest_probability, f64::min);
         }
-        let by_state = rows.chunk_by(|a, b| a.from == b.from).map(|state| by_pair(state).count() as u64);
-        let (pairs, actions) = by_state.fold((0, 0), |(pairs, most), actions| (pairs + actions, actions.max(most)));
-        let smallest_probability = rows.iter().map(|row| row.probability).filter(|&p| p > 0.0).fold(1.0, f64::min);
         let (states, outcomes) = (self.states.len() as u64, rows.len() as u64);
         Ok(Footprint { states, actions, pairs, outcomes, smallest_probability, grid: None, episode_steps: 100.0 })
     }
