@@ -104,7 +104,7 @@ pub fn job(mdp: &Arc<Mdp>, algo: Algo, criterion: Criterion, precision: Precisio
     let (keep, given) = (Keep { values: true, curves: true, weights: true, skips_steps: false }, Given::default());
     Job {
         mdp: mdp.clone(),
-        form: Default::default(),
+        form: None,
         kind,
         keep,
         given,

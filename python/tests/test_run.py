@@ -131,3 +131,25 @@ def test_from_a_gamble_to_a_frontier_and_its_returns(tmp_path):
     assert frontier.is_met and row["mean"] == frontier.table.query("cvar >= -25")["mean"].max()
     returns = risksweep.load(tmp_path).returns(frontier.pick)
     assert (returns.mean, returns.cvar(0.05)) == (row["mean"], row["cvar"]) and returns.evar() <= returns.cvar()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "size=150 algo=ql,sarsa criterion=neutral,entropic,etd,sitd precision=f64,f32,f16,bf16 max_steps=10",
+        "size=100 algo=mc policy=uniform max_steps=500000 seeds=4",
+        "size=200 epsilon=1 algo=ql-replay buffer=1000000 warmup=999990 max_steps=1000000 seeds=4",
+    ],
+)
+def test_memory_stays_within_the_limit(flags):
+    script = """
+import re, sys, risksweep
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+risksweep.run()
+before = peak()
+risksweep.run(**dict(word.split("=") for word in sys.argv[1:]), episodes=1, threads=1, memory="96MiB", no_evaluate=True)
+print(peak() - before)
+"""
+    said = subprocess.run([sys.executable, "-c", script, *flags.split()], check=True, capture_output=True)
+    assert int(said.stdout) < 96 * 1024

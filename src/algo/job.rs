@@ -140,6 +140,11 @@ impl Kind {
         table + network + 8 * u64::from(self.buffer) + 512
     }
 
+    /// The most that a lane of a learner's vector takes beyond that, even if it is idle.
+    pub fn lane_bytes(&self) -> u64 {
+        u64::from(self.buffer) * if self.algo == Algo::Mc { 80 } else { 16 }
+    }
+
     /// The memory that all runs share.
     pub fn model_bytes(&self, model: &Footprint) -> u64 {
         model.bytes() + self.net.map_or(0, |net| net.shared_bytes(model))
@@ -201,14 +206,15 @@ pub(crate) struct Given {
     pub basis: Option<Basis>,
 }
 
-/// A model in the form that one kind of job reads. The jobs of that kind share it, from window to window.
+/// A model in the form that one kind of job reads.
 pub(crate) type Form = Arc<OnceLock<Box<dyn Any + Send + Sync>>>;
 
 /// Runs that can share vectors or a kernel launch.
 #[derive(Debug)]
 pub(crate) struct Job {
     pub mdp: Arc<Mdp>,
-    pub form: Form,
+    /// Set if it shares its form with earlier or later jobs. Otherwise that lasts only while it is solved.
+    pub form: Option<Form>,
     pub kind: Kind,
     pub keep: Keep,
     pub given: Given,
@@ -224,11 +230,6 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    /// Its [`Form`], which the first thread to need it has to `make`.
-    pub fn form<Model: Any + Send + Sync>(&self, make: impl FnOnce(&Self) -> Model) -> &Model {
-        self.form.get_or_init(|| Box::new(make(self))).downcast_ref().expect("one kind of job reads one form")
-    }
-
     /// Whether its policies depend on time, and are wanted.
     pub fn keeps_steps(&self) -> bool {
         self.kind.span == Span::Horizon && !self.keep.skips_steps
@@ -282,12 +283,18 @@ impl Progress {
 /// Hands each run of a job to the first lane, on any thread, that is free.
 pub(crate) struct Queue<'a> {
     pub job: &'a Job,
+    form: Form,
     next: AtomicUsize,
 }
 
 impl<'a> Queue<'a> {
     pub fn new(job: &'a Job) -> Self {
-        Self { job, next: AtomicUsize::new(0) }
+        Self { job, form: job.form.clone().unwrap_or_default(), next: AtomicUsize::new(0) }
+    }
+
+    /// The job's [`Form`], which the first thread to need it has to `make`. The others wait, so that must not use rayon.
+    pub fn form<Model: Any + Send + Sync>(&self, make: impl FnOnce(&Job) -> Model) -> &Model {
+        self.form.get_or_init(|| Box::new(make(self.job))).downcast_ref().expect("one kind of job reads one form")
     }
 
     pub fn take(&self) -> Option<usize> {

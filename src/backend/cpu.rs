@@ -19,6 +19,8 @@ const FEWEST_LEARNERS_FOR_VECTORS: usize = 4;
 const FEWEST_PLANNERS_FOR_VECTORS: usize = 2;
 /// Large tables wait for memory, which so many runs at a time keep busy.
 const LARGE_LANES_PER_THREAD: usize = 16;
+/// Those of a planner's wide vector. With more, its tables leave the cache and its sums the registers.
+const PLANNER_REGISTERS: usize = 4;
 /// The lanes of a register, over all instruction sets and number types.
 const REGISTER_LANES: std::ops::RangeInclusive<usize> = 2..=16;
 
@@ -98,7 +100,7 @@ impl Shared<'_> {
         if queue.job.kind.algo.is_learner() {
             learner::train::<L, Pack<S, V, K>>(isa, queue, width, progress)
         } else {
-            planner::solve::<Pack<S, V, 4>, Pack<S, V, 1>>(isa, queue, (width, in_parallel), progress)
+            planner::solve::<Pack<S, V, PLANNER_REGISTERS>, Pack<S, V, 1>>(isa, queue, (width, in_parallel), progress)
         }
     }
 
@@ -162,8 +164,27 @@ pub(crate) fn with_vectors<W: WithVectors>(isa: Option<Isa>, work: W) -> W::Outp
 impl WithVectors for &Shared<'_> {
     type Output = Solved;
     fn with<V: Vectors>(self, isa: IsaOf<V>) -> Self::Output {
-        dqn::train::<V>(isa, &self.queue, self.queue.job.form(DqnModel::new), self.progress)
+        dqn::train::<V>(isa, &self.queue, self.queue.form(DqnModel::new), self.progress)
     }
+}
+
+/// The lanes for a thread's `share` of the runs in so many bytes of `room`, and whether vectors are worth it.
+fn learner_lanes(job: &Job, share: usize, room: u64) -> (usize, bool) {
+    let (idle, lane) = (job.kind.lane_bytes() * *REGISTER_LANES.end() as u64, job.run_bytes + job.kind.lane_bytes());
+    let most = if job.run_bytes > LARGE_RUN { LARGE_LANES_PER_THREAD } else { LANES_PER_THREAD };
+    let most = ((room.saturating_sub(idle) / lane) as usize).clamp(1, most);
+    // Even waves, so that a few runs are not left to train on their own.
+    let width = share.div_ceil(share.div_ceil(most));
+    (width, width >= FEWEST_LEARNERS_FOR_VECTORS)
+}
+
+/// The same for a planner, whose idle lanes take as much memory as the others.
+fn planner_lanes(job: &Job, share: usize, room: u64) -> (usize, bool) {
+    // Over long lists of outcomes, scalar code loses more to its branches than a vector does to idle lanes.
+    let is_worth_it = share >= FEWEST_PLANNERS_FOR_VECTORS || job.mdp.most_outcomes > 16;
+    let wide = if share > FEW_REGISTERS * REGISTER_LANES.start() { PLANNER_REGISTERS } else { 0 };
+    let lanes = (wide + 1) * REGISTER_LANES.end();
+    (share.min(LANES_PER_THREAD), is_worth_it && room / job.run_bytes >= lanes as u64)
 }
 
 impl Cpu {
@@ -173,21 +194,9 @@ impl Cpu {
         // Twice its part, because estimates are rough, and a worker that finds the queue empty costs nothing.
         let wanted = (2.0 * self.threads as f64 * job.work / work).ceil() as usize;
         let workers = wanted.clamp(1, self.threads.min(job.runs.len()).min(fitting));
-        let (share, fitting) = (job.runs.len().div_ceil(workers), fitting / self.threads);
-        let (width, vectors) = if job.kind.algo.is_learner() {
-            let most =
-                fitting.clamp(1, if job.run_bytes > LARGE_RUN { LARGE_LANES_PER_THREAD } else { LANES_PER_THREAD });
-            // Even waves, so that a few runs are not left to train on their own.
-            let width = share.div_ceil(share.div_ceil(most));
-            (width, width >= FEWEST_LEARNERS_FOR_VECTORS)
-        } else {
-            let width = share.min(LANES_PER_THREAD);
-            // Over long lists of outcomes, scalar code loses more to its branches than a vector does to idle lanes.
-            let is_worth_it = width >= FEWEST_PLANNERS_FOR_VECTORS || job.mdp.most_outcomes > 16;
-            // A planner's idle lanes take memory too.
-            let registers = if width > FEW_REGISTERS * REGISTER_LANES.start() { 5 } else { 1 };
-            (width, is_worth_it && fitting >= registers * REGISTER_LANES.end())
-        };
+        let (share, room) = (job.runs.len().div_ceil(workers), self.memory / 2 / self.threads as u64);
+        let (width, vectors) =
+            if job.kind.algo.is_learner() { learner_lanes(job, share, room) } else { planner_lanes(job, share, room) };
         // A learner's tables are reached by 32-bit offsets, and an `f32` has to hold the number of any action.
         let vectors = vectors && job.run_bytes < 1 << 28 && job.mdp.pair_count() < 1 << f32::FRACTION_BITS;
         let in_parallel = self.threads > 1 && job.runs.len() <= workers * width;

@@ -117,8 +117,10 @@ impl Plan {
             let window = bytes
                 .held
                 .saturating_mul(self.runs)
-                .min(ample_bytes(lanes).max(bytes.held.saturating_mul(2 * lanes / kind.lanes())));
-            let in_all = (alone + window).saturating_add(working.saturating_mul(job_runs.min(lanes / kind.lanes())));
+                .min(ample_bytes(lanes).max(bytes.held.saturating_mul(2 * lanes / bytes.lanes)));
+            let in_all = (alone + window).saturating_add(
+                working.saturating_mul(job_runs.min(2 * lanes / bytes.lanes).min(lanes / kind.lanes())),
+            );
             demand.memory = demand.memory.max(in_all.min(memory));
         }
         self.check_tables()?;

@@ -118,9 +118,9 @@ struct Model {
     start: Option<Source>,
     footprint: Footprint,
     mdp: Arc<Mdp>,
-    /// The jobs of the current window, and what those of the one before were solved on.
+    /// The jobs of the current window, and what the last of the one before were solved on.
     jobs: FxHashMap<JobKey, usize>,
-    earlier: FxHashMap<JobKey, (Arc<Mdp>, Form)>,
+    earlier: FxHashMap<JobKey, (Arc<Mdp>, Option<Form>)>,
     /// Each yardstick's run, by its job, γ, parameter, tolerance and horizon.
     optima: FxHashMap<(usize, [u64; 3], u32), usize>,
     /// For a job and an optimum, which of the job's policies that is.
@@ -144,7 +144,7 @@ impl Model {
         *self.jobs.entry((kind, group.map(|(group, _)| names(group)))).or_insert_with_key(|key| {
             let (mdp, form) = self.earlier.remove(key).unwrap_or_else(|| {
                 let is_mixed = group.is_some_and(|(group, _)| group.follows("uniform"));
-                (if is_mixed { Arc::new(self.mdp.mixed()) } else { self.mdp.clone() }, Form::default())
+                (if is_mixed { Arc::new(self.mdp.mixed()) } else { self.mdp.clone() }, None)
             });
             jobs.push(Job {
                 mdp,
@@ -276,8 +276,13 @@ impl Windows<'_> {
             self.cursor = (count < left).then_some(cursor);
         }
         if let Some(model) = &mut self.model {
-            let kept = |job: &Job| (job.mdp.clone(), job.form.clone());
-            model.earlier = model.jobs.drain().map(|(key, job)| (key, kept(&window.jobs[job]))).collect();
+            // The next window is likely to go on where this one ends, and a large model is slow to prepare.
+            let last = window.pieces.last().map(|piece| [piece.job, piece.optimum.map_or(piece.job, |place| place.0)]);
+            let kept = |(key, job): (_, usize)| {
+                let Job { mdp, form, .. } = &mut window.jobs[job];
+                last?.contains(&job).then(|| (key, (mdp.clone(), Some(form.get_or_insert_default().clone()))))
+            };
+            model.earlier = model.jobs.drain().filter_map(kept).collect();
             model.optima.clear();
             model.policies.clear();
         }

@@ -11,6 +11,9 @@ use super::{Column, Frame, Kind, is_zero_padded, unguarded};
 /// The parts that a whole frame is put together from stay in cache.
 const PART_BYTES: u64 = if cfg!(test) { 16 } else { 1 << 18 };
 
+/// In memory at once.
+const MOST_PARTS: usize = 64;
+
 /// A CSV table with a type for each column.
 pub(crate) struct Typed<R> {
     csv: BufReader<R>,
@@ -79,8 +82,9 @@ impl<R: Read + Seek> Typed<R> {
         mut take: impl FnMut(T) -> io::Result<()>,
     ) -> io::Result<()> {
         loop {
-            let mut parts =
-                (0..4 * rayon::current_num_threads()).map(|_| self.lines(bytes)).collect::<io::Result<Vec<_>>>()?;
+            let mut parts = (0..MOST_PARTS.min(4 * rayon::current_num_threads()))
+                .map(|_| self.lines(bytes))
+                .collect::<io::Result<Vec<_>>>()?;
             parts.retain(|part| !part.is_empty());
             if parts.is_empty() {
                 return Ok(());

@@ -7,18 +7,22 @@ use super::{Chain, Yardstick};
 use crate::algo::Progress;
 use crate::algo::whole_return::lambda_at;
 use crate::criterion::{Backup, Criterion, Entropic};
-use crate::env::Mdp;
+use crate::env::{Mdp, Outcome};
 
 /// The error allowed in an `erm`, as a part of the largest |reward| or of 1, whichever is less.
 pub(super) const TOLERANCE: f64 = 1e-6;
 /// The states that a thread takes at a time.
 const SHARE: usize = 2048;
+/// Within ± this many octaves, both τ and λ are normal numbers.
+const OCTAVES: f64 = 1021.0;
 
-/// τ is counted in octaves from the largest |reward|.
+/// It goes by the *octave*, log₂ τ.
 #[derive(Clone, Copy)]
 pub(super) struct Objective {
-    pub level: f64,
-    pub reward_bound: f64,
+    level: f64,
+    /// Of the |rewards| that the policy can get, but for 0. Those of other actions must not set the scale.
+    smallest: f64,
+    pub largest: f64,
 }
 
 /// The best octave so far, and the objective a `step` to its left, there, and a `step` to its right.
@@ -29,21 +33,27 @@ struct Bracket {
 }
 
 impl Objective {
+    pub fn new<'a>(level: f64, outcomes: impl Iterator<Item = &'a Outcome>) -> Self {
+        let sizes = outcomes.map(|outcome| outcome.reward.abs()).filter(|&size| size > 0.0);
+        let (smallest, largest) = sizes.fold((f64::MAX, 0.0), |(low, high), size| (size.min(low), size.max(high)));
+        Self { level, smallest, largest }
+    }
+
     fn lambda(self, octave: f64) -> f64 {
-        -(-octave).exp2() / self.reward_bound
+        -(-octave.clamp(-OCTAVES, OCTAVES)).exp2()
     }
 
     fn cost(self, octave: f64) -> f64 {
         self.level.ln() / self.lambda(octave)
     }
 
-    /// Whether nothing to the left of `octave` can be noticeably higher.
-    fn is_worst_case(self, octave: f64) -> bool {
-        self.cost(octave) < 1e-10 * self.reward_bound
+    /// Whether nothing to the left of `octave` can be noticeably higher than its `value`.
+    fn is_worst_case(self, octave: f64, value: f64) -> bool {
+        octave <= -OCTAVES || value.is_finite() && self.cost(octave) < 1e-10 * value.abs().max(self.smallest)
     }
 
     fn is_mean(self) -> bool {
-        self.level == 1.0 || self.reward_bound == 0.0
+        self.level == 1.0 || self.largest == 0.0
     }
 
     /// From the policy's `erm` at any λ ≤ 0.
@@ -51,8 +61,10 @@ impl Objective {
         if self.is_mean() {
             return erm(0.0);
         }
-        let values = [f64::NEG_INFINITY, erm(self.lambda(0.0))? - self.cost(0.0), f64::NEG_INFINITY];
-        self.close_in(Bracket { centre: 0.0, step: 50.0, values }, erm)
+        let (low, high) = ((self.smallest.log2() - 50.0).max(-OCTAVES), (self.largest.log2() + 50.0).min(OCTAVES));
+        let centre = low.midpoint(high);
+        let values = [f64::NEG_INFINITY, erm(self.lambda(centre))? - self.cost(centre), f64::NEG_INFINITY];
+        self.close_in(Bracket { centre, step: high - centre, values }, erm)
     }
 
     fn close_in(self, bracket: Bracket, mut erm: impl FnMut(f64) -> Option<f64>) -> Option<f64> {
@@ -61,8 +73,8 @@ impl Objective {
             let (left, right) = (values[1] - values[0], values[1] - values[2]);
             if step < 0.013 && 0.0 < left + right && left + right < 1e-4 * self.cost(centre) {
                 // This close, the peak is that of the parabola through the three.
-                return Some(values[1] + (left - right).powi(2) / (8.0 * (left + right)));
-            } else if step < 1e-6 || values[1].is_finite() && self.is_worst_case(centre + step) {
+                return Some(values[1] + (left - right) / (8.0 * (left + right)) * (left - right));
+            } else if step < 1e-6 || self.is_worst_case(centre + step, values[1]) {
                 return Some(values[1]);
             }
             step /= 2.0;
@@ -78,19 +90,23 @@ impl Objective {
 impl Chain<'_> {
     /// The `evar` at `level` of the policy last followed, over all time. `None` if it was interrupted.
     pub fn evar(&mut self, level: f64, gamma: f64, progress: &Progress) -> Option<f64> {
-        let objective = Objective { level, reward_bound: self.mdp().reward_bound };
+        let mdp = self.mdp();
+        let objective = Objective::new(level, self.steps.iter().flat_map(|&(_, pair)| mdp.outcomes(pair as usize)));
         let mut nested = |lambda| self.value(Yardstick::of(Criterion::Entropic, lambda, gamma), progress);
-        if gamma == 1.0 || objective.is_mean() {
+        if gamma == 1.0 {
             // The nested criterion is then that of the whole return. Where it does not settle, it is −∞.
             return objective.peak(|lambda| nested(lambda).or((!progress.is_stopped()).then_some(f64::NEG_INFINITY)));
         }
-        nested(0.0)?;
-        // The peak's τ is at most `farthest`, so Hoeffding's lemma bounds what it loses to a neutral tail.
-        let (range, allowed) = (2.0 * objective.reward_bound / (1.0 - gamma), objective.reward_bound.min(1.0));
-        let farthest = range / (-2.0 * level.ln()).sqrt();
-        let mildest = -((8.0 * TOLERANCE * allowed / farthest).sqrt() / range).min(1e-3 / farthest);
+        let mean = nested(0.0)?;
+        if objective.is_mean() {
+            return Some(mean);
+        }
+        // All in octaves. The peak's τ is at most `farthest`, so Hoeffding's lemma bounds what it loses to a neutral tail.
+        let range = objective.largest.log2() + (2.0 / (1.0 - gamma)).log2();
+        let (farthest, allowed) = (range - (-2.0 * level.ln()).log2() / 2.0, objective.largest.min(1.0).log2());
+        let mildest = (range + (farthest - allowed - (8.0 * TOLERANCE).log2()) / 2.0).max(farthest + 10.0).min(OCTAVES);
         let (mdp, means) = self.alone();
-        let steps = Steps { mdp: &mdp, means: &means, gamma, mildest: mildest.min(-f64::MIN_POSITIVE), progress };
+        let steps = Steps { mdp: &mdp, means: &means, gamma, mildest, progress };
         if gamma < 0.5 { objective.peak(|lambda| steps.erm(lambda)) } else { steps.climb(objective) }
     }
 }
@@ -100,13 +116,13 @@ struct Steps<'a> {
     mdp: &'a Mdp,
     means: &'a [f64],
     gamma: f64,
-    /// Past this λ, the steps are taken as neutral.
+    /// Past this octave, the steps are taken as neutral.
     mildest: f64,
     progress: &'a Progress,
 }
 
 impl Steps<'_> {
-    /// The `erm` at each of `lambdas`, which grow by 1/γ from the `mildest`. It ends early if it is interrupted.
+    /// The `erm` at each of `lambdas`, which grow by 1/γ from that of the `mildest`. It ends early if it is interrupted.
     fn through(&self, lambdas: impl Iterator<Item = f64>) -> impl Iterator<Item = f64> {
         let (mut values, mut fresh) = (self.means.to_vec(), self.means.to_vec());
         lambdas.take_while(|_| !self.progress.is_stopped()).map(move |lambda| {
@@ -126,14 +142,14 @@ impl Steps<'_> {
     }
 
     fn erm(&self, lambda: f64) -> Option<f64> {
-        let steps = ((self.mildest / lambda).ln() / self.gamma.ln()).ceil() as u32;
+        let steps = ((self.mildest + (-lambda).log2()) / -self.gamma.log2()).ceil() as u32;
         let lambdas = (0..=steps).rev().map(|step| lambda_at(lambda, self.gamma, step));
         self.through(lambdas).last().filter(|_| !self.progress.is_stopped())
     }
 
     /// One induction passes through every λ on the way, so it is followed until the objective has begun to fall.
     fn climb(&self, objective: Objective) -> Option<f64> {
-        let (step, first) = (-self.gamma.log2(), -(-self.mildest * objective.reward_bound).log2());
+        let (step, first) = (-self.gamma.log2(), self.mildest);
         let octaves = (0u64..).map(|index| first - step * index as f64);
         // The latest, which has the least τ, comes first.
         let mut latest = [f64::NEG_INFINITY; 7];
@@ -144,7 +160,7 @@ impl Steps<'_> {
             if latest[2] < latest[3] {
                 let smooth = peak_through(latest, 1e-6 * objective.cost(bracket.centre));
                 return smooth.or_else(|| objective.close_in(bracket, |lambda| self.erm(lambda)));
-            } else if objective.is_worst_case(octave) || !erm.is_finite() {
+            } else if objective.is_worst_case(octave, latest[0]) || !erm.is_finite() {
                 return Some(latest.into_iter().fold(f64::NEG_INFINITY, f64::max));
             }
         }
@@ -196,6 +212,33 @@ mod tests {
         }
     }
 
+    #[test]
+    fn it_scales_with_the_rewards_that_matter() {
+        let with = |scale: f64, jackpot: f64, penalty: f64| {
+            let taken = vec![(None, 0.89, scale), (None, 0.1, 0.0), (None, 0.01, jackpot)];
+            mdp(&[vec![taken, vec![(None, 1.0, penalty)]]])
+        };
+        let over_time = |mdp: &Mdp, gamma| {
+            let greedy = Greedy::of(mdp, 0.0, vec![0], Vec::new());
+            Yardstick::of(Criterion::Evar, 0.5, gamma).over_time(mdp, &greedy, 3, &Progress::default()).unwrap()
+        };
+        // At the peak, a jackpot of 1,000 already counts for as much as any other.
+        let expected = evar(&with(1.0, 1e3, 0.0), 0.5, 0.9);
+        for (scale, jackpot, penalty) in
+            [(1.0, 1e3, -1e12), (1.0, 1e12, 0.0), (1e-300, 1e-297, 0.0), (1e100, 1e103, 1.0)]
+        {
+            let mdp = with(scale, jackpot, penalty);
+            for found in
+                [0.0, 0.3, 0.9, 1.0].into_iter().flat_map(|gamma| [evar(&mdp, 0.5, gamma), over_time(&mdp, gamma)])
+            {
+                assert!(
+                    (found / scale - expected).abs() < 1e-6,
+                    "{scale:e} {jackpot:e} {penalty:e}: {found:e} for {expected}"
+                );
+            }
+        }
+    }
+
     proptest! {
         #![proptest_config(seeded(48))]
 
@@ -205,8 +248,7 @@ mod tests {
             level in 0.001..1.0,
             gamma in 0.0..0.97,
         ) {
-            let policy = vec![0; mdp.states()];
-            let greedy = Greedy { v_start: 0.0, action_start: None, policy, steps: 0, changes: vec![], values: vec![] };
+            let greedy = Greedy::of(&mdp, 0.0, vec![0; mdp.states()], Vec::new());
             let searched = Yardstick::of(Criterion::Evar, level, gamma).over_time(&mdp, &greedy, 0, &Progress::default());
             prop_assert!((evar(&mdp, level, gamma) - searched.unwrap()).abs() < 4.0 * TOLERANCE);
         }

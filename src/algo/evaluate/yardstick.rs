@@ -98,13 +98,17 @@ impl Yardstick {
     /// The value at the start of a policy over so many `steps`, by backward induction. `evar` takes 0 for no end.
     pub fn over_time(&self, mdp: &Mdp, greedy: &Greedy, steps: u32, progress: &Progress) -> Option<f64> {
         if self.criterion == Criterion::Evar {
+            let first = mdp.acting_states().map(|state| (state, greedy.policy[state]));
+            let taken = first.chain(greedy.changes.iter().map(|change| (change.state as usize, change.action)));
+            let outcomes = taken.flat_map(|(state, action)| mdp.outcomes(mdp.pairs(state).start + action as usize));
+            let objective = Objective::new(self.parameter, outcomes);
             let erm = |parameter| {
                 let run = Run { gamma: self.gamma, parameter, horizon: steps, tolerance: TOLERANCE, ..Run::default() };
-                let Run { horizon: steps, risky_steps, .. } = run.deepened(mdp.reward_bound);
+                let Run { horizon: steps, risky_steps, .. } = run.deepened(objective.largest);
                 let yardstick = &Self::of(Criterion::Erm, parameter, self.gamma);
                 Induction { yardstick, mdp, greedy, steps, risky_steps, progress }.solve()
             };
-            return Objective { level: self.parameter, reward_bound: mdp.reward_bound }.peak(erm);
+            return objective.peak(erm);
         }
         Induction { yardstick: self, mdp, greedy, steps, risky_steps: steps, progress }.solve()
     }

@@ -16,7 +16,7 @@ const SLICE: u64 = 1 << 16;
 
 /// Trains runs from `queue` until there are no more.
 pub(crate) fn train_alone<T: Float>(queue: &Queue, progress: &Progress) -> Vec<(usize, Solution)> {
-    let model = queue.job.form(|job| LearnerModel::<T>::new(&job.mdp));
+    let model = queue.form(|job| LearnerModel::<T>::new(&job.mdp));
     let train =
         queue.job.kind.criterion.with_update(Compile(PhantomData)).expect("a learner's criterion has an update");
     let (mut solved, mut table) = (Vec::new(), vec![T::default(); model.blank.len()]);

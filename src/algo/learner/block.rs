@@ -1,5 +1,6 @@
 //! A register's worth of learners, and what happens to one of them at the ends of its episodes and of its run.
 
+use super::act::UNDECIDED;
 use super::model::{END, LearnerModel, ROW};
 use super::monte_carlo::Trails;
 use super::replay::Rings;
@@ -175,6 +176,27 @@ impl<'a, L: Lanes> Block<'a, L> {
             Algo::Mc => self.trails.restart(lane, model, index.map(|_| &self.tables[own])),
             _ => {}
         }
+    }
+
+    /// Takes over the episode that the run of `lane` is about to begin.
+    pub fn enter_episode(&mut self, lane: usize, worker: &Worker<L>) {
+        let (job, run) = (worker.queue.job, &mut self.lanes[lane].run);
+        // With no curve to record and no start to draw, all episodes but the last can pass as one.
+        let pass_as_one = !job.keep.curves && worker.model.only_start().is_some();
+        let counts_down = matches!(job.kind.algo, Algo::Ql | Algo::Sarsa | Algo::Td0);
+        let skipped = if pass_as_one && counts_down { run.episodes_left.saturating_sub(2) } else { 0 };
+        run.episodes_left -= skipped;
+        let (state, stream) = (run.state, run.stream);
+        self.countdown.set_lane(lane, if state == END { u32::MAX } else { skipped + 1 });
+        self.set_stream(lane, stream);
+        self.state.set_lane(lane, state);
+        self.slot.set_lane(lane, END);
+        self.planned.set_lane(lane, UNDECIDED);
+        self.episode_steps.set_lane(lane, 0);
+        self.episode_return.set_lane(lane, Default::default());
+        self.q.set_lane(lane, Default::default());
+        let row = &self.tables[(self.firsts.lane(lane) + state) as usize..][..ROW];
+        self.columns.iter_mut().zip(row).for_each(|(column, &q)| column.set_lane(lane, q));
     }
 
     /// Records the episode that the run of `lane` has finished, and starts its next. Returns false if the lane has

@@ -43,7 +43,7 @@ pub(crate) fn train<L: Lanes, Wide: Real<Float = L::Float, Isa = L::Isa>>(
     width: usize,
     progress: &Progress,
 ) -> Vec<(usize, Solution)> {
-    let model = queue.job.form(|job| LearnerModel::<L::Float>::new(&job.mdp));
+    let model = queue.form(|job| LearnerModel::<L::Float>::new(&job.mdp));
     let (kind, apply) = (queue.job.kind, update::compiled_for::<L, Wide>(queue.job.kind.criterion));
     let mut worker = Worker { queue, model, progress, apply, tick: 0, solved: Vec::new() };
     let firsts = (0..width).step_by(L::LANES);

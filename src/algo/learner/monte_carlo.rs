@@ -99,7 +99,7 @@ impl<L: Lanes> Trails<L> {
     /// Forgets the steps that none of the `busy` lanes needs, once that is most of them.
     fn trim(&mut self, busy: u64) {
         let unneeded = set_bits(busy).map(|lane| self.walkers[lane].first).min().unwrap_or(0);
-        if unneeded >= 3 * (self.ticks - unneeded) {
+        if 2 * unneeded >= self.ticks {
             self.steps.copy_within(unneeded..self.ticks, 0);
             self.arrivals.copy_within(unneeded..self.ticks, 0);
             self.ticks -= unneeded;
@@ -226,8 +226,9 @@ impl<L: Lanes> Block<'_, L> {
         totals.clear();
         while let Some(end) = ends.pop() {
             let episode = &steps[std::mem::replace(first, end)..end];
-            if visits.len() < count + episode.len() {
-                visits.resize(count + episode.len(), Visit::idle(counts.isa()));
+            let room = count + episode.len().min(worker.model.actions.len());
+            if visits.len() < room {
+                visits.resize(room, Visit::idle(counts.isa()));
             }
             let (ahead, free) = (best(worker.model.row(table, last_row(end))).0, &mut visits[count..]);
             count += look_back(

@@ -1,10 +1,9 @@
 //! `ql` and `td0`: each tick is one step in the environment, and its update.
 
-use super::act::{UNDECIDED, explore_short, take};
+use super::act::{explore_short, take};
 use super::block::{Block, Worker};
 use super::model::{END, LearnerModel, ROW};
 use super::{SLICE, long_rows, sampler};
-use crate::algo::Algo;
 use crate::num::{Flags, Lanes, Mask, Word, Words, random, set_bits};
 
 pub(super) fn slice<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
@@ -151,26 +150,5 @@ impl<L: Lanes> Block<'_, L> {
                 self.enter_episode(lane, worker);
             }
         }
-    }
-
-    /// Takes over the episode that the run of `lane` is about to begin.
-    pub fn enter_episode(&mut self, lane: usize, worker: &Worker<L>) {
-        let (job, run) = (worker.queue.job, &mut self.lanes[lane].run);
-        // With no curve to record and no start to draw, all episodes but the last can pass as one.
-        let pass_as_one = !job.keep.curves && worker.model.only_start().is_some();
-        let counts_down = matches!(job.kind.algo, Algo::Ql | Algo::Sarsa | Algo::Td0);
-        let skipped = if pass_as_one && counts_down { run.episodes_left.saturating_sub(2) } else { 0 };
-        run.episodes_left -= skipped;
-        let (state, stream) = (run.state, run.stream);
-        self.countdown.set_lane(lane, if state == END { u32::MAX } else { skipped + 1 });
-        self.set_stream(lane, stream);
-        self.state.set_lane(lane, state);
-        self.slot.set_lane(lane, END);
-        self.planned.set_lane(lane, UNDECIDED);
-        self.episode_steps.set_lane(lane, 0);
-        self.episode_return.set_lane(lane, Default::default());
-        self.q.set_lane(lane, Default::default());
-        let row = &self.tables[(self.firsts.lane(lane) + state) as usize..][..ROW];
-        self.columns.iter_mut().zip(row).for_each(|(column, &q)| column.set_lane(lane, q));
     }
 }

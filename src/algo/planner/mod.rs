@@ -51,7 +51,7 @@ pub(crate) fn solve<Wide: Real, Few: Real<Float = Wide::Float, Isa = Wide::Isa>>
     (width, in_parallel): (usize, bool),
     progress: &Progress,
 ) -> Vec<(usize, Solution)> {
-    let model = queue.job.form(PlannerModel::<Wide::Float>::new);
+    let model = queue.form(PlannerModel::<Wide::Float>::new);
     let (narrow, mut solved) = (|| Tables::<Few>::new(isa, queue.job, model, in_parallel), Vec::new());
     let (mut tables, mut lanes);
     if width <= FEW_REGISTERS * Few::LANES {

@@ -147,11 +147,12 @@ fn greatest_surprise(mdp: &Mdp, steps: u32) -> f64 {
 
 /// Solves a job of `evar`, through one that can `solve` jobs of `erm`.
 pub(crate) fn solve(job: &Job, solve: impl Fn(&Job) -> Result<Vec<Solution>>) -> Result<Vec<Solution>> {
+    let form = job.form.clone().unwrap_or_default();
     let erm = |runs: Vec<Run>, keep, is_yardstick| {
         let kind = Kind { criterion: Criterion::Erm, ..job.kind };
         solve(&Job {
             mdp: job.mdp.clone(),
-            form: job.form.clone(),
+            form: Some(form.clone()),
             kind,
             keep,
             given: Given::default(),

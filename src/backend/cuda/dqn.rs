@@ -220,10 +220,10 @@ impl<'a> Agents<'a> {
 }
 
 pub(super) fn train(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
-    let (job, model) = (batch.job, batch.job.form(DqnModel::new));
+    let (job, model) = (batch.job, DqnModel::new(batch.job));
     let (runs, weights): (Vec<_>, Vec<_>) =
         job.runs[batch.runs.clone()].par_iter().map(|run| model.start(job, run)).unzip();
     let weights: Vec<f32> = weights.into_iter().flat_map(|weights| weights.to_vec()).collect();
-    let agents = Agents::new(device, batch, model, &runs, &weights)?;
-    agents.solutions(model, agents.train(model)?)
+    let agents = Agents::new(device, batch, &model, &runs, &weights)?;
+    agents.solutions(&model, agents.train(&model)?)
 }

@@ -86,10 +86,10 @@ impl<T: Float> Learners<T> {
 
 pub(super) fn train<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
     let (job, given, count) = (batch.job, &batch.job.runs[batch.runs.clone()], batch.runs.len());
-    let model = job.form(|job| LearnerModel::<T>::new(&job.mdp));
+    let model = LearnerModel::<T>::new(&job.mdp);
     let slots = model.blank.len();
-    let runs: Vec<_> = given.par_iter().map(|run| LearnerRun::new(job, model, run)).collect();
-    let (runs, learners) = (device.upload(&runs)?, Learners::new(device, batch, model)?);
+    let runs: Vec<_> = given.par_iter().map(|run| LearnerRun::new(job, &model, run)).collect();
+    let (runs, learners) = (device.upload(&runs)?, Learners::new(device, batch, &model)?);
 
     // A step is a chain of dependent loads from the table, so the table goes in shared memory if a multiprocessor
     // then still holds two warps.
@@ -108,7 +108,7 @@ pub(super) fn train<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
 
     let (runs, tables) = (device.download(&runs, count)?, device.download(&learners.tables, slots * count)?);
     let solution = |(index, curve): (usize, _)| {
-        runs[index].solution(job, &given[index], model, curve, &tables[index * slots..][..slots])
+        runs[index].solution(job, &given[index], &model, curve, &tables[index * slots..][..slots])
     };
     Ok(curves.into_par_iter().enumerate().map(solution).collect())
 }

@@ -57,15 +57,15 @@ fn wide_workers<T: Float>(model: &PlannerModel<T>, runs: u32) -> Option<u32> {
 
 pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
     let (job, given, count) = (batch.job, &batch.job.runs[batch.runs.clone()], batch.runs.len());
-    let model = job.form(PlannerModel::<T>::new);
-    let runs: Vec<_> = given.par_iter().map(|run| PlannerRun::new(job, model, run)).collect();
+    let model = PlannerModel::<T>::new(job);
+    let runs: Vec<_> = given.par_iter().map(|run| PlannerRun::new(job, &model, run)).collect();
     let (runs, stage_bounds) = (device.upload(&runs)?, device.upload(&model.order.bounds)?);
     let (first_pair, first_term) = (device.upload(&model.first_pair)?, device.upload(&model.first_term)?);
     let (terms, places, pairs) = (device.upload(&model.terms)?, model.places(), job.mdp.pair_count());
     let (v, q) = (device.zeros((places + 1) * count)?, device.zeros(pairs * count)?);
     let policy = job.chooses_as_it_goes().then(|| device.zeros(places * count)).transpose()?;
     let moves = job.kind.leaps().then(|| device.zeros(places * count)).transpose()?;
-    let threads = wide_workers(model, 1).map_or(0, |workers| (workers as usize * count).min(WIDE_THREADS as usize));
+    let threads = wide_workers(&model, 1).map_or(0, |workers| (workers as usize * count).min(WIDE_THREADS as usize));
     let parts = device.zeros(SWEPT_LENGTH * threads)?;
     let common = PlannerLaunch {
         runs: runs.pointer,
@@ -93,7 +93,7 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
         }
     };
     let advance = |slice: Slice<T>| {
-        let Some(workers) = wide_workers(model, slice.places) else {
+        let Some(workers) = wide_workers(&model, slice.places) else {
             return launch(
                 &kernel,
                 slice.places.div_ceil(32),

@@ -46,6 +46,9 @@ struct Draft {
     actions: Interner,
     models: Interner,
     has_models: bool,
+    /// In a part: the highest note of a state that has rows, and how often that has risen, each time to a new state.
+    highest: u32,
+    rises: usize,
 }
 
 impl Draft {
@@ -80,6 +83,8 @@ impl Draft {
                 reward: numbers.read("reward", reward)?,
                 ends: terminal.map_or(Ok(false), flag)?,
             };
+            (draft.highest, draft.rises) =
+                (draft.highest.max(row.from), draft.rises + usize::from(row.from > draft.highest));
             draft.rows.push(row);
             if row.probability < 0.0 {
                 Err(format!("probability '{probability}' is negative"))
@@ -92,7 +97,7 @@ impl Draft {
 
     fn check_limits(&self) -> Result<(), String> {
         match () {
-            () if self.states.len() as u64 > MAX_STATES => {
+            () if self.states.len().max(self.rises) as u64 > MAX_STATES => {
                 Err(format!("the states are past the limit of {MAX_STATES}"))
             }
             () if self.rows.len() as u64 > MAX_OUTCOMES => {
