@@ -12,7 +12,8 @@ use super::{Lines, Manifest, Table};
 use crate::env::sha256;
 use crate::error::{Error, Result, refuse};
 use crate::spec::{Axis, Format, Spec};
-use crate::table::{Frame, Kind, Typed, parquet, unguarded};
+use crate::table::parquet::StoredFile;
+use crate::table::{Frame, Kind, Typed, unguarded};
 
 /// The folder for copies of the inputs that were handed over in memory, each under its hash.
 pub(super) const INPUTS: &str = "inputs";
@@ -61,26 +62,23 @@ impl Stored {
         self.manifest.tables.contains_key(&table.file_name(self.manifest.table_format()))
     }
 
-    fn file(&self, table: Table) -> PathBuf {
-        self.path.join(table.file_name(self.manifest.table_format()))
-    }
-
-    /// The table as CSV, whatever its format.
-    fn csv(&self, table: Table) -> Result<File> {
+    fn file(&self, table: Table) -> Result<PathBuf> {
         if !self.has(table) {
             refuse!("{} has no {}; run the sweep with --save {1}", self.path.display(), <&str>::from(table));
         }
-        let file = File::open(self.file(table)).map_err(|cause| damaged(&self.file(table), cause))?;
-        if self.manifest.table_format() == Format::Csv {
-            return Ok(file);
-        }
-        let mut csv = tempfile::tempfile().map_err(Error::writing(&std::env::temp_dir()))?;
-        parquet::to_csv(file, &csv).and_then(|()| csv.rewind()).map_err(|cause| damaged(&self.file(table), cause))?;
-        Ok(csv)
+        Ok(self.path.join(table.file_name(self.manifest.table_format())))
     }
 
+    /// The table's lines, whatever its format.
     pub(super) fn records(&self, table: Table) -> Result<Records> {
-        Records::new(self.csv(table)?, self.file(table))
+        let path = self.file(table)?;
+        if self.manifest.table_format() == Format::Csv {
+            return Records::open(&path);
+        }
+        let mut csv = tempfile::tempfile().map_err(Error::writing(&std::env::temp_dir()))?;
+        let written = StoredFile::open(&path, |_| true).and_then(|file| file.to_csv(&csv));
+        written.and_then(|()| csv.rewind()).map_err(|cause| damaged(&path, cause))?;
+        Records::new(csv, path)
     }
 
     /// Reads `table`, with users' names as they gave them.
@@ -93,16 +91,21 @@ impl Stored {
         self.read(table, |name| table.kind(name), wanted)
     }
 
-    /// Those rows, with each column of this `kind`.
+    /// Those rows, with each column of this `kind`. Parquet has its own, and only leaves out those unwanted.
     pub(crate) fn read(
         &self,
         table: Table,
         kind: impl Fn(&str) -> Kind,
         wanted: impl Fn(u64) -> bool + Sync,
     ) -> Result<Frame> {
-        let (csv, keep) = (self.csv(table)?, |record: &StringRecord| record[0].parse().ok().is_none_or(&wanted));
-        let frame = Typed::frame(csv, kind, keep);
-        frame.map_err(|cause| damaged(&self.file(table), cause))
+        let (path, keep) = (self.file(table)?, |record: &StringRecord| record[0].parse().ok().is_none_or(&wanted));
+        let frame = match self.manifest.table_format() {
+            Format::Csv => File::open(&path).and_then(|csv| Typed::frame(csv, kind, keep)),
+            Format::Parquet => {
+                StoredFile::open(&path, |name| kind(name) != Kind::Unwanted).and_then(|file| file.frame(wanted))
+            }
+        };
+        frame.map_err(|cause| damaged(&path, cause))
     }
 
     pub(crate) fn damaged(&self, cause: &str) -> Error {

@@ -1,6 +1,7 @@
 //! Tables as CSV text, as typed columns and as Parquet. CSV is the form that the others are made from.
 
 mod frame;
+mod growing;
 pub(crate) mod parquet;
 mod text;
 mod typed;

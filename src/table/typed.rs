@@ -4,15 +4,12 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
 use csv::{ReaderBuilder, StringRecord};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
+use super::growing::{Growing, Known, parts_at_once};
 use super::{Column, Frame, Kind, is_zero_padded, unguarded};
 
 /// The parts that a whole frame is put together from stay in cache.
 const PART_BYTES: u64 = if cfg!(test) { 16 } else { 1 << 18 };
-
-/// In memory at once.
-const MOST_PARTS: usize = 64;
 
 /// A CSV table with a type for each column.
 pub(crate) struct Typed<R> {
@@ -28,9 +25,6 @@ impl From<io::Error> for Misfit {
         Self(cause, None)
     }
 }
-
-/// The place of each text in a column so far.
-type Known = FxHashMap<String, u32>;
 
 impl<R: Read + Seek> Typed<R> {
     /// Has `work` read the table. A column starts as the narrowest type of its `kind`, and if a cell does not fit
@@ -60,15 +54,12 @@ impl<R: Read + Seek> Typed<R> {
         keep: impl Fn(&StringRecord) -> bool + Sync,
     ) -> io::Result<Frame> {
         Self::reading(csv, kind, |table| {
-            let (mut whole, mut known) = empty(&table.columns);
+            let mut whole = Growing::new(&table.columns);
             table.in_parts(PART_BYTES, &keep, Ok, |part| {
-                for (((_, column), known), (_, later)) in whole.columns.iter_mut().zip(&mut known).zip(part.columns) {
-                    column.append(later, known);
-                }
-                whole.rows += part.rows;
+                whole.append(part);
                 Ok(())
             })?;
-            Ok(whole)
+            Ok(whole.frame)
         })
     }
 
@@ -82,9 +73,7 @@ impl<R: Read + Seek> Typed<R> {
         mut take: impl FnMut(T) -> io::Result<()>,
     ) -> io::Result<()> {
         loop {
-            let mut parts = (0..MOST_PARTS.min(4 * rayon::current_num_threads()))
-                .map(|_| self.lines(bytes))
-                .collect::<io::Result<Vec<_>>>()?;
+            let mut parts = (0..parts_at_once()).map(|_| self.lines(bytes)).collect::<io::Result<Vec<_>>>()?;
             parts.retain(|part| !part.is_empty());
             if parts.is_empty() {
                 return Ok(());
@@ -118,28 +107,11 @@ impl<R: Read + Seek> Typed<R> {
     }
 }
 
-/// A frame of the wanted `columns`, with no rows.
-fn empty(columns: &[(String, Kind)]) -> (Frame, Vec<Known>) {
-    let column = |(name, kind): &(String, Kind)| {
-        let cells = match kind {
-            Kind::Real | Kind::RealOrText => Column::Real(Vec::new()),
-            Kind::Integer | Kind::IntegerOrText => Column::Integer(Vec::new()),
-            Kind::Unsigned => Column::Unsigned(Vec::new()),
-            Kind::Flag => Column::Flag(Vec::new()),
-            Kind::Text => Column::Text(vec![String::new()], Vec::new()),
-            Kind::Unwanted => return None,
-        };
-        Some((name.clone(), cells))
-    };
-    let known = vec![Known::from_iter([(String::new(), 0)]); columns.len()];
-    (Frame { columns: columns.iter().filter_map(column).collect(), rows: 0 }, known)
-}
-
 fn parse(part: &[u8], columns: &[(String, Kind)], keep: impl Fn(&StringRecord) -> bool) -> Result<Frame, Misfit> {
     let places: Vec<_> = (0..columns.len()).filter(|&place| columns[place].1 != Kind::Unwanted).collect();
     let (mut reader, mut record) =
         (ReaderBuilder::new().has_headers(false).flexible(true).from_reader(part), StringRecord::new());
-    let (mut frame, mut known) = empty(columns);
+    let Growing { mut frame, mut known } = Growing::new(columns);
     // The reader's own messages count lines from the start of the part.
     while reader.read_record(&mut record).map_err(|_| io::Error::other("its text is not UTF-8"))? {
         if record.len() != columns.len() {
@@ -170,15 +142,6 @@ fn parse(part: &[u8], columns: &[(String, Kind)], keep: impl Fn(&StringRecord) -
     Ok(frame)
 }
 
-/// The place of `text` among `texts`, where it is added if it is new.
-#[inline(always)]
-fn place_of(text: &str, texts: &mut Vec<String>, known: &mut Known) -> u32 {
-    known.get(text).copied().unwrap_or_else(|| {
-        texts.push(text.into());
-        *known.entry(text.into()).or_insert(texts.len() as u32 - 1)
-    })
-}
-
 impl Column {
     /// `None` if the cell is not of its type.
     #[inline(always)]
@@ -192,23 +155,9 @@ impl Column {
             Self::Integer(cells) => cells.push(parsed(cell)?),
             Self::Unsigned(cells) => cells.push(parsed(cell)?),
             Self::Flag(cells) => cells.push(parsed(cell)?),
-            Self::Text(texts, places) => places.push(place_of(unguarded(cell), texts, known)),
+            Self::Text(texts, places) => places.push(known.place_of(unguarded(cell), texts)),
         }
         Some(())
-    }
-
-    fn append(&mut self, later: Self, known: &mut Known) {
-        match (self, later) {
-            (Self::Real(cells), Self::Real(later)) => cells.extend(later),
-            (Self::Integer(cells), Self::Integer(later)) => cells.extend(later),
-            (Self::Unsigned(cells), Self::Unsigned(later)) => cells.extend(later),
-            (Self::Flag(cells), Self::Flag(later)) => cells.extend(later),
-            (Self::Text(texts, places), Self::Text(later_texts, later)) => {
-                let renamed: Vec<_> = later_texts.iter().map(|text| place_of(text, texts, known)).collect();
-                places.extend(later.into_iter().map(|place| renamed[place as usize]));
-            }
-            _ => unreachable!("all parts are read with the same types"),
-        }
     }
 }
 

@@ -1,7 +1,7 @@
-//! Between CSV and Parquet, a row group at a time. Going there and back gives the same bytes.
+//! From CSV to Parquet, with each row group encoded on any thread.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,12 +10,10 @@ use parquet::column::writer::{ColumnCloseResult, ColumnWriter, get_column_writer
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
 use parquet::errors::Result;
 use parquet::file::properties::WriterProperties;
-use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
-use parquet::record::Field;
 use parquet::schema::types::{ColumnDescPtr, Type};
 
-use super::{Column, Frame, Kind, Text, Typed};
+use crate::table::{Column, Frame, Kind, Typed};
 
 /// The CSV that makes a row group.
 const GROUP_BYTES: u64 = 2 << 20;
@@ -92,25 +90,4 @@ fn encode(
     }?;
     let chunk = writer.close()?;
     Ok((bytes.into_inner()?.into(), chunk))
-}
-
-pub(crate) fn to_csv(parquet: impl ChunkReader + 'static, mut out: impl Write) -> io::Result<()> {
-    let (reader, mut text) = (SerializedFileReader::new(parquet)?, Text::default());
-    text.line(reader.metadata().file_metadata().schema().get_fields().iter().map(|field| field.name()));
-    for row in reader.get_row_iter(None)? {
-        for (_, field) in row?.get_column_iter() {
-            match field {
-                Field::Null => text.empty(),
-                Field::Double(x) => text.real(*x),
-                Field::Long(n) => text.whole(*n),
-                Field::Str(name) => text.name(name),
-                other => text.cell(&other.to_string()),
-            };
-        }
-        text.end_line();
-        if text.0.len() > 1 << 16 {
-            out.write_all(std::mem::take(&mut text.0).as_bytes())?;
-        }
-    }
-    out.write_all(text.0.as_bytes())
 }

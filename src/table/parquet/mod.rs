@@ -1,0 +1,35 @@
+//! Parquet. Going there from CSV and back gives the same bytes.
+
+mod stored;
+mod write;
+
+use std::io::{self, Write};
+
+use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
+use parquet::record::Field;
+pub(crate) use stored::StoredFile;
+pub(crate) use write::write;
+
+use super::Text;
+
+/// Of a file from any program, whatever its types. It goes row by row, which is slow.
+pub(crate) fn to_csv(parquet: impl ChunkReader + 'static, mut out: impl Write) -> io::Result<()> {
+    let (reader, mut text) = (SerializedFileReader::new(parquet)?, Text::default());
+    text.line(reader.metadata().file_metadata().schema().get_fields().iter().map(|field| field.name()));
+    for row in reader.get_row_iter(None)? {
+        for (_, field) in row?.get_column_iter() {
+            match field {
+                Field::Null => text.empty(),
+                Field::Double(x) => text.real(*x),
+                Field::Long(n) => text.whole(*n),
+                Field::Str(name) => text.name(name),
+                other => text.cell(&other.to_string()),
+            };
+        }
+        text.end_line();
+        if text.0.len() > 1 << 16 {
+            out.write_all(std::mem::take(&mut text.0).as_bytes())?;
+        }
+    }
+    out.write_all(text.0.as_bytes())
+}
