@@ -148,18 +148,35 @@ impl<T: Float> LearnerModel<T> {
         mdp.start_states().map(|state| super::best(self.row(table, self.rows[state])).0.to_f64())
     }
 
-    /// The index of the transition that the random `word` picks for `slot`.
+    /// The fork that the random `word` picks for `slot`, and the word that picks its side.
     #[inline(always)]
-    pub fn sample(&self, slot: u32, word: u32) -> u32 {
-        let (fork, word) = if self.first_fork.is_empty() {
+    fn fork(&self, slot: u32, word: u32) -> (u32, u32) {
+        if self.first_fork.is_empty() {
             (slot, word)
         } else {
             let first = self.first_fork[slot as usize];
             let forks = self.first_fork[slot as usize + 1] - first;
             // The whole part of word·forks/2³² picks the fork, and the fraction is again uniform.
             (first + random::below(word, forks), word.wrapping_mul(forks))
-        };
+        }
+    }
+
+    /// The index of the transition that the random `word` picks for `slot`.
+    #[inline(always)]
+    pub fn sample(&self, slot: u32, word: u32) -> u32 {
+        let (fork, word) = self.fork(slot, word);
         2 * fork + u32::from(word < self.chances[fork as usize])
+    }
+
+    /// The reward and the next row of that transition, for a walk that has nothing to do but wait for them. Both sides
+    /// of the fork are loaded before one is picked.
+    #[inline(always)]
+    pub fn outcome(&self, slot: u32, word: u32) -> (T, u32) {
+        let (fork, word) = self.fork(slot, word);
+        let [first, second] = self.transitions.as_chunks().0[fork as usize];
+        let is_second = word < self.chances[fork as usize];
+        let reward = self.transitions[2 * fork as usize + usize::from(is_second)].reward;
+        (reward, select_unpredictable(is_second, second.next, first.next))
     }
 
     /// Sends for what a step from `row` will read, so that on a large model those cache misses overlap with the table's.

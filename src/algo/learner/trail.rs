@@ -1,7 +1,7 @@
 //! The episodes of `mc`, and the returns that follow their first visits.
 
 use super::act::best;
-use super::model::{END, LearnerModel, ROW, Transition};
+use super::model::{END, LearnerModel, ROW};
 use super::run::LearnerRun;
 use crate::num::{Float, random};
 
@@ -55,8 +55,9 @@ impl<T: Float> Trail<T> {
             }
             let (slot, latest) = &mut self.rows[state as usize / ROW];
             let marked = *slot | (u32::from(std::mem::replace(latest, episodes_left) != episodes_left) * FIRST_VISIT);
-            let Transition { reward, next, .. } =
-                model.transitions[model.sample(*slot, random::next_word(&mut stream)) as usize];
+            // With one action a state, the step need not wait for the policy.
+            let slot = if model.width == 1 { state } else { *slot };
+            let (reward, next) = model.outcome(slot, random::next_word(&mut stream));
             model.send_for(next);
             (self.steps[length], state, episode_return, length) =
                 ((marked, reward), next, episode_return + reward, length + 1);
