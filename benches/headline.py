@@ -154,7 +154,7 @@ def dqn(bench: Bench) -> None:
     for targets in ["table", "direct"]:
         name, peer = best_dqn_peer(bench, targets, "--steps 40")
         for isa in bench.instruction_sets():
-            flags = f"--algo dqn --targets {targets} --lambda -0.5,0.5 --seeds 3 --backend cpu --isa {isa}"
+            flags = f"--algo dqn --targets {targets} --lambda -0.5,0.5 --seeds 8 --backend cpu --isa {isa}"
             show_rates(f"`dqn`, {targets}, whole runs, {isa}", bench.ours(flags)(), peer, name)
         if targets == "table":
             command = ["cargo", "bench", "--quiet", "--bench", "plain_step"]

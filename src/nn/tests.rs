@@ -77,6 +77,9 @@ fn sharing_the_background_changes_nothing_but_rounding() {
             disc(grid.size, state).for_each(|(row, column)| picture[row][column] = 1.0);
         });
         assert_eq!(whole.windows.len(), 36 * (grid.terrain.len() + 1));
+        assert!(
+            !whole.differ_in_few_cells() && (grid.size.rows == 2 || Pictures::of_grid(&grid).differ_in_few_cells())
+        );
         let states: Vec<u32> = (0..grid.terrain.len() as u32).rev().step_by(3).collect();
         let [shared, plain] = [Pictures::of_grid(&grid), whole].map(|pictures| {
             let shape = Shape::cnn(pictures, 4);

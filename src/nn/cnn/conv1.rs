@@ -50,17 +50,19 @@ impl Stem<'_> {
                     *cell = [0.0; 8];
                 }
                 for lane in (0..LINE).step_by(R::LANES) {
-                    let mut routed = [[zero; 4]; 6];
+                    // Each filter's error goes to one of a pool's two rows, and it takes the left or the right pixel.
+                    let (mut routed, mut is_right) = ([[zero; 2]; 6], [zero.below(zero); 6]);
                     for filter in 0..6 {
                         let (error, choice) = (
                             R::load(isa, &errors[filter][lane..]),
                             R::load(isa, &self.cell_choices[block][filter][lane..]),
                         );
-                        for input in 0..4 {
-                            routed[filter][input] = R::select(choice.equals(zero.constant(input as f64)), error, zero);
-                        }
+                        let error = R::select(choice.below(zero.constant(4.0)), error, zero);
+                        let is_upper = choice.below(zero.constant(2.0));
+                        routed[filter] = [R::select(is_upper, error, zero), R::select(is_upper, zero, error)];
+                        is_right[filter] = choice.equals(zero.constant(1.0)) | choice.equals(zero.constant(3.0));
                         let bias = &mut sums[49][filter][lane..];
-                        (R::load(isa, bias) + R::select(choice.below(zero.constant(4.0)), error, zero)).store(bias);
+                        (R::load(isa, bias) + error).store(bias);
                     }
                     for y in 0..7 {
                         for x in 0..7 {
@@ -71,8 +73,9 @@ impl Stem<'_> {
                             for filter in 0..6 {
                                 let stored = &mut sums[y * 7 + x][filter][lane..];
                                 let mut sum = R::load(isa, stored);
-                                for input in 0..4 {
-                                    sum = routed[filter][input].fma(pixels[input], sum);
+                                for row in 0..2 {
+                                    let pixel = R::select(is_right[filter], pixels[2 * row + 1], pixels[2 * row]);
+                                    sum = routed[filter][row].fma(pixel, sum);
                                 }
                                 sum.store(stored);
                             }

@@ -1,7 +1,7 @@
 //! The dense layer 432 → 216, a position at a time, with its units in the lanes. It is linear, so a picture's row is
 //! the background's plus what its own windows change.
 
-use super::{FC1, FC1_BIAS, LINE, Line, POSITIONS, Stem, WIDTH};
+use super::{FC1, FC1_BIAS, LINE, Line, POSITIONS, Stem, WIDTH, totals};
 use crate::nn::dense::sum_rows;
 use crate::num::{Aligned, Real};
 
@@ -29,17 +29,7 @@ fn back_through<R: Real<Float = f32>>(isa: R::Isa, slab: &Slab, errors: &Row) ->
             sums[channel] = R::load(isa, &slab[channel][at..]).fma(error, sums[channel]);
         }
     }
-    // Adding up neighbours halves the vectors each time, until each lane holds a whole sum.
-    let mut totals = [0.0; LINE];
-    for round in 1..=R::LANES.ilog2() {
-        for pair in 0..LINE >> round {
-            sums[pair] = sums[2 * pair].add_neighbours(sums[2 * pair + 1]);
-        }
-    }
-    for part in 0..LINE / R::LANES {
-        sums[part].store(&mut totals[part * R::LANES..]);
-    }
-    totals
+    totals(sums)
 }
 
 impl Stem<'_> {
@@ -96,7 +86,7 @@ impl Stem<'_> {
         let (mut base_error, mut gradient) = (Aligned::<Row>::zeros(1), Aligned::<Slab>::zeros(1));
         let (base_error, gradient) = (&mut base_error[0], &mut gradient[0]);
         accelerated!(R, isa, { sum_rows::<R>(isa, errors.as_flattened(), base_error) });
-        self.feature_errors.resize(self.features.len());
+        self.feature_errors.resize(self.windows.len());
         let (features, feature_errors) = (&self.features[..], &mut self.feature_errors[..]);
         for position in 0..POSITIONS {
             let (first, own) = (FC1 + position * 12 * WIDTH, &self.by_position[position]);

@@ -74,6 +74,11 @@ impl Pictures {
         self.first_window.push(self.windows.len() as u32);
     }
 
+    /// Whether the second convolution is faster by cell than by window. A cell costs about two thirds of a window.
+    pub fn differ_in_few_cells(&self) -> bool {
+        2 * (self.places.len() - CELLS * CELLS) < 3 * (self.windows.len() - POSITIONS)
+    }
+
     #[inline(always)]
     pub(super) fn cells_of(&self, picture: usize) -> Range<usize> {
         self.first_cell[picture] as usize..self.first_cell[picture + 1] as usize

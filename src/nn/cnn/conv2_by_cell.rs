@@ -1,9 +1,12 @@
-//! The second convolution, with its filters in the lanes. It is linear, so a picture's outputs are the background's plus
-//! what its own cells change, and the work goes by those cells.
+//! The second convolution, for pictures that differ in few cells. It is linear, so a picture's outputs are the
+//! background's plus what its own cells change. The lanes are its filters.
 
 use std::ops::Range;
 
-use super::{CELLS, CONV2, CONV2_BIAS, Cell, FC1, LINE, Line, POSITIONS, Stem, WINDOWS, pool};
+use super::{
+    CELLS, CONV2, CONV2_BIAS, Cell, FC1, LINE, Line, POSITIONS, Stem, Taps, WINDOWS, for_each_tap, pool, totals,
+};
+use crate::nn::dense::add;
 use crate::num::{Aligned, Real};
 
 /// The outputs have a border, so that every cell has one under each of its taps.
@@ -11,9 +14,6 @@ const SIDE: usize = CELLS + 3;
 pub(super) const OUTPUTS: usize = SIDE * SIDE;
 /// Where each of a pool's four inputs is, from the first.
 const CORNERS: [usize; 4] = [0, 1, SIDE, SIDE + 1];
-
-/// By tap and input channel.
-pub(super) type Taps = [[Line; 6]; 16];
 
 /// The outputs whose `CORNERS` the pool at a window's `position` takes.
 #[inline(always)]
@@ -25,8 +25,16 @@ fn pooled_at(position: u32) -> Range<usize> {
 /// The outputs that see the cell at a `place` of the picture, among which [`under`] finds that of a tap.
 #[inline(always)]
 fn around(place: u8) -> Range<usize> {
-    let first = place as usize / CELLS * SIDE + place as usize % CELLS;
-    first..first + 3 * SIDE + 4
+    let first = (place as usize + place as usize / CELLS * (SIDE - CELLS)).min(OUTPUTS - AROUND);
+    first..first + AROUND
+}
+
+const AROUND: usize = 3 * SIDE + 4;
+
+/// Whether any output under a `row` of the taps of the cell at `place` is no part of the border.
+#[inline(always)]
+fn is_seen(place: u8, row: usize) -> bool {
+    (place as usize).wrapping_sub(row * CELLS) < 2 * WINDOWS * CELLS
 }
 
 #[inline(always)]
@@ -34,23 +42,12 @@ const fn under(tap: usize) -> usize {
     (3 - tap / 4) * SIDE + 3 - tap % 4
 }
 
-/// Passes each weight's index from `CONV2` on, with its tap, input channel and filter.
-fn for_each_weight(mut take: impl FnMut(usize, usize, usize, usize)) {
-    for filter in 0..12 {
-        (0..16).for_each(|tap| (0..6).for_each(|input| take((filter * 16 + tap) * 8 + input, tap, input, filter)));
-    }
-}
-
 impl Stem<'_> {
     /// Computes the pass's windows, but for the background's unless it is to `renew` them.
-    pub(super) fn conv2_forward<R: Real<Float = f32>>(&mut self, isa: R::Isa, weights: &[f32], renew: bool) {
+    pub(super) fn forward_by_cell<R: Real<Float = f32>>(&mut self, isa: R::Isa, weights: &[f32], renew: bool) {
         let Self { pictures, shown, cells, changes, taps, background_outputs, outputs, features, choices, .. } = self;
-        let (taps, cells, changes) = (&mut taps[0], &cells[..], &mut changes[..]);
-        let count = shown.iter().map(|&picture| pictures.windows_of(picture).len()).sum();
-        features.resize(count);
-        choices.resize(count);
+        let (taps, cells, changes) = (&taps[0], &cells[..], &mut changes[..]);
         if renew {
-            for_each_weight(|index, tap, input, filter| taps[tap][input][filter] = weights[CONV2 + index]);
             outputs.fill([0.0; LINE]);
         }
         accelerated!(R, isa, {
@@ -70,7 +67,7 @@ impl Stem<'_> {
                         (0..8).for_each(|input| change[input] -= cells[place as usize][input]);
                     }
                     changes[cell] = change;
-                    add_cell::<R>(isa, &change, taps, &mut outputs[around(place)]);
+                    add_cell::<R>(isa, place, &change, taps, outputs);
                 }
                 if picture == 0 {
                     background_outputs.copy_from_slice(outputs);
@@ -93,13 +90,13 @@ impl Stem<'_> {
     }
 
     /// The gradient of its weights and biases. It adds to the cells' errors.
-    pub(super) fn conv2_backward<R: Real<Float = f32>>(&mut self, isa: R::Isa) -> Aligned<f32> {
-        let Self { pictures, shown, changes, taps, choices, feature_errors, cell_errors, .. } = self;
+    pub(super) fn backward_by_cell<R: Real<Float = f32>>(&mut self, isa: R::Isa) -> Aligned<f32> {
+        let Self { pictures, shown, windows, changes, taps, choices, feature_errors, cell_errors, .. } = self;
         let (mut errors, mut by_tap) = (Aligned::<Line>::zeros(2 * OUTPUTS), Aligned::<Taps>::zeros(1));
         // Every picture's outputs have the background's in them, so the background's errors are the total of theirs.
         let ((own, total), by_tap, taps) = (errors.split_at_mut(OUTPUTS), &mut by_tap[0], &taps[0]);
         accelerated!(R, isa, {
-            let (zero, mut first) = (R::splat(isa, 0.0), choices.len());
+            let (zero, mut first, cell_errors) = (R::splat(isa, 0.0), windows.len(), &mut cell_errors[..]);
             for &picture in shown.iter().rev() {
                 let (windows, cells) = (pictures.windows_of(picture), pictures.cells_of(picture));
                 first -= windows.len();
@@ -119,16 +116,16 @@ impl Stem<'_> {
                 let (errors, places) = (if picture == 0 { &*total } else { &*own }, &pictures.places[cells.clone()]);
                 add_gradient::<R>(isa, errors, places, &changes[cells.clone()], by_tap);
                 for (cell, &place) in cells.zip(places) {
-                    let error = back_through::<R>(isa, &errors[around(place)], taps);
-                    (0..8).for_each(|input| cell_errors[cell][input] += error[input]);
+                    let error = back_through::<R>(isa, place, errors, taps);
+                    add::<f32>((), &error, &mut cell_errors[cell]);
                     if picture > 0 {
-                        (0..8).for_each(|input| cell_errors[place as usize][input] -= error[input]);
+                        add::<f32>((), &error.map(|error| -error), &mut cell_errors[place as usize]);
                     }
                 }
             }
         });
         let mut gradient = Aligned::zeros(FC1 - CONV2);
-        for_each_weight(|index, tap, input, filter| gradient[index] = by_tap[tap][input][filter]);
+        for_each_tap(|index, tap, input, filter| gradient[index] = by_tap[tap][input][filter]);
         for errors in &*total {
             (0..LINE).for_each(|filter| gradient[CONV2_BIAS - CONV2 + filter] += errors[filter]);
         }
@@ -136,18 +133,27 @@ impl Stem<'_> {
     }
 }
 
-/// Adds what a cell's `change` brings to the `outputs` [`around`] it.
+/// Adds what the `change` of the cell at `place` brings to the `outputs`.
 #[inline(always)]
-fn add_cell<R: Real<Float = f32>>(isa: R::Isa, change: &Cell, taps: &Taps, outputs: &mut [Line]) {
+fn add_cell<R: Real<Float = f32>>(isa: R::Isa, place: u8, change: &Cell, taps: &Taps, outputs: &mut [Line]) {
+    let outputs = &mut outputs[around(place)];
     for lane in (0..12).step_by(R::LANES) {
         for row in 0..4 {
+            if !is_seen(place, row) {
+                continue;
+            }
             let (outputs, taps) = (&mut outputs[under(4 * row + 3)..][..4], &taps[4 * row..][..4]);
-            for column in 0..4 {
-                let mut sum = R::load(isa, &outputs[3 - column][lane..]);
-                for input in 0..6 {
-                    sum = R::load(isa, &taps[column][input][lane..]).fma(R::splat(isa, change[input]), sum);
+            // From 0, so that only the last addition waits for the cell before.
+            let mut sums = [R::splat(isa, -0.0); 4];
+            for input in 0..6 {
+                for column in 0..4 {
+                    sums[column] =
+                        R::load(isa, &taps[column][input][lane..]).fma(R::splat(isa, change[input]), sums[column]);
                 }
-                sum.store(&mut outputs[3 - column][lane..]);
+            }
+            for column in 0..4 {
+                let output = &mut outputs[3 - column][lane..];
+                (R::load(isa, output) + sums[column]).store(output);
             }
         }
     }
@@ -162,12 +168,20 @@ fn add_gradient<R: Real<Float = f32>>(
     changes: &[Cell],
     by_tap: &mut Taps,
 ) {
+    let mut firsts = [0; CELLS * CELLS];
+    firsts.iter_mut().zip(places).for_each(|(first, &place)| *first = around(place).start as u16);
     for lane in (0..12).step_by(R::LANES) {
         // Two taps at a time, since twelve sums fit the registers of every instruction set.
         for pair in 0..8 {
             let (stored, mut sums) = (&mut by_tap[2 * pair..][..2], [[R::splat(isa, 0.0); 6]; 2]);
-            for (&place, change) in places.iter().zip(changes) {
-                let errors = &errors[around(place).start + under(2 * pair + 1)..][..2];
+            let errors = &errors[under(2 * pair + 1)..][..OUTPUTS - AROUND + 2];
+            for tap in 0..2 {
+                for input in 0..6 {
+                    sums[tap][input] = R::load(isa, &stored[tap][input][lane..]);
+                }
+            }
+            for (&first, change) in firsts.iter().zip(changes) {
+                let errors = &errors[first as usize..first as usize + 2];
                 let errors = [R::load(isa, &errors[1][lane..]), R::load(isa, &errors[0][lane..])];
                 for input in 0..6 {
                     let change = R::splat(isa, change[input]);
@@ -177,31 +191,34 @@ fn add_gradient<R: Real<Float = f32>>(
             }
             for tap in 0..2 {
                 for input in 0..6 {
-                    let stored = &mut stored[tap][input][lane..];
-                    (R::load(isa, stored) + sums[tap][input]).store(stored);
+                    sums[tap][input].store(&mut stored[tap][input][lane..]);
                 }
             }
         }
     }
 }
 
-/// The error of a cell, from those of the outputs [`around`] it.
+/// The error of the cell at `place`, from the outputs' `errors`.
 #[inline(always)]
-fn back_through<R: Real<Float = f32>>(isa: R::Isa, errors: &[Line], taps: &Taps) -> Cell {
-    let (mut sums, mut cell) = ([[R::splat(isa, 0.0); 6]; 2], [0.0; 8]);
+fn back_through<R: Real<Float = f32>>(isa: R::Isa, place: u8, errors: &[Line], taps: &Taps) -> Cell {
+    let (errors, mut sums) = (&errors[around(place)], [[R::splat(isa, 0.0); 6]; 2]);
     for lane in (0..12).step_by(R::LANES) {
-        for pair in 0..8 {
-            for half in 0..2 {
-                let error = R::load(isa, &errors[under(2 * pair + half)][lane..]);
+        for row in 0..4 {
+            if !is_seen(place, row) {
+                continue;
+            }
+            let (errors, taps) = (&errors[under(4 * row + 3)..][..4], &taps[4 * row..][..4]);
+            for column in 0..4 {
+                let (error, sums) = (R::load(isa, &errors[3 - column][lane..]), &mut sums[column % 2]);
                 for input in 0..6 {
-                    sums[half][input] =
-                        R::load(isa, &taps[2 * pair + half][input][lane..]).fma(error, sums[half][input]);
+                    sums[input] = R::load(isa, &taps[column][input][lane..]).fma(error, sums[input]);
                 }
             }
         }
     }
+    let mut by_input = [R::splat(isa, 0.0); LINE];
     for input in 0..6 {
-        cell[input] = (sums[0][input] + sums[1][input]).total();
+        by_input[input] = sums[0][input] + sums[1][input];
     }
-    cell
+    *totals(by_input).first_chunk().expect("a cell is half a line")
 }
