@@ -206,8 +206,8 @@ pub(crate) struct Windows<'a> {
     next_run: u64,
     /// The runs of this shard that are yet to be passed over.
     done: u64,
-    fewest_lanes: u64,
-    ample_bytes: u64,
+    /// Those of the backend.
+    lanes: u64,
     most_bytes: u64,
 }
 
@@ -216,19 +216,7 @@ impl Plan {
     pub fn windows(&self, lanes: u64, memory: u64, done: u64) -> Windows<'_> {
         let (groups, most_bytes) = (Walk::new(self, |axis| axis != Axis::Seed), (memory / 4).min(2 << 30));
         let dealer = Dealer::new(self.options.shard, self.by_algo);
-        let (fewest_lanes, ample_bytes) = (2 * lanes, ample_bytes(lanes));
-        Windows {
-            plan: self,
-            groups,
-            cursor: None,
-            model: None,
-            dealer,
-            next_run: 0,
-            done,
-            fewest_lanes,
-            ample_bytes,
-            most_bytes,
-        }
+        Windows { plan: self, groups, cursor: None, model: None, dealer, next_run: 0, done, lanes, most_bytes }
     }
 }
 
@@ -236,8 +224,8 @@ impl Windows<'_> {
     /// The next window, of about so much `work`. `held(group)` are the seeds that can be reused.
     pub fn next(&mut self, work: f64, held: impl Fn(&Settings) -> Vec<RangeInclusive<u64>>) -> Option<Window> {
         let (plan, mut window, mut bytes, mut lanes) = (self.plan, Window::default(), 0, 0);
-        while bytes <= self.most_bytes && (bytes < self.ample_bytes && window.work < work || lanes < self.fewest_lanes)
-        {
+        let (fewest_lanes, ample_bytes) = (2 * self.lanes, ample_bytes(self.lanes));
+        while bytes <= self.most_bytes && (bytes < ample_bytes && window.work < work || lanes < fewest_lanes) {
             let fresh = || Some(Cursor { group: Arc::new(self.groups.next()?), place: 0, held: None });
             let Some(mut cursor) = self.cursor.take().or_else(fresh) else { break };
             let (group, algo) = (&cursor.group, cursor.group.algo as usize);

@@ -24,10 +24,10 @@ impl Inputs {
 
     /// Its table as CSV.
     pub fn csv(&self, path: &str) -> Result<Bytes, String> {
-        let (bytes, mut csv) = (self.raw(path)?, Vec::new());
+        let bytes = self.raw(path)?;
         if !bytes.starts_with(b"PAR1") {
             return Ok(bytes);
         }
-        parquet::to_csv(bytes, &mut csv).map(|()| csv.into()).map_err(|cause| format!("cannot read {path}: {cause}"))
+        parquet::to_csv(bytes).map(Bytes::from).map_err(|cause| format!("cannot read {path}: {cause}"))
     }
 }

@@ -118,7 +118,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
         }
         let outputs =
             self.network.forward(&[model.state_of[row as usize / ROW]]).next().expect("one state has one row");
-        &outputs[..model.learner.actions[row as usize / ROW] as usize]
+        &outputs[..model.learner.count(row) as usize]
     }
 
     /// Renews the frozen values.
@@ -127,7 +127,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
         for states in model.states.chunks(MOST_FITTED) {
             for (&state, outputs) in states.iter().zip(self.network.forward(states)) {
                 let row = model.learner.rows[state as usize] as usize;
-                let outputs = &outputs[..model.learner.actions[row / ROW] as usize];
+                let outputs = &outputs[..model.learner.count(row as u32) as usize];
                 if !outputs.iter().all(|q| q.is_finite()) {
                     return Err(Verdict::Overflowed);
                 }
@@ -142,7 +142,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
     fn act(&mut self) -> bool {
         let (model, state) = (&self.model.learner, self.run.learner.state);
         let word = random::next_word(&mut self.run.learner.stream);
-        let action = match explore(word, self.run.learner.explore_below, model.actions[state as usize / ROW]) {
+        let action = match explore(word, self.run.learner.explore_below, model.count(state)) {
             GREEDY if self.run.direct == 1 => best(self.network_row(state)).1,
             GREEDY => best(model.row(&self.table, state)).1,
             explored => explored as u32,

@@ -2,11 +2,10 @@
 
 use rayon::prelude::*;
 
-use super::yardstick::Worths;
 use super::{Chain, Yardstick};
 use crate::algo::Progress;
 use crate::algo::whole_return::lambda_at;
-use crate::criterion::{Backup, Criterion, Entropic};
+use crate::criterion::{Criterion, Entropic};
 use crate::env::{Mdp, Outcome};
 
 /// The error allowed in an `erm`, as a part of the largest |reward| or of 1, whichever is less.
@@ -129,10 +128,10 @@ impl Steps<'_> {
             let yardstick = Yardstick::of(Criterion::Entropic, lambda, self.gamma);
             fresh.par_chunks_mut(SHARE).enumerate().for_each(|(share, fresh)| {
                 accelerated!(f64, (), {
-                    let (risk, mut watch) = (yardstick.risk(), yardstick.watch());
+                    let risk = yardstick.risk();
                     for (state, value) in (share * SHARE..).zip(fresh) {
-                        let worths = Worths { outcomes: self.mdp.outcomes(state), values: &values, gamma: self.gamma };
-                        *value = Entropic::backup(&worths, &risk, &mut watch);
+                        let taken = self.mdp.outcomes(state);
+                        (_, *value) = yardstick.step::<Entropic>(self.mdp, &risk, &values, state as u32, taken);
                     }
                 })
             });
@@ -149,8 +148,8 @@ impl Steps<'_> {
 
     /// One induction passes through every λ on the way, so it is followed until the objective has begun to fall.
     fn climb(&self, objective: Objective) -> Option<f64> {
-        let (step, first) = (-self.gamma.log2(), self.mildest);
-        let octaves = (0u64..).map(|index| first - step * index as f64);
+        let step = -self.gamma.log2();
+        let octaves = (0u64..).map(|index| self.mildest - step * index as f64);
         // The latest, which has the least τ, comes first.
         let mut latest = [f64::NEG_INFINITY; 7];
         for (octave, erm) in octaves.clone().zip(self.through(octaves.map(|octave| objective.lambda(octave)))) {

@@ -48,7 +48,7 @@ impl Yardstick {
     }
 
     #[inline(always)]
-    pub(super) fn watch(&self) -> Watch<f64> {
+    fn watch(&self) -> Watch<f64> {
         Watch::new((), Precision::F64, self.utility)
     }
 

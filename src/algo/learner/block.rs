@@ -199,12 +199,18 @@ impl<'a, L: Lanes> Block<'a, L> {
         self.columns.iter_mut().zip(row).for_each(|(column, &q)| column.set_lane(lane, q));
     }
 
+    /// The largest utility that `lane` has met since this was last asked.
+    fn take_utility(&mut self, lane: usize) -> L::Float {
+        let utility = self.episode_utility.lane(lane);
+        self.episode_utility.set_lane(lane, Default::default());
+        utility
+    }
+
     /// Records the episode that the run of `lane` has finished, and starts its next. Returns false if the lane has
     /// gone on to another run instead.
     pub fn end_episode(&mut self, lane: usize, worker: &mut Worker<L>) -> bool {
         let (job, model) = (worker.queue.job, worker.model);
-        self.lanes[lane].run.episode_utility = self.episode_utility.lane(lane);
-        self.episode_utility.set_lane(lane, Default::default());
+        self.lanes[lane].run.episode_utility = self.take_utility(lane);
         if job.keep.curves {
             let Lane { index, run, .. } = &self.lanes[lane];
             let point = run.curve_point(job, &job.runs[*index], model, self.table(lane));
@@ -223,8 +229,7 @@ impl<'a, L: Lanes> Block<'a, L> {
     pub fn end_run(&mut self, lane: usize, worker: &mut Worker<L>) {
         let (job, Lane { index, mut run, curve, .. }) = (worker.queue.job, std::mem::take(&mut self.lanes[lane]));
         debug_assert!(run.verdict != Verdict::Running as u32 && self.start.lane(lane) != END);
-        run.episode_utility = self.episode_utility.lane(lane);
-        self.episode_utility.set_lane(lane, Default::default());
+        run.episode_utility = self.take_utility(lane);
         worker.solved.push((index, run.solution(job, &job.runs[index], worker.model, curve, self.table(lane))));
         self.begin(lane, worker, worker.queue.take());
     }

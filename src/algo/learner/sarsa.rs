@@ -1,6 +1,6 @@
 //! `sarsa`: a tick of `ql` that chooses the next action before its update, and looks ahead to that one.
 
-use super::act::{GREEDY, UNDECIDED, best, explore, explore_short, take};
+use super::act::{UNDECIDED, explore_short, take};
 use super::block::{Block, Worker};
 use super::model::{END, LearnerModel};
 use super::online::{learn, step};
@@ -76,12 +76,9 @@ impl<L: Lanes> Block<'_, L> {
     #[inline(never)]
     fn plan_past_cuts(&mut self, model: &LearnerModel<L::Float>) {
         for lane in set_bits(self.cut & self.busy) {
-            let row = model.row(self.table(lane), self.next.lane(lane));
-            let q = match explore(self.choice.lane(lane), self.explore_below.lane(lane), row.len() as u32) {
-                GREEDY => best(row).0,
-                explored => row[explored as usize],
-            };
-            self.aim_lane_for(lane, q);
+            let (table, next) = (self.table(lane), self.next.lane(lane));
+            let action = self.lanes[lane].run.choose(model, table, next, self.choice.lane(lane));
+            self.aim_lane_for(lane, table[(next + action) as usize]);
         }
     }
 }

@@ -166,10 +166,13 @@ pub(super) struct Numbers {
 impl Numbers {
     #[inline(always)]
     pub fn read(&mut self, column: &str, cell: &str) -> Result<f64, String> {
-        match cell.parse() {
-            Ok(number) if f64::is_finite(number) && !self.decimal_comma => Ok(number),
-            _ => self.read_with_marks(column, cell),
+        if !self.decimal_comma
+            && let Ok(number) = cell.parse::<f64>()
+            && number.is_finite()
+        {
+            return Ok(number);
         }
+        self.read_with_marks(column, cell)
     }
 
     fn read_with_marks(&mut self, column: &str, cell: &str) -> Result<f64, String> {

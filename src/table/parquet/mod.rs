@@ -3,8 +3,7 @@
 mod stored;
 mod write;
 
-use std::io::{self, Write};
-
+use parquet::errors::Result;
 use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
 use parquet::record::Field;
 pub(crate) use stored::StoredFile;
@@ -13,7 +12,7 @@ pub(crate) use write::write;
 use super::Text;
 
 /// Of a file from any program, whatever its types. It goes row by row, which is slow.
-pub(crate) fn to_csv(parquet: impl ChunkReader + 'static, mut out: impl Write) -> io::Result<()> {
+pub(crate) fn to_csv(parquet: impl ChunkReader + 'static) -> Result<String> {
     let (reader, mut text) = (SerializedFileReader::new(parquet)?, Text::default());
     text.line(reader.metadata().file_metadata().schema().get_fields().iter().map(|field| field.name()));
     for row in reader.get_row_iter(None)? {
@@ -27,9 +26,6 @@ pub(crate) fn to_csv(parquet: impl ChunkReader + 'static, mut out: impl Write) -
             };
         }
         text.end_line();
-        if text.0.len() > 1 << 16 {
-            out.write_all(std::mem::take(&mut text.0).as_bytes())?;
-        }
     }
-    out.write_all(text.0.as_bytes())
+    Ok(text.0)
 }
