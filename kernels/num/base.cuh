@@ -1,11 +1,9 @@
-// What every header needs. The tests' stand-in driver compiles the same source for the CPU, and defines the three macros
-// and dynamic_shared() for itself.
+// What every header needs.
 #pragma once
 
 using u32 = unsigned int;
 using u64 = unsigned long long;
 
-#ifdef __CUDACC__
 #define DEVICE __device__ __forceinline__
 // A function that is not inlined, so that what it works out ahead of its loops holds no registers in between its calls.
 #define APART __device__ __noinline__
@@ -18,7 +16,6 @@ DEVICE void* dynamic_shared() {
     extern __shared__ __align__(16) char memory[];
     return memory;
 }
-#endif
 
 template <class X, int N> struct Array {
     X items[N];

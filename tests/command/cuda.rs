@@ -1,24 +1,11 @@
-//! The real host code and the kernels' source, on the stand-in driver.
+//! The real host code and the shipped PTX, on the stand-in driver.
 
-use std::process::Command;
-
-use crate::support::{MIXED, Results, fails, files, risksweep, run, said};
-
-#[path = "../standin/mod.rs"]
-mod standin;
-
-/// `risksweep`, with the stand-in playing a part given as `NAME=value` words.
-fn on_standin(part: &str, words: &str) -> Command {
-    let mut command = risksweep(words);
-    let settings = part.split_whitespace().filter_map(|word| word.split_once('='));
-    standin::use_in(&mut command).envs(settings.map(|(name, value)| (format!("STANDIN_{name}"), value)));
-    command
-}
+use crate::support::{MIXED, Results, fails, files, on_standin, risksweep, run, said};
 
 #[test]
 fn the_bytes_are_those_of_the_cpu() {
     let expected = run(&format!("{MIXED} --backend scalar")).bytes();
-    for part in ["", "REVERSE=1 DEVICES=2 MEMORY=40000 SHARED=1024"] {
+    for part in ["", "POOLS=0 DEVICES=2 MEMORY=40000 SHARED=1024"] {
         let results = Results::of(&mut on_standin(part, &format!("run {MIXED} --backend cuda")));
         assert!(results.bytes() == expected, "{part}");
         assert_eq!(results.manifest()["backend"], "cuda");

@@ -13,6 +13,23 @@ pub fn risksweep(words: &str) -> Command {
     command
 }
 
+/// `scripts/on-ptx`, with the stand-in checking for races and playing a part given as `NAME=value` words.
+#[cfg(target_os = "linux")]
+pub fn on_ptx(part: &str) -> Command {
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/on-ptx"));
+    let settings = ["RACES=1"].into_iter().chain(part.split_whitespace()).filter_map(|word| word.split_once('='));
+    command.envs(settings.map(|(name, value)| (format!("STANDIN_{name}"), value)));
+    command
+}
+
+/// `risksweep` there.
+#[cfg(target_os = "linux")]
+pub fn on_standin(part: &str, words: &str) -> Command {
+    let mut command = on_ptx(part);
+    command.args(["--", env!("CARGO_BIN_EXE_risksweep")]).args(words.split_whitespace());
+    command
+}
+
 pub struct Said {
     pub code: Option<i32>,
     pub stdout: String,

@@ -1,4 +1,6 @@
-//! The kernels' source under the real host code, on the stand-in driver.
+//! The shipped PTX under the real host code, on the stand-in driver.
+
+use std::process::Command;
 
 use proptest::prelude::*;
 
@@ -15,24 +17,28 @@ use crate::num::Precision;
 use crate::spec::Options;
 use crate::testing::{RUN, any_started_mdp, job, parameter, seeded, solve};
 
-#[path = "../../../tests/standin/mod.rs"]
-mod standin;
-
-/// A process loads its driver once, so this starts the calling test again in processes that find the stand-in: with
-/// threads in order and much shared memory, and backwards with little.
-fn on_standin(test: impl Fn(&Cuda)) {
-    if std::env::var_os("STANDIN_REVERSE").is_some() {
+/// A process loads its driver once, so this starts the calling test again on the stand-in, once for each of the `parts`
+/// that it is to play, as `NAME=value` words.
+fn on_standin(parts: &[&str], test: impl Fn(&Cuda)) {
+    if std::env::var_os("STANDIN_RACES").is_some() {
         return test(&Cuda::open(&Options::default(), Cpu::new(&Options::default()).unwrap(), 0).unwrap());
     }
-    for (reverse, shared) in [("0", "200000"), ("1", "1000")] {
-        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-        again.args(["--exact", std::thread::current().name().unwrap()]);
-        let output =
-            standin::use_in(again.env("STANDIN_REVERSE", reverse).env("STANDIN_SHARED", shared)).output().unwrap();
+    for part in parts {
+        let settings = part.split_whitespace().chain(["RACES=1"]).filter_map(|word| word.split_once('='));
+        let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/on-ptx"))
+            .envs(settings.map(|(name, value)| (format!("STANDIN_{name}"), value)))
+            .arg("--")
+            .arg(std::env::current_exe().unwrap())
+            .args(["--exact", std::thread::current().name().unwrap()])
+            .output()
+            .unwrap();
         let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        assert!(output.status.success() && said.contains("1 passed"), "{said}");
+        assert!(output.status.success() && said.contains("1 passed"), "{part}: {said}");
     }
 }
+
+/// A GPU that finishes in one launch, and one with little shared memory whose launches are cut short all the time.
+const FAST_AND_SLOW: [&str; 2] = ["", "SHARED=1000 MULTIPROCESSORS=1 TICK=20000"];
 
 fn solve_on(cuda: &Cuda, job: &Job) -> Vec<crate::algo::Solution> {
     cuda.solve(&[job], &Progress::default()).unwrap().remove(0)
@@ -41,13 +47,14 @@ fn solve_on(cuda: &Cuda, job: &Job) -> Vec<crate::algo::Solution> {
 #[test]
 fn the_tabular_kernels_give_the_same_bits() {
     on_standin(
+        &FAST_AND_SLOW,
         |cuda| proptest!(seeded(150), |(job in any_job().prop_filter("no kernel", |job| job.kind.has_kernel()))| prop_assert_eq!(solve_on(cuda, &job), solve(&job))),
     );
 }
 
 #[test]
 fn the_networks_agree_with_pytorch() {
-    on_standin(|cuda| {
+    on_standin(&FAST_AND_SLOW, |cuda| {
         check_against_pytorch(|job, model, weights, targets| {
             let (device, batch) = (&cuda.0[0], Batch { job, runs: 0..1, progress: &Progress::default() });
             // With α = 0 the table stays at the targets, and each episode of one step makes one update.
@@ -81,7 +88,7 @@ fn follows_the_cpu(cuda: &Cuda, job: &Job) {
 
 #[test]
 fn dqn_follows_the_cpu() {
-    on_standin(|cuda| {
+    on_standin(&FAST_AND_SLOW, |cuda| {
         // About one such run in 300 passes within rounding of the kink of a ReLU or a pool, and then parts ways with
         // itself on any other backend or instruction set. These do not.
         for seed in [2, 3] {
