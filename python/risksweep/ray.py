@@ -100,7 +100,9 @@ def run(
 
     request.settings = {"threads": str(num_cpus), "backend": "cuda" if num_gpus else "cpu"} | request.settings
     shipped = {name: Path(name).read_bytes() for name in whole.inputs if name not in request.files}
-    task = ray.remote(_run_shard).options(num_cpus=num_cpus, num_gpus=num_gpus, **(options or {}))
+    # A worker that has used a GPU stays bound to it, so it has to end with its task. `.options()` cannot say that.
+    lifetime = {"max_calls": 1} if num_gpus else {}
+    task = ray.remote(num_cpus=num_cpus, num_gpus=num_gpus, **{**lifetime, **(options or {})})(_run_shard)
     arguments = ray.put(request), ray.put(shipped)
     pending = {task.remote(*arguments, shard): shard for shard in missing}
     try:

@@ -1,4 +1,4 @@
-"""A real cluster of two nodes, on loopback."""
+"""A real cluster of two nodes, on loopback. One of them claims to have a GPU."""
 
 import os
 import signal
@@ -17,7 +17,7 @@ from ray.cluster_utils import Cluster
 def cluster():
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
     cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
-    cluster.add_node(**node)
+    cluster.add_node(**node, num_gpus=1)
     ray.init(address=cluster.address, _node_ip_address="127.0.0.1")
     assert len(ray.nodes()) == 2
     yield cluster
@@ -67,3 +67,17 @@ def test_a_killed_worker_changes_no_byte_and_a_failed_sweep_resumes(cluster, tmp
     monkeypatch.setattr(risksweep.ray, "_keep", lambda files, folder: (arrived.append(folder), keep(files, folder)))
     assert tables(risksweep.ray.run(**sweep, out="resumed").path) == expected
     assert kept > 0 and len(arrived) == 10 - kept
+
+
+@pytest.mark.parametrize(("num_gpus", "is_reused"), [(1, False), (0.5, False), (0, True)])
+def test_a_worker_that_was_given_a_gpu_is_not_used_again(cluster, monkeypatch, num_gpus, is_reused):
+    run_shard, keep, workers = risksweep.ray._run_shard, risksweep.ray._keep, []
+
+    def signed(*arguments):
+        return run_shard(*arguments), os.getpid()
+
+    monkeypatch.setattr(risksweep.ray, "_run_shard", signed)
+    monkeypatch.setattr(risksweep.ray, "_keep", lambda done, folder: (workers.append(done[1]), keep(done[0], folder)))
+    result = risksweep.ray.run(size=3, lambda_="-1:1:0.5", shards=4, num_gpus=num_gpus, backend="cpu")
+    assert (len(result.runs), len(workers)) == (5, 4)
+    assert (len(set(workers)) < 4) == is_reused
