@@ -7,8 +7,8 @@ from pathlib import Path
 from .headline import JOBS, ROOT, Bench
 
 parser = argparse.ArgumentParser(prog="python -m benches", description=__doc__)
-everything = [*(job for job in JOBS if job != "gpu"), "matrix"]
-parser.add_argument("jobs", nargs="*", default=everything, help=", ".join([*JOBS, "matrix"]))
+everything = [*JOBS, "matrix"]
+parser.add_argument("jobs", nargs="*", default=everything, help=", ".join(everything))
 parser.add_argument("--binary", default=str(ROOT / "target/release/risksweep"))
 parser.add_argument("--repeats", type=int, default=3, help="each figure is the best of so many tries")
 parser.add_argument("--torch-python", default=sys.executable, help="where PyTorch has an environment of its own")

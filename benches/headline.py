@@ -8,7 +8,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -57,7 +56,7 @@ class Bench:
     def peer(self, command: str) -> Trial:
         program, *flags = command.split()
         python = self.torch_python if "torch" in program else sys.executable
-        words = [program] if program == "tabular_plain" else [python, "-m", f"benches.peers.{program}"]
+        words = [python, "-m", f"benches.peers.{program}"]
 
         def once() -> Timing:
             report = json.loads(subprocess.run([*words, *flags], check=True, stdout=subprocess.PIPE, cwd=ROOT).stdout)
@@ -140,9 +139,9 @@ def scaling(bench: Bench) -> None:
         show(f"ten times the {what}", f"{ten:.2f} s", f"ten times {one:.3f} s", 10 * one / ten)
 
 
-def best_dqn_peer(bench: Bench, targets: str, flags: str, torch_flags: str = "") -> tuple[str, Timing]:
+def best_dqn_peer(bench: Bench, targets: str, flags: str) -> tuple[str, Timing]:
     modes = ["loop", "vmap", "loop --compile", "vmap --compile"]
-    peers = {f"PyTorch {mode}": f"dqn_torch --targets {targets} --mode {mode} {torch_flags}" for mode in modes}
+    peers = {f"PyTorch {mode}": f"dqn_torch --targets {targets} --mode {mode}" for mode in modes}
     peers |= {"JAX": "dqn_jax"} if targets == "direct" else {}
     timings = {name: bench.peer(f"{command} {flags}")() for name, command in peers.items()}
     name = max(timings, key=lambda name: timings[name].rate)
@@ -165,27 +164,6 @@ def dqn(bench: Bench) -> None:
                 show_rates(job, Timing(1, report["per_second"]), peer, name)
 
 
-def on_gpu(bench: Bench) -> None:
-    def beside(job: str, ours: Timing, peer: Callable[[], tuple[str, Timing]]) -> None:
-        try:
-            name, timing = peer()
-            show_rates(job, ours, timing, name)
-        except (OSError, subprocess.CalledProcessError) as error:
-            print(f"| {job} | {ours.rate:,.0f} steps/s | the peer did not run: {error} | |", flush=True)
-
-    def named(name: str, command: str) -> tuple[str, Timing]:
-        return name, bench.peer(command)()
-
-    seeds = 65_536
-    for precision in ["f64", "f32"]:
-        job, ours = f"`ql`, {precision}, cuda", bench.ours(f"{ql(seeds)} --precision {precision} --backend cuda")()
-        beside(job, ours, partial(named, "plain kernel", f"tabular_plain {precision} {30 * seeds}"))
-        beside(job, ours, partial(named, "JAX", f"tabular_jax --precision {precision} --runs 245760"))
-    for targets in ["table", "direct"]:
-        ours = bench.ours(f"--algo dqn --targets {targets} --lambda -1.5:1.5:0.1 --seeds 15 --backend cuda")()
-        beside(f"`dqn`, {targets}, cuda", ours, partial(best_dqn_peer, bench, targets, "--runs 465", "--device cuda"))
-
-
 JOBS = {
     "ql": q_learning,
     "vi": value_iteration,
@@ -193,5 +171,4 @@ JOBS = {
     "overheads": overheads,
     "scaling": scaling,
     "dqn": dqn,
-    "gpu": on_gpu,
 }
