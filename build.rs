@@ -1,4 +1,5 @@
-//! Embeds the checked-in PTX, after making sure that it was compiled from the kernels' present source.
+//! Embeds the checked-in PTX, after making sure that it was compiled from the kernels' present source. On Linux it
+//! also links the empty library that `src/backend/cuda/library.rs` needs.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -19,7 +20,27 @@ fn sources(folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
     Ok(())
 }
 
+/// Writes `driver-alias.so`, which calls itself `libcuda.so` and depends on `libcuda.so.1`.
+fn link_driver_alias(out: &Path) -> io::Result<()> {
+    fs::write(out.join("empty.c"), "")?;
+    // The first stands for the driver, which the machine that builds need not have.
+    for (file, name, needed) in
+        [("driver.so", "libcuda.so.1", None), ("driver-alias.so", "libcuda.so", Some("driver.so"))]
+    {
+        let mut linker = cc::Build::new().debug(false).get_compiler().to_command();
+        linker.args(["-shared", "-nostdlib", &format!("-Wl,-soname,{name},--no-as-needed,-z,noexecstack"), "-o"]);
+        if !linker.args([file, "empty.c"].into_iter().chain(needed).map(|file| out.join(file))).status()?.success() {
+            return Err(io::Error::other(format!("the C compiler could not link {file}")));
+        }
+    }
+    Ok(())
+}
+
 fn main() -> io::Result<()> {
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {
+        link_driver_alias(&out)?;
+    }
     println!("cargo::rerun-if-changed=kernels");
     println!("cargo::rerun-if-env-changed=RISKSWEEP_RENEWING");
     let mut paths = Vec::new();
@@ -36,5 +57,5 @@ fn main() -> io::Result<()> {
     if !ptx.starts_with(&format!("// sources: {hash}")) && env::var_os("RISKSWEEP_RENEWING").is_none() {
         println!("cargo::error={PTX} was not compiled from the present kernels; run scripts/renew-kernels");
     }
-    fs::write(Path::new(&env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join("kernels.ptx"), ptx)
+    fs::write(out.join("kernels.ptx"), ptx)
 }

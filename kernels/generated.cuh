@@ -75,6 +75,7 @@ enum class Precision : u32 { F64, F32, F16, Bf16 };
 enum class Verdict : u32 { Running, Finished, Underflowed, Exhausted, Diverged, Overflowed, Vanished };
 enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd, Piecewise, WorstCase, Pessimistic, Cvar, RobustL1, RobustL2, RobustKl, RobustInterval, Erm, Evar, Shortfall };
 enum class Algo : u32 { Vi, ViDamped, Pi, Lspi, Ql, QlReplay, Sarsa, Td0, Mc, Dqn };
+enum class Phase : u32 { Forward, Backward, Adam };
 
 DEVICE bool hedges(Criterion c) { return c == Criterion::Pessimistic || false; }
 
@@ -102,14 +103,14 @@ template <class T> struct Slice {
     u32* reports;
     T* records;
     u32* starts;
+    u64* deadline;
     u32 start_count;
     u32 record_length;
     u32 places;
     u32 room;
-    u32 budget;
-    u32 rule;
+    u64 rule;
 };
-static_assert(sizeof(Slice<float>) == 56 && sizeof(Slice<double>) == 56);
+static_assert(sizeof(Slice<float>) == 64 && sizeof(Slice<double>) == 64);
 
 template <class T> struct Term {
     T probability;
@@ -163,7 +164,17 @@ template <class T> struct PlannerLaunch {
     u32 pass;
     u32 workers;
 };
-static_assert(sizeof(PlannerLaunch<float>) == 160 && sizeof(PlannerLaunch<double>) == 160);
+static_assert(sizeof(PlannerLaunch<float>) == 168 && sizeof(PlannerLaunch<double>) == 168);
+
+template <class T> struct ColumnsLaunch {
+    T* from;
+    T* to;
+    u64 pairs;
+    u64 stride;
+    u64 first;
+    u64 runs;
+};
+static_assert(sizeof(ColumnsLaunch<float>) == 48 && sizeof(ColumnsLaunch<double>) == 48);
 
 template <class T> struct Transition {
     T reward;
@@ -215,7 +226,7 @@ template <class T> struct LearnerLaunch {
     u32 start;
     u32 narrow;
 };
-static_assert(sizeof(LearnerLaunch<float>) == 152 && sizeof(LearnerLaunch<double>) == 152);
+static_assert(sizeof(LearnerLaunch<float>) == 160 && sizeof(LearnerLaunch<double>) == 160);
 
 template <class T> struct DqnRun {
     LearnerRun<T> learner;
@@ -224,10 +235,11 @@ template <class T> struct DqnRun {
     double decayed_2;
     u64 episode_updates;
     u64 frozen_at;
+    u64 evaluated;
     u32 sync;
     u32 direct;
 };
-static_assert(sizeof(DqnRun<float>) == 200 && sizeof(DqnRun<double>) == 256);
+static_assert(sizeof(DqnRun<float>) == 208 && sizeof(DqnRun<double>) == 264);
 
 template <class T> struct NetLaunch {
     T* weights;
@@ -269,4 +281,27 @@ template <class T> struct DqnLaunch {
     u32 acting;
     u32 largest_batch;
 };
-static_assert(sizeof(DqnLaunch<float>) == 376 && sizeof(DqnLaunch<double>) == 376);
+static_assert(sizeof(DqnLaunch<float>) == 384 && sizeof(DqnLaunch<double>) == 384);
+
+template <class T> struct CriterionProbeLaunch {
+    T* gambles;
+    Risk<T>* risks;
+    T* sums;
+    u64 lanes;
+    u32 count;
+    u32 outcomes;
+    u32 is_update;
+    u32 rule;
+};
+static_assert(sizeof(CriterionProbeLaunch<float>) == 48 && sizeof(CriterionProbeLaunch<double>) == 48);
+
+template <class T> struct NetworkProbeLaunch {
+    NetLaunch<T> net;
+    T* targets;
+    T* outputs;
+    double rate;
+    double decayed_1;
+    double decayed_2;
+    u64 phase;
+};
+static_assert(sizeof(NetworkProbeLaunch<float>) == 200 && sizeof(NetworkProbeLaunch<double>) == 200);

@@ -1,8 +1,9 @@
-//! What `benches/plain_step.rs` needs of the crate's insides. No part of the public interface.
+//! What the benchmarks need of the crate's insides. No part of the public interface.
 
 use std::hint::black_box;
 use std::time::Instant;
 
+pub use crate::backend::probe::{Fit, Gambles, Phase, Platform};
 use crate::backend::{WithVectors, with_vectors};
 use crate::nn::cnn::{Pictures, SIDE};
 use crate::nn::{IsaOf, Network, Shape, Vectors};

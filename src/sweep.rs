@@ -38,7 +38,7 @@ impl Sweep {
     pub fn new(spec: Spec) -> Result<Self> {
         let plan = Plan::new(spec)?;
         let cpu = Cpu::new(&plan.options)?;
-        let demand = plan.check(cpu.memory, cpu.lanes(), WIDE_RUNS_PER_THREAD * cpu.threads as u64)?;
+        let demand = plan.check(cpu.memory, WIDE_RUNS_PER_THREAD * cpu.threads as u64)?;
         let (backend, reason) = backend::choose(&plan.options, cpu, &demand)?;
         let manifest = Manifest::new(&plan, &*backend);
         let begun = plan.options.out.as_ref().map(|out| Folder::inspect(out, &manifest)).transpose()?.flatten();
@@ -67,9 +67,10 @@ impl Sweep {
         self.plan.runs
     }
 
-    /// Roughly the bytes of memory that it will take.
+    /// Roughly the bytes of memory that it will take on the host.
     pub fn memory(&self) -> u64 {
-        self.demand.memory
+        let planned = self.plan.memory(self.cpu.memory, self.backend.lanes(), self.cpu.lanes());
+        planned.saturating_add(self.backend.transfer_bytes()).min(self.cpu.memory)
     }
 
     /// Roughly the bytes in its tables.

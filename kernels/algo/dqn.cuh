@@ -36,27 +36,31 @@ struct Agent {
         return place;
     }
 
-    // Copies the network's outputs for `count` states to their rows of `to`.
-    DEVICE void evaluate(const u32* states, u32 count, const Learner<float, GlobalTable<float>>& to) {
+    // Copies the network's outputs for the states `state(0)` to `state(count - 1)` to their rows of `to`. That can take
+    // longer than a launch may, so a call does only the next part, and returns whether that was the last.
+    template <class F> DEVICE bool evaluate(u32 count, F state, const Learner<float, GlobalTable<float>>& to) {
         alone([&] {
             clear_list();
-            for (u32 i = 0; i < count; i++) list(states[i]);
+            u32 end = at_most<u64>(run.evaluated + MOST_FITTED, count);
+            for (u32 i = run.evaluated; i < end; i++) list(state(i));
+            run.evaluated = end < count ? end : 0;
         });
-        network.forward(count);
+        network.forward(listed);
         bool overflowed = false;
-        FOR_EACH(place, count) {
-            u32 row = launch.row_of[states[place]];
+        FOR_EACH(place, listed) {
+            u32 row = launch.row_of[network.pass.states[place]];
             for (u32 action = 0; action < learner.actions(row); action++)
                 overflowed |= !is_finite(to.entry(row + action) = network.outputs(place)[action]);
         }
         if (__syncthreads_or(overflowed)) alone([&] { overflow(); });
+        return run.evaluated == 0 && learner.running();
     }
 
-    DEVICE void freeze() {
-#pragma unroll 1
-        for (u32 first = 0; first < launch.acting; first += MOST_FITTED)
-            evaluate(launch.states + first, at_most(launch.acting - first, +MOST_FITTED), frozen);
+    // Renews the next part of the frozen values, and returns whether that was the last.
+    DEVICE bool freeze() {
+        if (!evaluate(launch.acting, [&](u32 i) { return launch.states[i]; }, frozen)) return false;
         alone([&] { run.frozen_at = run.learner.updates; });
+        return true;
     }
 
     // For thread 0: the criterion's update of q toward what a transition is worth by the frozen values.
@@ -128,6 +132,8 @@ DEVICE void train_dqn(const DqnLaunch<float>& launch) {
     __shared__ u32 listed;
     const LearnerLaunch<float>& model = launch.learner;
     const Slice<float>& slice = model.slice;
+    auto in_time = [&] { return __syncthreads_or(threadIdx.x == 0 && has_time(slice)); };
+    if (!in_time()) return;
     Report<float> report{slice, blockIdx.x};
     u64 index = report.run();
     auto table = [&](float* tables) {
@@ -140,30 +146,32 @@ DEVICE void train_dqn(const DqnLaunch<float>& launch) {
 
     FOR_EACH(state, launch.net.states) agent.network.pass.places[state] = ABSENT;
     alone([&] { run = launch.runs[index], listed = 0; });
-    if (counters.steps == 0) {
+    if (counters.steps == 0 && run.evaluated == 0) {
         FOR_EACH(slot, model.slots) agent.frozen.entry(slot) = agent.learner.entry(slot);
         FOR_EACH(place, launch.acting) shuffled[place] = launch.states[place];
     }
-    // Each turn of the loop is one step, or the end of an episode, with whatever has to come before or after it.
-    for (u32 work = 0; work < slice.budget && agent.learner.running(); work++) {
+    // Each turn of the loop is one step, or the end of an episode, with whatever has to come before or after it. A turn
+    // that has to evaluate many states is begun again until it has done them all.
+    do {
         bool first = run.frozen_at == NEVER_FROZEN, over = counters.state == END;
         bool renews = over && (run.sync == 0 || counters.episodes_left == 1);
-        if (run.frozen_at != counters.updates && (first || renews || (run.sync > 0 && counters.updates % run.sync == 0))) agent.freeze();
+        bool is_due = run.frozen_at != counters.updates && (first || renews || (run.sync > 0 && counters.updates % run.sync == 0));
+        if (is_due && !agent.freeze()) continue;
         if (first) FOR_EACH(slot, model.slots) agent.learner.entry(slot) = agent.frozen.entry(slot);
 
         // Direct targets act on the network's own Q, and a curve records them at the start.
         u32 looks = over ? (slice.room > 0 ? slice.start_count : 0) : run.direct;
         auto looked_at = over ? table(launch.glances) : agent.learner;
-        for (u32 i = 0; i < looks; i++) agent.evaluate(launch.state_of + (over ? slice.starts[i] : counters.state) / ROW, 1, looked_at);
-        if (!agent.learner.running()) break;
+        auto looked_for = [&](u32 i) { return agent.state_of(over ? slice.starts[i] : counters.state); };
+        if (looks > 0 && !agent.evaluate(looks, looked_for, looked_at)) continue;
 
         if (over) {
+            if (looks > 0) alone([&] { report.add(counters.episode_utility, counters.episode_return, counters.episode_steps); });
+            FOR_EACH(i, looks) {
+                float& best = report.notes()[i] = -infinity<float>();
+                for (u32 action = 0; action < looked_at.actions(slice.starts[i]); action++) best = at_least(best, looked_at.entry(slice.starts[i] + action));
+            }
             alone([&] {
-                if (looks > 0) report.add(counters.episode_utility, counters.episode_return, counters.episode_steps);
-                for (u32 i = 0; i < looks; i++) {
-                    float& best = report.notes()[i] = -infinity<float>();
-                    for (u32 action = 0; action < looked_at.actions(slice.starts[i]); action++) best = at_least(best, looked_at.entry(slice.starts[i] + action));
-                }
                 agent.learner.end_episode(run.episode_updates);
                 run.episode_updates = 0;
             });
@@ -172,7 +180,7 @@ DEVICE void train_dqn(const DqnLaunch<float>& launch) {
             alone([&] { agent.learner.step_into(agent.ring); });
             if (u32 size = agent.learner.due()) agent.learn(size);
         }
-    }
+    } while (agent.learner.running() && in_time());
     alone([&] {
         launch.runs[index] = run;
         report.verdict() = counters.verdict;

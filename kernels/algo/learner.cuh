@@ -206,18 +206,26 @@ template <class T, class Table> struct Learner {
     }
 };
 
+// The steps and updates between two looks at the clock.
+constexpr u32 WORK_BETWEEN_LOOKS = 256;
+
 // td0 is ql on a table in which only the policy's actions are finite.
 template <class T, class Table, Algo ALGO> DEVICE void learn(const LearnerLaunch<T>& launch) {
     const Slice<T>& slice = launch.slice;
     Report<T> report{slice, blockIdx.x * blockDim.x + threadIdx.x};
-    if (report.place >= slice.places) return;
+    if (report.place >= slice.places || !has_time(slice)) return;
     u64 index = report.run();
     auto* home = reinterpret_cast<Row<T>*>(launch.tables + index * launch.slots);
     u32* memory = launch.buffers + index * launch.buffer_words;
     LearnerRun<T> run = launch.runs[index];
     Learner<T, Table> learner{launch, run, Table(home, launch.slots), Rule(slice.rule), index};
 
-    for (u32 work = 0; work < slice.budget && learner.running(); work++) {
+    bool is_full = false;
+    for (u32 work = 0; learner.running() && !is_full; work++) {
+        if (work >= WORK_BETWEEN_LOOKS) {
+            if (!has_time(slice)) break;
+            work = 0;
+        }
         if (ALGO == Algo::QlReplay) work += learner.step_and_replay(memory);
         else if (ALGO == Algo::Mc) work += learner.step_and_look_back(memory);
         else if (ALGO == Algo::Sarsa) learner.step_on_policy();
@@ -227,7 +235,7 @@ template <class T, class Table, Algo ALGO> DEVICE void learn(const LearnerLaunch
         if (slice.room > 0) {
             report.add(run.episode_utility, run.episode_return, run.episode_steps);
             for (u32 i = 0; i < slice.start_count; i++) report.notes()[i] = learner.best(slice.starts[i]).q;
-            if (report.is_full()) work = slice.budget;
+            is_full = report.is_full();
         }
         learner.end_episode(run.updates - run.earlier_updates);
     }

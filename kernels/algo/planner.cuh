@@ -166,9 +166,9 @@ template <class T, bool DAMPED> DEVICE void plan(const PlannerLaunch<T>& launch)
     bool is_run = place < launch.slice.places;
     Planner<T, DAMPED> planner{launch, {launch.slice, place}, threadIdx.y, PLANNER_WARPS};
 
-    for (u32 sweeps = 0; sweeps < launch.slice.budget; sweeps++) {
+    while (true) {
         bool running = is_run && planner.report.goes_on();
-        if (!__syncthreads_or(running)) break;
+        if (!__syncthreads_or(running && threadIdx.y == 0 && has_time(launch.slice))) break;
         Swept<T> swept{};
         for (u32 pass = 0; pass < launch.passes; pass++) {
             if (running) planner.pass(pass, swept);
@@ -213,4 +213,10 @@ template <class T, bool DAMPED> DEVICE void plan_wide(const PlannerLaunch<T>& la
         planner.pass(launch.pass, swept);
         parts[thread] = swept;
     }
+}
+
+// Copies the Q of some runs to where each run's is in one piece, for the host to fetch.
+template <class T> DEVICE void copy_columns(const ColumnsLaunch<T>& launch) {
+    u64 entry = u64(blockIdx.x) * blockDim.x + threadIdx.x, run = entry % launch.runs, pair = entry / launch.runs;
+    if (pair < launch.pairs) launch.to[run * launch.pairs + pair] = launch.from[pair * launch.stride + launch.first + run];
 }

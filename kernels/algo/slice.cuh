@@ -1,6 +1,19 @@
-// What a run tells the host about a launch.
+// When a launch has to end, and what a run tells the host about it.
 #pragma once
 #include "../num/real.cuh"
+
+// A kernel watches the GPU's clock, and ends at its first sweep or step after so long. The host could only guess how much
+// work fits: a step of dqn is a thousand times dearer after its warm-up than during it.
+constexpr u64 LAUNCH_NANOSECONDS = 50'000'000;
+
+// Whether the launch may go on. The first thread to ask sets the deadline for all, so it also holds for the blocks that
+// had to wait for a multiprocessor.
+template <class T> DEVICE bool has_time(const Slice<T>& slice) {
+    u64 now, deadline = *static_cast<volatile u64*>(slice.deadline);
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    if (deadline == 0) deadline = atomicCAS(slice.deadline, 0, now + LAUNCH_NANOSECONDS);
+    return deadline == 0 || now < deadline;
+}
 
 template <class T> struct Report {
     const Slice<T>& slice;

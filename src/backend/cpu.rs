@@ -1,9 +1,10 @@
 //! The CPU: a run in each SIMD lane, and rayon across the cores.
 
-use fearless_simd::{Level, Simd, SimdFloat};
+use fearless_simd::{Simd, SimdFloat};
 use rayon::prelude::*;
 
-use super::Backend;
+use super::isa::{WithIsa, WithVectors, with_isa, with_vectors};
+use super::{Backend, memory};
 use crate::algo::dqn::{self, DqnModel};
 use crate::algo::planner::{self, FEW_REGISTERS};
 use crate::algo::{Algo, Job, LARGE_RUN, Progress, Queue, Solution, learner};
@@ -27,22 +28,9 @@ const REGISTER_LANES: std::ops::RangeInclusive<usize> = 2..=16;
 #[derive(Clone, Copy)]
 pub(crate) struct Cpu {
     /// `None` runs one at a time.
-    isa: Option<Isa>,
+    pub(super) isa: Option<Isa>,
     pub threads: usize,
     pub memory: u64,
-}
-
-impl Isa {
-    /// The instruction sets that this processor has, the widest first.
-    pub fn available() -> Vec<Self> {
-        #[cfg(target_arch = "x86_64")]
-        let sets = [Level::new().as_avx512().map(|_| Self::Avx512), Level::new().as_avx2().map(|_| Self::Avx2)];
-        #[cfg(target_arch = "aarch64")]
-        let sets = [Level::new().as_neon().map(|_| Self::Neon)];
-        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-        let sets = [None];
-        sets.into_iter().flatten().collect()
-    }
 }
 
 impl Cpu {
@@ -56,22 +44,8 @@ impl Cpu {
         }
         let isa = options.isa.or(available.first().copied()).filter(|_| options.backend != BackendChoice::Scalar);
         let threads = options.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        Ok(Self { isa, threads, memory: options.memory.unwrap_or_else(|| free_memory() / 4 * 3) })
+        Ok(Self { isa, threads, memory: options.memory.unwrap_or_else(|| memory::free() / 4 * 3) })
     }
-}
-
-/// Within the container's limit, if there is one.
-fn free_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-    let in_container = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
-    // A system that does not tell reports 0.
-    [Some(system.available_memory()), in_container]
-        .into_iter()
-        .flatten()
-        .filter(|&free| free > 0)
-        .min()
-        .unwrap_or(4 << 30)
 }
 
 /// Each run's place in its job, and its solution.
@@ -112,52 +86,31 @@ impl Shared<'_> {
         }
     }
 
-    fn work_in<S: Simd, const K: usize>(&self, simd: Option<S>) -> Solved {
-        let simd = simd.expect("the instruction set was found on this processor");
-        match self.queue.job.kind.precision {
-            Precision::F64 => self.work_as::<S, S::f64s, Doubles<S>, K>(simd),
-            _ => self.work_as::<S, S::f32s, Singles<S>, K>(simd),
-        }
-    }
-
     fn work(&self, isa: Option<Isa>) -> Solved {
         if self.queue.job.kind.algo == Algo::Dqn {
-            return with_vectors(isa, self);
-        }
-        match isa.filter(|_| self.vectors) {
-            #[cfg(target_arch = "x86_64")]
-            Some(Isa::Avx512) => self.work_in::<_, 4>(Level::new().as_avx512()),
-            #[cfg(target_arch = "x86_64")]
-            Some(Isa::Avx2) => self.work_in::<_, 8>(Level::new().as_avx2()),
-            #[cfg(target_arch = "aarch64")]
-            Some(Isa::Neon) => self.work_in::<_, 4>(Level::new().as_neon()),
-            _ if self.queue.job.kind.precision == Precision::F64 => self.work_alone::<f64>(),
-            _ => self.work_alone::<f32>(),
+            with_vectors(isa, self)
+        } else {
+            with_isa(isa.filter(|_| self.vectors), self)
         }
     }
 }
 
-/// Work that is compiled for the networks' vectors of each instruction set.
-pub(crate) trait WithVectors {
-    type Output;
-    fn with<V: Vectors>(self, isa: IsaOf<V>) -> Self::Output;
-}
+impl WithIsa for &Shared<'_> {
+    type Output = Solved;
 
-pub(crate) fn with_vectors<W: WithVectors>(isa: Option<Isa>, work: W) -> W::Output {
-    /// `WIDE` is 2 where there are 32 registers.
-    fn with<S: Simd, const WIDE: usize, W: WithVectors>(simd: Option<S>, work: W) -> W::Output {
-        work.with::<(Pack<S, S::f32s, 1>, Pack<S, S::f32s, WIDE>)>(
-            simd.expect("the instruction set was found on this processor"),
-        )
+    fn in_vectors<S: Simd, const CHAINS: usize, const WIDE: usize>(self, simd: S) -> Solved {
+        match self.queue.job.kind.precision {
+            Precision::F64 => self.work_as::<S, S::f64s, Doubles<S>, CHAINS>(simd),
+            _ => self.work_as::<S, S::f32s, Singles<S>, CHAINS>(simd),
+        }
     }
-    match isa {
-        #[cfg(target_arch = "x86_64")]
-        Some(Isa::Avx512) => with::<_, 2, W>(Level::new().as_avx512(), work),
-        #[cfg(target_arch = "x86_64")]
-        Some(Isa::Avx2) => with::<_, 1, W>(Level::new().as_avx2(), work),
-        #[cfg(target_arch = "aarch64")]
-        Some(Isa::Neon) => with::<_, 2, W>(Level::new().as_neon(), work),
-        _ => work.with::<(f32, f32)>(()),
+
+    fn in_scalars(self) -> Solved {
+        if self.queue.job.kind.precision == Precision::F64 {
+            self.work_alone::<f64>()
+        } else {
+            self.work_alone::<f32>()
+        }
     }
 }
 

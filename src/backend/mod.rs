@@ -2,11 +2,15 @@
 
 mod cpu;
 mod cuda;
+mod isa;
+mod memory;
+pub(crate) mod probe;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use cpu::{Cpu, WithVectors, with_vectors};
+pub(crate) use cpu::Cpu;
 pub use cuda::Gpu;
+pub(crate) use isa::{WithVectors, with_vectors};
 
 use crate::algo::{Job, Progress, Solution};
 use crate::error::{Error, Result};
@@ -21,6 +25,10 @@ pub(crate) trait Backend: Send + Sync {
     fn arithmetic(&self) -> String;
     /// How many runs it can usefully have in progress at once.
     fn lanes(&self) -> u64;
+    /// The host memory that it takes for moving data to and from its devices.
+    fn transfer_bytes(&self) -> u64 {
+        0
+    }
     /// The solutions of each job's runs, in order. Called from within the sweep's thread pool.
     fn solve(&self, jobs: &[&Job], progress: &Progress) -> Result<Vec<Vec<Solution>>>;
 }

@@ -37,6 +37,9 @@ use utility::{Exponential, Truncated};
 
 use crate::num::{Precision, Real};
 
+/// `eeu`, which is `entropic` computed as written.
+pub(crate) type Eeu = eeu::Eeu<Exponential>;
+
 /// The axis that sets how much a criterion minds risk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Parameter {

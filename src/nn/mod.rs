@@ -11,8 +11,9 @@ mod shape;
 #[cfg(test)]
 pub(crate) mod tests;
 
+pub(crate) use adam::{BETA_1, BETA_2};
 #[cfg(test)]
-pub(crate) use adam::{BETA_1, BETA_2, EPSILON, NEGLIGIBLE};
+pub(crate) use adam::{EPSILON, NEGLIGIBLE};
 pub(crate) use network::Network;
 pub(crate) use shape::{Dense, Net, Shape};
 pub use shape::{Hidden, NetKind, Tensor};
@@ -23,7 +24,7 @@ use crate::num::Real;
 pub(crate) const LINE: usize = 16;
 
 /// The vectors that the layers work in.
-pub(crate) trait Vectors: Copy {
+pub(crate) trait Vectors: Copy + 'static {
     /// One register.
     type One: Real<Float = f32>;
     /// As many registers as leave room for twelve such vectors of running sums.

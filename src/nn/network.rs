@@ -6,6 +6,9 @@ use super::dense::{add, sum_rows};
 use super::{IsaOf, Shape, Vectors};
 use crate::num::Aligned;
 
+/// Takes the weights that start at an index, and their gradient.
+type Apply<'a> = dyn FnMut(&mut Adam, usize, &mut [f32], &[f32]) + 'a;
+
 pub(crate) struct Network<'a, V: Vectors> {
     isa: IsaOf<V>,
     shape: &'a Shape,
@@ -57,20 +60,29 @@ impl<'a, V: Vectors> Network<'a, V> {
     pub fn step(&mut self) -> bool {
         let isa = self.isa;
         self.adam.begin_step();
-        self.backward(|adam, first, weights, gradient| adam.apply::<V::One>(isa, first, weights, gradient));
+        self.backward(&mut |adam, first, weights, gradient| adam.apply::<V::One>(isa, first, weights, gradient));
         !self.adam.overflowed
     }
 
-    /// The gradient that [`step`](Self::step) would follow.
-    #[cfg(test)]
-    pub fn gradient(&mut self) -> Vec<f32> {
-        let mut whole = vec![f32::NAN; self.weights.len()];
-        self.backward(|_, first, _, gradient| whole[first..][..gradient.len()].copy_from_slice(gradient));
-        whole
+    /// The first half of [`step`](Self::step), on its own: sets `whole` to the gradient.
+    pub fn gradient(&mut self, whole: &mut [f32]) {
+        self.backward(&mut |_, first, _, gradient| whole[first..][..gradient.len()].copy_from_slice(gradient));
+    }
+
+    /// The second half.
+    pub fn descend(&mut self, gradient: &[f32]) {
+        self.adam.begin_step();
+        self.adam.apply::<V::One>(self.isa, 0, &mut self.weights, gradient);
+        self.forget_pass();
+    }
+
+    /// Makes the next pass compute its outputs, even for the same states.
+    pub fn forget_pass(&mut self) {
+        self.states.clear();
     }
 
     /// Hands each part of the gradient to `apply`, once the backward pass has no more need of those weights.
-    fn backward(&mut self, mut apply: impl FnMut(&mut Adam, usize, &mut [f32], &[f32])) {
+    fn backward(&mut self, apply: &mut Apply) {
         let Self { isa, shape, weights, adam, layers, part, .. } = self;
         let mut apply = |weights: &mut [f32], first: usize, gradient: &[f32]| {
             apply(adam, first, &mut weights[first..][..gradient.len()], gradient);
@@ -93,6 +105,6 @@ impl<'a, V: Vectors> Network<'a, V> {
             accelerated!(V::One, *isa, { sum_rows::<V::One>(*isa, &layers[0], &mut part[end - width..]) });
             apply(weights, 0, part);
         }
-        self.states.clear();
+        self.forget_pass();
     }
 }

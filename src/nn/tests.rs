@@ -39,7 +39,9 @@ fn pass(shape: &Shape, weights: Aligned<f32>, states: &[u32]) -> (f64, Vec<f32>)
             sum += f64::from(noise(place, action) * std::mem::replace(output, noise(place, action)));
         }
     }
-    (sum, network.gradient())
+    let mut gradient = vec![f32::NAN; shape.weights()];
+    network.gradient(&mut gradient);
+    (sum, gradient)
 }
 
 fn river_grid(rows: u32, columns: u32) -> crate::env::Grid {

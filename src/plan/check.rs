@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use super::window::{Bytes, ample_bytes};
+use super::window::{Bytes, ample_bytes, most_bytes};
 use super::{Plan, Walk, given};
 use crate::algo::whole_return::LARGEST_ENDLESS_GAMMA;
 use crate::env::{Environment, MAX_OUTCOMES, Mdp};
@@ -20,31 +20,40 @@ pub(crate) struct Demand {
     pub work: f64,
     /// The part of `work` in jobs with many runs, which can keep a GPU busy.
     pub wide_work: f64,
-    /// The bytes that the largest run needs to be computed, and that the sweep will take.
+    /// The bytes that the largest run needs to be computed.
     pub largest_run: u64,
-    pub memory: u64,
     pub output: u64,
 }
 
+/// Whether `axis` bears on the memory or the limits of a run.
+fn sizing(axis: Axis) -> bool {
+    use Axis::{Buffer, Episodes, Features, Hidden, Horizon, Model, Size, Slip, Spread};
+    axis.takes_names() || matches!(axis, Model | Size | Slip | Spread | Buffer | Episodes | Hidden | Horizon | Features)
+}
+
 impl Plan {
-    /// Refuses a sweep that has a run that cannot be carried out in `memory` bytes, or at all. A job is wide from
-    /// `wide` runs on, and up to `lanes` runs are in progress at once.
-    pub fn check(&self, memory: u64, lanes: u64, wide: u64) -> Result<Demand> {
-        let sizing = |axis: Axis| {
-            axis.takes_names()
-                || matches!(
-                    axis,
-                    Axis::Model
-                        | Axis::Size
-                        | Axis::Slip
-                        | Axis::Spread
-                        | Axis::Buffer
-                        | Axis::Episodes
-                        | Axis::Hidden
-                        | Axis::Horizon
-                        | Axis::Features
-                )
+    /// The runs like those of `group` that can share a job.
+    fn job_runs(&self, group: &Settings) -> u64 {
+        self.product(group, |axis| !sizing(axis) && !axis.shapes_model()) as u64
+    }
+
+    /// Roughly the host memory that it takes within a `budget`, with windows for so many `lanes` of a backend, of which
+    /// the CPU has `host_lanes`.
+    pub fn memory(&self, budget: u64, lanes: u64, host_lanes: u64) -> u64 {
+        let of_group = |group: Settings| {
+            let (kind, bytes) = (group.kind(&self.options), Bytes::of(&group, &self.options));
+            let full =
+                ample_bytes(lanes).max(bytes.held.saturating_mul(2 * lanes / bytes.lanes)).min(most_bytes(budget));
+            let in_progress = self.job_runs(&group).min(2 * host_lanes / bytes.lanes).min(host_lanes / kind.lanes());
+            let working = kind.working_bytes(&group.environment().footprint()).saturating_mul(1 + in_progress);
+            (bytes.model + bytes.held + bytes.held.saturating_mul(self.runs).min(full)).saturating_add(working)
         };
+        Walk::new(self, sizing).map(of_group).max().unwrap_or(0)
+    }
+
+    /// Refuses a sweep that has a run that cannot be carried out in `memory` bytes, or at all. A job is wide from
+    /// `wide` runs on.
+    pub fn check(&self, memory: u64, wide: u64) -> Result<Demand> {
         let mut demand = Demand::default();
         for group in Walk::new(self, sizing) {
             let (settings, kind, model) = (&group, group.kind(&self.options), group.environment().footprint());
@@ -106,22 +115,16 @@ impl Plan {
                 );
             }
             let runs = self.product(&group, |axis| !sizing(axis)) as u64;
-            let job_runs = self.product(&group, |axis| !sizing(axis) && !axis.shapes_model()) as u64;
             let work = runs as f64 * kind.work(&group.run(0.0), &model);
             let is_large = !kind.algo.is_learner() && model.states >= 1000 * wide;
             demand.largest_run = demand.largest_run.max(bytes.model + working);
             demand.work += work;
-            demand.wide_work +=
-                if kind.has_kernel() && (job_runs * kind.lanes() >= wide || is_large) { work } else { 0.0 };
+            demand.wide_work += if kind.has_kernel() && (self.job_runs(&group) * kind.lanes() >= wide || is_large) {
+                work
+            } else {
+                0.0
+            };
             demand.output = demand.output.saturating_add(runs.saturating_mul(bytes.written));
-            let window = bytes
-                .held
-                .saturating_mul(self.runs)
-                .min(ample_bytes(lanes).max(bytes.held.saturating_mul(2 * lanes / bytes.lanes)));
-            let in_all = (alone + window).saturating_add(
-                working.saturating_mul(job_runs.min(2 * lanes / bytes.lanes).min(lanes / kind.lanes())),
-            );
-            demand.memory = demand.memory.max(in_all.min(memory));
         }
         self.check_tables()?;
         let share = self.runs as f64 / self.all_runs as f64;

@@ -22,6 +22,11 @@ pub(super) fn ample_bytes(lanes: u64) -> u64 {
     (lanes << 16).clamp(8 << 20, 256 << 20)
 }
 
+/// The most that a window may take of a memory `budget`.
+pub(super) fn most_bytes(budget: u64) -> u64 {
+    (budget / 4).min(2 << 30)
+}
+
 /// Rough sizes.
 pub(super) struct Bytes {
     /// The model, in all its forms.
@@ -214,7 +219,7 @@ pub(crate) struct Windows<'a> {
 impl Plan {
     /// Windows that fill a backend's `lanes` at least twice, as far as `memory` allows, after the runs that are `done`.
     pub fn windows(&self, lanes: u64, memory: u64, done: u64) -> Windows<'_> {
-        let (groups, most_bytes) = (Walk::new(self, |axis| axis != Axis::Seed), (memory / 4).min(2 << 30));
+        let (groups, most_bytes) = (Walk::new(self, |axis| axis != Axis::Seed), most_bytes(memory));
         let dealer = Dealer::new(self.options.shard, self.by_algo);
         Windows { plan: self, groups, cursor: None, model: None, dealer, next_run: 0, done, lanes, most_bytes }
     }

@@ -2,6 +2,8 @@
 
 mod answers;
 mod backends;
+#[cfg(target_os = "linux")]
+mod counts;
 mod criteria;
 #[cfg(target_os = "linux")]
 mod cuda;

@@ -112,3 +112,16 @@ fn runs_that_are_easy_to_misread_get_a_note() {
     }
     assert!(!run("--algo vi,ql --lambda -1:1:0.1 --episodes 5").said.stderr.contains("Note"));
 }
+
+/// The table in docs/benchmarks.md. The limits are the logarithms of each type's largest and smallest normal number.
+#[test]
+fn the_naive_form_fails_where_its_type_ends_and_the_safe_one_does_not() {
+    for (precision, lowest, highest) in
+        [("f64", -708.4, 709.8), ("f32", -87.3, 88.7), ("bf16", -87.3, 88.7), ("f16", -9.7, 11.1)]
+    {
+        let lambdas = [lowest - 0.1, lowest + 0.1, highest - 0.1, highest + 0.1].map(|lambda: f64| lambda.to_string());
+        let flags = format!("--env tests/mdps/coin.csv --precision {precision} --lambda {}", lambdas.join(","));
+        let statuses = |criterion| column(&runs(&format!("{flags} --criterion {criterion}")), "status").join(" ");
+        assert_eq!([statuses("eeu"), statuses("entropic")], ["underflow ok ok overflow", "ok ok ok ok"], "{precision}");
+    }
+}

@@ -30,6 +30,14 @@ pub fn on_standin(part: &str, words: &str) -> Command {
     command
 }
 
+/// Runs the sweep of `words` there, and returns its counts too.
+#[cfg(target_os = "linux")]
+pub fn counted(part: &str, words: &str) -> (Results, serde_json::Value) {
+    let (mut command, file) = (on_ptx(part), tempfile::NamedTempFile::new().unwrap());
+    command.arg("--counts").arg(file.path()).args(["--", env!("CARGO_BIN_EXE_risksweep")]);
+    (Results::of(command.args(words.split_whitespace())), serde_json::from_reader(file).unwrap())
+}
+
 pub struct Said {
     pub code: Option<i32>,
     pub stdout: String,

@@ -69,8 +69,11 @@ impl<'a, V: Vectors> Agent<'a, V> {
     pub fn train(mut self, progress: &Progress) -> Option<Solution> {
         let verdict = self.episodes(progress).unwrap_or_else(|stopped| stopped);
         self.run.learner.verdict = verdict as u32;
-        let solution =
-            || self.model.solution(self.job, (self.given, &self.run), self.curve, &self.frozen, &self.network.weights);
+        let solution = || {
+            let solution =
+                self.run.learner.solution(self.job, self.given, &self.model.learner, self.curve, &self.frozen);
+            self.model.with_weights(self.job, solution, &self.network.weights)
+        };
         (verdict != Verdict::Running).then(solution)
     }
 

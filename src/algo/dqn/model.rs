@@ -2,7 +2,7 @@
 
 use super::Targets;
 use crate::algo::learner::{LearnerModel, LearnerRun, ROW};
-use crate::algo::{CurvePoint, Job, Run, Solution};
+use crate::algo::{Job, Run, Solution};
 use crate::nn::cnn::Pictures;
 use crate::nn::{Net, Shape};
 use crate::num::{Aligned, device_struct, random};
@@ -33,6 +33,8 @@ device_struct! {
         episode_updates: u64,
         /// `updates` when the frozen values were last renewed.
         frozen_at: u64,
+        /// The states that a kernel has passed through so far, of more than it takes at once.
+        evaluated: u64,
         /// The updates between renewals, or 0 to renew at the end of each episode.
         sync: u32,
         direct: u32,
@@ -70,6 +72,7 @@ impl DqnModel {
                 decayed_2: 1.0,
                 episode_updates: 0,
                 frozen_at: NEVER_FROZEN,
+                evaluated: 0,
                 sync,
                 direct,
             },
@@ -77,16 +80,8 @@ impl DqnModel {
         )
     }
 
-    /// `outputs` are the final network's, laid out as a table.
-    pub fn solution(
-        &self,
-        job: &Job,
-        (given, run): (&Run, &DqnRun<f32>),
-        curve: Vec<CurvePoint>,
-        outputs: &[f32],
-        weights: &[f32],
-    ) -> Solution {
-        let mut solution = run.learner.solution(job, given, &self.learner, curve, outputs);
+    /// `solution` with the final `weights`, if those are wanted.
+    pub fn with_weights(&self, job: &Job, mut solution: Solution, weights: &[f32]) -> Solution {
         if job.keep.weights && solution.greedy.is_some() {
             solution.weights = self.shape.tensors(weights);
         }

@@ -85,7 +85,8 @@ impl WithVectors for FitOnCpu {
                 }
             };
             set_errors(&mut network);
-            let gradient = network.gradient();
+            let mut gradient = vec![f32::NAN; weights.len()];
+            network.gradient(&mut gradient);
             for _ in 0..5 {
                 set_errors(&mut network);
                 assert!(network.step());

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -11,7 +12,9 @@ use cudarc::driver::{
     result,
 };
 use cudarc::nvrtc::Ptx;
+use rayon::prelude::*;
 
+use super::library;
 use crate::error::{Error, Result};
 use crate::num::Pointer;
 
@@ -20,9 +23,20 @@ const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"));
 const OLDEST_DRIVER: i32 = 12000;
 const OLDEST_CAPABILITY: (i32, i32) = (7, 5);
 
+/// The runs' tables go to and from a device in parts of this size, so the host never holds those of a whole batch.
+const TRANSFER_BYTES: u64 = 4 << 20;
+
 fn explain(error: DriverError) -> String {
+    if error.0 == CUresult::CUDA_ERROR_STUB_LIBRARY {
+        return "the only NVIDIA driver on the library path is a CUDA toolkit's stub".into();
+    }
     let text = error.error_string().map(|text| text.to_string_lossy().into_owned());
     format!("{} ({:?})", text.unwrap_or_else(|_| "unknown error".into()), error.0)
+}
+
+/// The shape of a launch with at least so many `threads`, each on its own.
+pub(super) fn thread_for_each(threads: usize) -> LaunchConfig {
+    LaunchConfig { grid_dim: (threads.div_ceil(256) as u32, 1, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 }
 }
 
 /// An NVIDIA GPU, as the driver reports it.
@@ -48,8 +62,7 @@ impl fmt::Display for Gpu {
 impl Gpu {
     /// At least one GPU, or the reason why there is none.
     pub fn all() -> std::result::Result<Vec<Self>, String> {
-        // SAFETY: this only tries to load the driver's library. Without the check, cudarc panics if it is missing.
-        if !unsafe { sys::is_culib_present() } {
+        if !library::is_present() {
             return Err("no NVIDIA driver was found".into());
         }
         let mut version = 0;
@@ -89,6 +102,9 @@ pub(super) struct Device {
     pub memory: u64,
     /// The most shared memory that a block can have.
     pub shared_memory: usize,
+    pub multiprocessors: usize,
+    /// The host memory that a transfer may take, unless a single run needs more.
+    pub transfer_bytes: u64,
     stream: Arc<CudaStream>,
     module: Arc<CudaModule>,
 }
@@ -97,6 +113,14 @@ pub(super) struct Device {
 pub(super) struct Array<X> {
     bytes: CudaSlice<u8>,
     pub pointer: Pointer<X>,
+}
+
+impl<X> Drop for Array<X> {
+    fn drop(&mut self) {
+        // cudarc frees on the default stream of whichever context is current. That can be another GPU's, if this thread
+        // took over some of its work from rayon. A GPU that has failed cannot be bound, and its memory is lost anyway.
+        _ = self.bytes.context().bind_to_thread();
+    }
 }
 
 /// A kernel's one argument.
@@ -120,10 +144,17 @@ impl Device {
         let module =
             module.map_err(|error| format!("the driver rejected the kernels' PTX for {gpu}: {}", explain(error)))?;
         let free = context.mem_get_info().map_err(failed)?.0 as u64 / 4 * 3;
-        let shared =
-            context.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN).map_err(failed)?;
+        let attribute = |which| context.attribute(which).map(|value| value as usize).map_err(failed);
         let memory = memory.map_or(free, |memory| memory.min(free));
-        Ok(Self { gpu: gpu.clone(), memory, shared_memory: shared as usize, stream: context.default_stream(), module })
+        Ok(Self {
+            gpu: gpu.clone(),
+            memory,
+            shared_memory: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            transfer_bytes: TRANSFER_BYTES.min(memory / 8),
+            stream: context.default_stream(),
+            module,
+        })
     }
 
     fn failed(&self, error: DriverError) -> Error {
@@ -140,24 +171,72 @@ impl Device {
         Ok(Array { bytes, pointer })
     }
 
+    pub fn clear<X>(&self, array: &mut Array<X>) -> Result<()> {
+        self.stream.memset_zeros(&mut array.bytes).map_err(|error| self.failed(error))
+    }
+
     pub fn upload<X: Pod>(&self, items: &[X]) -> Result<Array<X>> {
         let mut array = self.zeros(items.len())?;
-        self.write(items, &mut array).map(|()| array)
+        self.write(items, &mut array, 0).map(|()| array)
     }
 
-    /// Overwrites the front of `array`.
-    pub fn write<X: Pod>(&self, items: &[X], array: &mut Array<X>) -> Result<()> {
+    /// Overwrites `array` from its item `first` on.
+    pub fn write<X: Pod>(&self, items: &[X], array: &mut Array<X>, first: usize) -> Result<()> {
         let bytes: &[u8] = bytemuck::cast_slice(items);
-        let copied = self.stream.memcpy_htod(bytes, &mut array.bytes).and_then(|()| self.stream.synchronize());
-        copied.map_err(|error| self.failed(error))
+        let copied = self.stream.memcpy_htod(bytes, &mut array.bytes.slice_mut(first * size_of::<X>()..));
+        copied.map_err(|error| self.failed(error)).and_then(|()| self.wait())
     }
 
-    /// The first `len` items of `array`, once all launches have finished.
-    pub fn download<X: Pod>(&self, array: &Array<X>, len: usize) -> Result<Vec<X>> {
-        let mut items = vec![X::zeroed(); len];
-        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut items);
-        let copied = self.stream.memcpy_dtoh(&array.bytes.slice(..bytes.len()), bytes);
-        copied.and_then(|()| self.stream.synchronize()).map(|()| items).map_err(|error| self.failed(error))
+    /// These `items` of `array`, once all launches have finished.
+    pub fn download<X: Pod>(&self, array: &Array<X>, items: Range<usize>) -> Result<Vec<X>> {
+        let from = array.bytes.slice(items.start * size_of::<X>()..items.end * size_of::<X>());
+        let mut to = vec![X::zeroed(); items.len()];
+        let copied = self.stream.memcpy_dtoh(&from, bytemuck::cast_slice_mut::<X, u8>(&mut to));
+        copied.map_err(|error| self.failed(error)).and_then(|()| self.wait()).map(|()| to)
+    }
+
+    /// Waits for all launches and copies, and reports any that failed.
+    pub fn wait(&self) -> Result<()> {
+        self.stream.synchronize().map_err(|error| self.failed(error))
+    }
+
+    /// Cuts so many `runs`, with `len` items each, into parts that one transfer can take.
+    pub fn parts<X>(&self, runs: usize, len: usize) -> impl Iterator<Item = Range<usize>> + use<X> {
+        let size = (self.transfer_bytes as usize / (len * size_of::<X>()).max(1)).max(1);
+        (0..runs).step_by(size).map(move |first| first..runs.min(first + size))
+    }
+
+    /// Uploads `len` items for each of so many `runs`. Also returns what `fill(run, its items)` did.
+    pub fn upload_each<X: Pod + Send, Made: Send>(
+        &self,
+        (runs, len): (usize, usize),
+        fill: impl Fn(usize, &mut [X]) -> Made + Sync,
+    ) -> Result<(Array<X>, Vec<Made>)> {
+        let (mut array, mut made) = (self.zeros(runs * len)?, Vec::with_capacity(runs));
+        for part in self.parts::<X>(runs, len) {
+            let mut items = vec![X::zeroed(); part.len() * len];
+            made.par_extend(
+                part.clone().into_par_iter().zip(items.par_chunks_mut(len)).map(|(run, own)| fill(run, own)),
+            );
+            self.write(&items, &mut array, part.start * len)?;
+        }
+        Ok((array, made))
+    }
+
+    /// Maps each of the `runs` and its `len` items through `take`. `fetch` brings the items of a range of runs.
+    pub fn download_each<X: Sync, Run: Send, Made: Send>(
+        &self,
+        (runs, len): (Vec<Run>, usize),
+        fetch: impl Fn(Range<usize>) -> Result<Vec<X>>,
+        take: impl Fn(usize, Run, &[X]) -> Made + Sync,
+    ) -> Result<Vec<Made>> {
+        let (mut made, mut runs) = (Vec::with_capacity(runs.len()), runs.into_iter());
+        for part in self.parts::<X>(runs.len(), len) {
+            let (items, own) = (fetch(part.clone())?, runs.by_ref().take(part.len()).collect::<Vec<_>>());
+            let each = part.into_par_iter().zip(own).zip(items.par_chunks(len));
+            made.par_extend(each.map(|((index, run), items)| take(index, run, items)));
+        }
+        Ok(made)
     }
 
     /// # Safety

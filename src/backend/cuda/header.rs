@@ -4,14 +4,17 @@ use std::fmt::Debug;
 
 use strum::VariantArray;
 
-use super::dqn::{DQN_THREADS, DqnLaunch, NetLaunch};
+use super::dqn::DqnLaunch;
 use super::learner::LearnerLaunch;
-use super::planner::{PLANNER_WARPS, PlannerLaunch, SWEPT_LENGTH};
+use super::network::{DQN_THREADS, NetLaunch};
+use super::planner::{ColumnsLaunch, PLANNER_WARPS, PlannerLaunch, SWEPT_LENGTH};
+use super::probe::{CriterionProbeLaunch, NetworkProbeLaunch};
 use super::slices::{RECORD_HEAD, REPORT_LENGTH, Slice};
 use crate::algo::dqn::{DqnRun, MOST_FITTED, NEVER_FROZEN};
 use crate::algo::learner::{END, FIRST_VISIT, GREEDY, LearnerRun, PERIOD, ROW, SPREAD, Transition};
 use crate::algo::planner::{CLEAR, PlannerRun, STEADY, Term};
 use crate::algo::{Algo, Verdict};
+use crate::backend::probe::Phase;
 use crate::criterion::{Criterion, MOST_KL_STEPS, Risk, SMALLEST_BLEND};
 use crate::num::{DeviceType, Float, Precision};
 
@@ -83,7 +86,8 @@ fn header() -> String {
         codes::<Precision>("Precision")
             + &codes::<Verdict>("Verdict")
             + &codes::<Criterion>("Criterion")
-            + &codes::<Algo>("Algo"),
+            + &codes::<Algo>("Algo")
+            + &codes::<Phase>("Phase"),
         format!("DEVICE bool hedges(Criterion c) {{ return {hedging}false; }}\n"),
         format!("DEVICE double smallest_normal(Precision p) {{ return {} : 0; }}\n", smallest_normals.join(" : ")),
         rules("EACH_BACKUP", Criterion::has_backup) + &rules("EACH_UPDATE", Criterion::has_update),
@@ -92,12 +96,15 @@ fn header() -> String {
         Term::definition(),
         PlannerRun::definition(),
         PlannerLaunch::definition(),
+        ColumnsLaunch::definition(),
         Transition::definition(),
         LearnerRun::definition(),
         LearnerLaunch::definition(),
         DqnRun::definition(),
         NetLaunch::definition(),
         DqnLaunch::definition(),
+        CriterionProbeLaunch::definition(),
+        NetworkProbeLaunch::definition(),
     ]
     .join("\n")
 }

@@ -50,13 +50,10 @@ impl<T: Float> Learners<T> {
         let (transitions, starts) = (device.upload(&model.transitions)?, device.upload(model.starts.as_flattened())?);
         let (actions, chances) = (device.upload(&model.actions)?, device.upload(&model.chances)?);
         let first_fork = device.upload(&model.first_fork)?;
-        let mut tables = vec![T::default(); slots * count];
-        tables
-            .par_chunks_mut(slots)
-            .zip(&job.runs[batch.runs.clone()])
-            .for_each(|(table, run)| model.fill(job, run, table));
+        let (tables, _) =
+            device.upload_each((count, slots), |run, table| model.fill(job, &batch.given()[run], table))?;
         let buffer_words = buffer + if job.kind.algo == Algo::Mc { model.actions.len() as u32 } else { buffer };
-        let (tables, buffers) = (device.upload(&tables)?, device.zeros(buffer_words as usize * count)?);
+        let buffers = device.zeros(buffer_words as usize * count)?;
         let counts = job.kind.decays.then(|| device.zeros(slots * count)).transpose()?;
         let launch = LearnerLaunch {
             tables: tables.pointer,
@@ -85,7 +82,7 @@ impl<T: Float> Learners<T> {
 }
 
 pub(super) fn train<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
-    let (job, given, count) = (batch.job, &batch.job.runs[batch.runs.clone()], batch.runs.len());
+    let (job, given, count) = (batch.job, batch.given(), batch.runs.len());
     let model = LearnerModel::<T>::new(&job.mdp);
     let slots = model.blank.len();
     let runs: Vec<_> = given.par_iter().map(|run| LearnerRun::new(job, &model, run)).collect();
@@ -104,11 +101,12 @@ pub(super) fn train<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
         // SAFETY: the learners take a `LearnerLaunch`, whose arrays were sized for the batch and outlive the launches.
         unsafe { device.launch(&kernel, shape, LearnerLaunch { slice, runs: runs.pointer, ..learners.launch }) }
     };
-    let curves = slices::advance(device, batch, (1024, &model.rows), advance, |_, _| {})?;
+    let curves = slices::advance(device, batch, &model.rows, advance, |_, _| {})?;
 
-    let (runs, tables) = (device.download(&runs, count)?, device.download(&learners.tables, slots * count)?);
-    let solution = |(index, curve): (usize, _)| {
-        runs[index].solution(job, &given[index], &model, curve, &tables[index * slots..][..slots])
-    };
-    Ok(curves.into_par_iter().enumerate().map(solution).collect())
+    let runs = device.download(&runs, 0..count)?;
+    device.download_each(
+        (curves, slots),
+        |part| device.download(&learners.tables, part.start * slots..part.end * slots),
+        |index, curve, table| runs[index].solution(job, &given[index], &model, curve, table),
+    )
 }

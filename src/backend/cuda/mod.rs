@@ -5,7 +5,10 @@ mod dqn;
 #[cfg(test)]
 mod header;
 mod learner;
+mod library;
+mod network;
 mod planner;
+mod probe;
 mod slices;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
@@ -19,7 +22,7 @@ pub use device::Gpu;
 use rayon::prelude::*;
 
 use super::{Backend, Cpu};
-use crate::algo::{Algo, Job, Progress, Solution};
+use crate::algo::{Algo, Job, Progress, Run, Solution};
 use crate::error::{Error, Result};
 use crate::num::{Float, Precision};
 use crate::spec::Options;
@@ -75,6 +78,10 @@ impl Cuda {
 }
 
 impl Batch<'_> {
+    fn given(&self) -> &[Run] {
+        &self.job.runs[self.runs.clone()]
+    }
+
     fn solve(&self, device: &Device) -> Result<Vec<Solution>> {
         if self.job.kind.algo == Algo::Dqn {
             return dqn::train(device, self);
@@ -110,6 +117,10 @@ impl Backend for Cuda {
 
     fn lanes(&self) -> u64 {
         LANES_PER_DEVICE * self.0.len() as u64
+    }
+
+    fn transfer_bytes(&self) -> u64 {
+        self.0.iter().map(|device| device.transfer_bytes).sum()
     }
 
     fn solve(&self, jobs: &[&Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {

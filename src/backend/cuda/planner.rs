@@ -1,10 +1,12 @@
 //! The host's side of `kernels/algo/planner.cuh`.
 
+use std::ops::Range;
+
 use cudarc::driver::LaunchConfig;
 use rayon::prelude::*;
 
 use super::Batch;
-use super::device::Device;
+use super::device::{Array, Device, thread_for_each};
 use super::slices::{self, Slice};
 use crate::algo::planner::{PlannerModel, PlannerRun, Sweeps, Term};
 use crate::algo::{Algo, Choice, Solution};
@@ -18,6 +20,8 @@ pub(super) const PLANNER_WARPS: u32 = 8;
 const WIDE_THREADS: u32 = if cfg!(test) { 300 } else { 1 << 17 };
 /// That layout pays once it has this many times the threads for each run that the other has.
 const WIDE_GAIN: u32 = if cfg!(test) { 0 } else { 8 };
+/// About the most launches of that layout between two looks at the runs.
+const WIDE_LAUNCHES: u32 = 256;
 /// The numbers that hold what one thread did in a sweep.
 pub(super) const SWEPT_LENGTH: usize = 5;
 
@@ -48,6 +52,18 @@ device_struct! {
     }
 }
 
+device_struct! {
+    /// Copies so many `runs`, from the `first` on, out of a table that is laid out by pair and then by run.
+    struct ColumnsLaunch<T> {
+        from: Pointer<T>,
+        to: Pointer<T>,
+        pairs: u64,
+        stride: u64,
+        first: u64,
+        runs: u64,
+    }
+}
+
 /// The threads that the wide layout gives each of `runs`, if it pays.
 fn wide_workers<T: Float>(model: &PlannerModel<T>, runs: u32) -> Option<u32> {
     let widest = model.order.stages().map(|stage| stage.len()).max().unwrap_or(1) as u32;
@@ -56,7 +72,7 @@ fn wide_workers<T: Float>(model: &PlannerModel<T>, runs: u32) -> Option<u32> {
 }
 
 pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
-    let (job, given, count) = (batch.job, &batch.job.runs[batch.runs.clone()], batch.runs.len());
+    let (job, given, count) = (batch.job, batch.given(), batch.runs.len());
     let model = PlannerModel::<T>::new(job);
     let runs: Vec<_> = given.par_iter().map(|run| PlannerRun::new(job, &model, run)).collect();
     let (runs, stage_bounds) = (device.upload(&runs)?, device.upload(&model.order.bounds)?);
@@ -103,15 +119,14 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
         };
         // The host cannot see a run end within a slice, so slices are kept short.
         let (kernel, threads) = (format!("{kernel}_wide"), 32 * PLANNER_WARPS);
-        (0..slice.budget.min(16)).flat_map(|_| 0..common.passes + 2).try_for_each(|pass| {
+        (0..(WIDE_LAUNCHES / common.passes).clamp(1, 16)).flat_map(|_| 0..common.passes + 2).try_for_each(|pass| {
             let blocks = if pass == common.passes { slice.places } else { (workers * slice.places).div_ceil(threads) };
             launch(&kernel, blocks, (threads, 1, 1), PlannerLaunch { slice, pass, workers, ..common })
         })
     };
     // By run: its choices so far, its latest policy, and how many it has had.
     let mut histories = vec![(Vec::new(), Vec::new(), 0); count];
-    let first_budget = ((1 << 14) / model.terms.len()).max(1) as u32;
-    let curves = slices::advance(device, batch, (first_budget, &model.place_of), advance, |run, policy| {
+    let curves = slices::advance(device, batch, &model.place_of, advance, |run, policy| {
         let (choices, latest, taken) = &mut histories[run];
         *taken += 1;
         for (place, &action) in policy.iter().enumerate().filter(|&(place, action)| latest.get(place) != Some(action)) {
@@ -121,10 +136,26 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
         policy.clone_into(latest);
     })?;
 
-    let (runs, q) = (device.download(&runs, count)?, device.download(&q, pairs * count)?);
-    let solution = |(index, (curve, (choices, ..))): (usize, (_, (_, _, _)))| {
-        let run: &PlannerRun<T> = &runs[index];
-        run.solution(job, &given[index], Sweeps { curve, choices }, || model.by_pair(|pair| q[pair * count + index]))
-    };
-    Ok(curves.into_par_iter().zip(histories).enumerate().map(solution).collect())
+    let runs: Vec<PlannerRun<T>> = device.download(&runs, 0..count)?;
+    let sweeps = curves.into_iter().zip(histories).map(|(curve, (choices, ..))| Sweeps { curve, choices });
+    device.download_each(
+        (sweeps.collect(), pairs),
+        |part| columns(device, (&q, pairs, count), part),
+        |index, sweeps, q| runs[index].solution(job, &given[index], sweeps, || model.by_pair(|pair| q[pair])),
+    )
+}
+
+/// The Q of these `runs`, one run after the other, from a table of so many `pairs` and `count` runs.
+fn columns<T: Float>(
+    device: &Device,
+    (q, pairs, count): (&Array<T>, usize, usize),
+    runs: Range<usize>,
+) -> Result<Vec<T>> {
+    let entries = pairs * runs.len();
+    let to = device.zeros(entries)?;
+    let [pairs, stride, first, runs] = [pairs, count, runs.start, runs.len()].map(|number| number as u64);
+    let argument = ColumnsLaunch { from: q.pointer, to: to.pointer, pairs, stride, first, runs };
+    // SAFETY: the kernel takes a `ColumnsLaunch`, and both arrays have the sizes that it is told.
+    unsafe { device.launch(&format!("columns_{}", T::NAME), thread_for_each(entries), argument) }?;
+    device.download(&to, 0..entries)
 }

@@ -1,15 +1,13 @@
 //! Advances a batch in short launches, which gives progress and Ctrl-C and keeps clear of a desktop GPU's watchdog.
 //! Only the unfinished runs go into each launch, so a slow run does not hold a warp of finished ones.
 
-use std::time::Instant;
-
 use super::Batch;
 use super::device::Device;
 use crate::algo::{CurvePoint, Job, Verdict};
+use crate::criterion::Criterion;
 use crate::error::{Error, Result};
-use crate::num::{Float, Pointer, device_struct};
+use crate::num::{Float, Pointer, Precision, device_struct};
 
-const SECONDS_PER_LAUNCH: f64 = 0.05;
 /// A run that has made this many records waits for the next launch. Long records have less room.
 const MOST_RECORDS: usize = 128;
 const MOST_NUMBERS: usize = 1 << 14;
@@ -28,15 +26,19 @@ device_struct! {
         records: Pointer<T>,
         /// The start states, as the kernel knows them.
         starts: Pointer<u32>,
+        /// When the launch has to end. It is 0 until the first thread sets it.
+        deadline: Pointer<u64>,
         start_count: u32,
         record_length: u32,
         places: u32,
         room: u32,
-        /// The sweeps or updates that each run may make.
-        budget: u32,
-        /// The `Criterion` and the `Precision`, one in each half.
-        rule: u32,
+        /// The `Criterion` and the `Precision`, as [`rule`] packs them.
+        rule: u64,
     }
+}
+
+pub(super) fn rule(criterion: Criterion, precision: Precision) -> u32 {
+    criterion as u32 | (precision as u32) << 16
 }
 
 /// The length of a record, and the number that a run has room for.
@@ -57,7 +59,7 @@ pub(super) fn bytes_per_run(job: &Job) -> u64 {
 pub(super) fn advance<T: Float>(
     device: &Device,
     batch: &Batch,
-    (first_budget, known_as): (u32, &[u32]),
+    known_as: &[u32],
     launch: impl Fn(Slice<T>) -> Result<()>,
     mut take_policy: impl FnMut(usize, &[T]),
 ) -> Result<Vec<Vec<CurvePoint>>> {
@@ -66,43 +68,46 @@ pub(super) fn advance<T: Float>(
     let (mut on_device, mut reports) = (device.zeros(runs)?, device.zeros(REPORT_LENGTH * runs)?);
     let start_states: Vec<_> = job.mdp.start_states().map(|state| known_as[state]).collect();
     let (records, starts) = (device.zeros(runs * room * length)?, device.upload(&start_states)?);
+    let mut deadline = device.zeros(1)?;
     let mut slice = Slice {
         active: on_device.pointer,
         reports: reports.pointer,
         records: records.pointer,
         starts: starts.pointer,
+        deadline: deadline.pointer,
         start_count: start_states.len() as u32,
         record_length: length as u32,
         places: 0,
         room: room as u32,
-        budget: first_budget,
-        rule: job.kind.criterion as u32 | (job.kind.precision as u32) << 16,
+        rule: rule(job.kind.criterion, job.kind.precision).into(),
     };
     while !active.is_empty() {
         if batch.progress.is_stopped() {
             return Err(Error::Interrupted);
         }
-        let began = Instant::now();
-        device.write(&active, &mut on_device)?;
-        device.write(&vec![0; REPORT_LENGTH * active.len()], &mut reports)?;
+        device.write(&active, &mut on_device, 0)?;
+        device.clear(&mut reports)?;
+        device.clear(&mut deadline)?;
         slice.places = active.len() as u32;
         launch(slice)?;
-        let reports = device.download(&reports, REPORT_LENGTH * active.len())?;
-        let pace = (SECONDS_PER_LAUNCH / began.elapsed().as_secs_f64()).clamp(0.25, 4.0);
-        slice.budget = (f64::from(slice.budget) * pace).clamp(1.0, f64::from(1 << 20)) as u32;
+        let reports = device.download(&reports, 0..REPORT_LENGTH * active.len())?;
 
-        let records = if room > 0 { device.download(&records, room * length * active.len())? } else { Vec::new() };
-        for ((&run, report), records) in
-            active.iter().zip(reports.chunks(REPORT_LENGTH)).zip(records.chunks(room.max(1) * length))
+        let recorded = |place: usize| reports[REPORT_LENGTH * place + 1] as usize;
+        for places in
+            device.parts::<T>(active.len(), room * length).filter(|part| part.clone().any(|place| recorded(place) > 0))
         {
-            for record in records.chunks(length).take(report[1] as usize) {
-                let (run, (starts, policy)) = (run as usize, record[RECORD_HEAD..].split_at(start_states.len()));
-                take_policy(run, policy);
-                if job.keep.curves {
-                    let episode = job.kind.algo.is_learner().then(|| (record[1].into(), record[2].low_bits().into()));
-                    let (given, starts) =
-                        (&job.runs[batch.runs.start + run], starts.iter().map(|value| value.to_f64()));
-                    curves[run].push(CurvePoint::new(job, given, starts, record[0].into(), episode));
+            let records = device.download(&records, places.start * room * length..places.end * room * length)?;
+            for (place, records) in places.zip(records.chunks(room * length)) {
+                for record in records.chunks(length).take(recorded(place)) {
+                    let (run, (starts, policy)) =
+                        (active[place] as usize, record[RECORD_HEAD..].split_at(start_states.len()));
+                    take_policy(run, policy);
+                    if job.keep.curves {
+                        let episode =
+                            job.kind.algo.is_learner().then(|| (record[1].into(), record[2].low_bits().into()));
+                        let starts = starts.iter().map(|value| value.to_f64());
+                        curves[run].push(CurvePoint::new(job, &batch.given()[run], starts, record[0].into(), episode));
+                    }
                 }
             }
         }

@@ -14,7 +14,8 @@ use crate::backend::{Backend, Cpu};
 use crate::criterion::Criterion;
 use crate::nn::{Hidden, Net};
 use crate::num::Precision;
-use crate::spec::Options;
+use crate::spec::{Options, Spec};
+use crate::sweep::Sweep;
 use crate::testing::{RUN, any_started_mdp, job, parameter, seeded, solve};
 
 /// A process loads its driver once, so this starts the calling test again on the stand-in, once for each of the `parts`
@@ -24,7 +25,7 @@ fn on_standin(parts: &[&str], test: impl Fn(&Cuda)) {
         return test(&Cuda::open(&Options::default(), Cpu::new(&Options::default()).unwrap(), 0).unwrap());
     }
     for part in parts {
-        let settings = part.split_whitespace().chain(["RACES=1"]).filter_map(|word| word.split_once('='));
+        let settings = ["RACES=1"].into_iter().chain(part.split_whitespace()).filter_map(|word| word.split_once('='));
         let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/on-ptx"))
             .envs(settings.map(|(name, value)| (format!("STANDIN_{name}"), value)))
             .arg("--")
@@ -66,22 +67,24 @@ fn the_networks_agree_with_pytorch() {
                 if steps > 0 {
                     run.frozen_at = 0;
                 }
-                let mut agents = Agents::new(device, &batch, model, &[run], weights).unwrap();
-                device.write(&[&[0.0; ROW], targets].concat(), &mut agents.learners.tables).unwrap();
+                let mut agents = Agents::new(device, &batch, model, &[run], device.upload(weights).unwrap()).unwrap();
+                device.write(&[&[0.0; ROW], targets].concat(), &mut agents.learners.tables, 0).unwrap();
                 agents.train(model).unwrap();
                 agents
             };
             Fit {
-                outputs: device.download(&train(0).frozen, ROW + targets.len()).unwrap().split_off(ROW),
-                gradient: device.download(&train(1).moments, weights.len()).unwrap(),
-                weights: device.download(&train(5).weights, weights.len()).unwrap(),
+                outputs: device.download(&train(0).frozen, 0..ROW + targets.len()).unwrap().split_off(ROW),
+                gradient: device.download(&train(1).moments, 0..weights.len()).unwrap(),
+                weights: device.download(&train(5).weights, 0..weights.len()).unwrap(),
             }
         });
     });
 }
 
 fn follows_the_cpu(cuda: &Cuda, job: &Job) {
-    for (got, expected) in solve_on(cuda, job).iter().zip(solve(job)) {
+    let solutions = solve_on(cuda, job);
+    assert_eq!(solutions.len(), job.runs.len());
+    for (got, expected) in solutions.iter().zip(solve(job)) {
         assert!(got.is_close_to(&expected), "{:?}\n{:?}\n{:?}", job.kind, got.curve, expected.curve);
     }
 }
@@ -105,5 +108,42 @@ fn dqn_follows_the_cpu() {
             runs.push(Run { parameter: parameter(criterion, -1.0), alpha_decay: 0.5, ..runs[0] });
             follows_the_cpu(cuda, &job(&mdp, Algo::Dqn, criterion, Precision::F32, runs));
         });
+    });
+}
+
+#[test]
+fn memory_is_freed_on_its_own_gpu_whichever_the_thread_used_last() {
+    on_standin(&["DEVICES=2 MEMORY=1000", "DEVICES=2 MEMORY=1000 POOLS=0"], |cuda| {
+        for _ in 0..2 {
+            let arrays: Vec<_> = cuda.0.iter().map(|device| device.zeros::<u8>(700).unwrap()).collect();
+            assert!(cuda.0[1].zeros::<u8>(700).is_err());
+            drop(arrays);
+        }
+    });
+}
+
+/// The stand-in has an allocator of its own, so this sees only the host's memory.
+#[global_allocator]
+static ALLOCATOR: peak_alloc::PeakAlloc = peak_alloc::PeakAlloc;
+
+#[test]
+fn the_host_keeps_to_its_estimate_and_to_the_budget() {
+    on_standin(&["RACES=0"], |_| {
+        // On the device, each of these takes several times what the host is allowed.
+        for words in [
+            "algo=ql size=30 seeds=4000 episodes=1 max-steps=1",
+            "algo=ql size=30 seeds=4000 episodes=1 max-steps=1 memory=24MiB",
+            "algo=vi size=30 lambda=-2:2:0.001 max-iterations=1 criterion=sitd,entropic",
+            "algo=dqn size=3 seeds=200 episodes=1 max-steps=1",
+            "algo=mc size=12 seeds=9000 episodes=1 max-steps=1 start=uniform save=curves",
+        ] {
+            let sweep =
+                Sweep::new(Spec::parse(&format!("{words} backend=cuda no-evaluate=true threads=2")).unwrap()).unwrap();
+            let before = ALLOCATOR.current_usage();
+            ALLOCATOR.reset_peak_usage();
+            sweep.for_each(&Progress::default(), |_| Ok(())).unwrap();
+            let (peak, estimate) = ((ALLOCATOR.peak_usage() - before) as u64, sweep.memory());
+            assert!(peak <= estimate && estimate < 8 * peak, "{words}: {peak} bytes, for an estimate of {estimate}");
+        }
     });
 }

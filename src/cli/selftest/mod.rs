@@ -1,8 +1,11 @@
 //! `risksweep selftest`: every algorithm, criterion and precision, on every backend here, against `scalar`.
 
+mod pieces;
+
 use std::io::Write;
 use std::time::Instant;
 
+use crate::backend::probe::Platform;
 use crate::criterion::Parameter;
 use crate::{Algo, Criterion, Gpu, Isa, Row, Spec, Sweep};
 use anyhow::bail;
@@ -62,10 +65,10 @@ const CHECKS: [Check; 9] = [
     tabular("sarsa", &[&[SMALL, CRITERIA, ONLINE], &[LARGE, ONLINE]], LEARNING),
     tabular("td0", &[&[SMALL, "lambda=-0.2 policy=optimal,uniform", ONLINE], &[LARGE, ONLINE]], LEARNING),
     tabular("mc", &[&[SMALL, CRITERIA, "policy=uniform", ONLINE], &[LARGE, ONLINE]], LEARNING),
-    // `dqn` promises no equal bits across backends, so its runs are short enough for rounding to stay small.
+    // `dqn` promises no equal bits across backends, so its runs take a single step from the same weights.
     Check {
         algo: "dqn",
-        checked: &[&["size=3 net=cnn,mlp targets=table,direct lambda=-0.5 episodes=2 max-steps=8 warmup=4 batch=6"]],
+        checked: &[&["size=3 net=cnn,mlp targets=table,direct lambda=-0.5 episodes=1 max-steps=4 warmup=1 seeds=3"]],
         timed: "lambda=-0.5,0.5 episodes=2 max-steps=500 warmup=100",
         variants: ["targets=table", "targets=direct"],
     },
@@ -108,8 +111,13 @@ impl Check {
         Ok(sweeps.collect::<crate::Result<Vec<_>>>()?.concat())
     }
 
-    fn agrees(&self, row: &Row, expected: &Row) -> bool {
-        if self.algo == "dqn" { row.solution.is_close_to(&expected.solution) } else { row == expected }
+    /// Whether each row is as `expected`. One that is missing, or one too many, is not.
+    fn compare(&self, rows: &[Row], expected: &[Row]) -> Vec<bool> {
+        let agrees = |(row, expected): (&Row, &Row)| match self.algo {
+            "dqn" => row.solution.updates == Some(1) && row.solution.is_close_to(&expected.solution),
+            _ => row == expected,
+        };
+        (0..rows.len().max(expected.len())).map(|at| rows.get(at).zip(expected.get(at)).is_some_and(agrees)).collect()
     }
 
     fn rate(&self, backend: &str, variant: &str) -> crate::Result<String> {
@@ -135,37 +143,37 @@ impl Check {
 
 pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
     let mut stdout = std::io::stdout();
-    let cpu = |isa| (<&str>::from(isa).to_owned(), format!("backend=cpu isa={}", <&str>::from(isa)));
-    let mut backends: Vec<_> = Isa::available().into_iter().map(cpu).collect();
+    let mut platforms: Vec<_> = Isa::available().into_iter().map(|isa| Platform::cpu(Some(isa))).collect();
     match Gpu::all() {
-        Ok(gpus) => {
-            backends.extend(gpus.iter().map(|gpu| (gpu.to_string(), format!("backend=cuda devices={}", gpu.number))))
-        }
+        Ok(gpus) => gpus.into_iter().try_for_each(|gpu| Platform::gpu(gpu).map(|own| platforms.push(own)))?,
         Err(reason) if arguments.get_flag("require-gpu") => bail!("no GPU was checked, since {reason}"),
         Err(reason) => writeln!(stdout, "No GPU is checked, since {reason}.")?,
     }
 
     let mut failures = 0;
+    let mut tell = |what: &str, platform: &Platform, (agreed, unit): (Vec<bool>, &str), rates: &str| {
+        let name = platform.gpu.as_ref().map_or(platform.name.clone(), Gpu::to_string);
+        let differing = agreed.iter().filter(|&&agrees| !agrees).count();
+        let verdict = if differing == 0 { "ok".into() } else { format!("FAILED: {differing} differ") };
+        failures += differing;
+        writeln!(stdout, "{what:<10} {name:<8} {:4} {unit} {verdict}{rates}", agreed.len())
+    };
+    for platform in &platforms {
+        tell("criteria", platform, (pieces::criteria(platform)?, "forms"), "")?;
+        tell("networks", platform, (pieces::networks(platform)?, "phases"), "")?;
+    }
     for check in CHECKS {
         let expected = check.rows("backend=scalar threads=1")?;
-        for (name, backend) in &backends {
-            let differing = check
-                .rows(backend)?
-                .iter()
-                .zip(&expected)
-                .filter(|(row, expected)| !check.agrees(row, expected))
-                .count();
-            let verdict = if differing == 0 { "ok".into() } else { format!("FAILED: {differing} differ") };
-            write!(stdout, "{:<10} {name:<8} {:4} runs {verdict}", check.algo, expected.len())?;
-            for variant in check.variants.into_iter().filter(|_| !arguments.get_flag("no-rates")) {
-                write!(stdout, "{}", check.rate(backend, variant)?)?;
-            }
-            writeln!(stdout)?;
-            failures += differing;
+        for platform in &platforms {
+            let agreed = check.compare(&check.rows(&platform.settings)?, &expected);
+            let timed = check.variants.into_iter().filter(|_| !arguments.get_flag("no-rates"));
+            let rates =
+                timed.map(|variant| check.rate(&platform.settings, variant)).collect::<crate::Result<String>>()?;
+            tell(check.algo, platform, (agreed, "runs"), &rates)?;
         }
     }
     if failures > 0 {
-        bail!("{failures} runs differ from the scalar backend");
+        bail!("{failures} results differ from the scalar backend");
     }
     Ok(())
 }

@@ -1,0 +1,55 @@
+// The pieces of the other kernels, one at a time, for selftest and the benchmarks. src/backend/probe explains them.
+#pragma once
+#include "criterion/rule.cuh"
+#include "nn/network.cuh"
+
+// A gamble that is stored as each outcome's probability and worth.
+template <class T> struct Listed {
+    const T* numbers;
+    u32 length;
+    DEVICE u32 count() const { return length; }
+    DEVICE T probability(u32 i) const { return numbers[2 * i]; }
+    DEVICE T worth(u32 i) const { return numbers[2 * i + 1]; }
+};
+
+// A thread for each value of λ.
+template <class C, class T> DEVICE void sum_over_gambles(const CriterionProbeLaunch<T>& launch) {
+    u32 lane = blockIdx.x * blockDim.x + threadIdx.x;
+    if (lane >= launch.lanes) return;
+    Risk<T> risk = launch.risks[lane];
+    Watch<T> watch(Rule(launch.rule).precision);
+    T sum = 0;
+#pragma unroll 1
+    for (u32 index = 0; index < launch.count; index++) {
+        Listed<T> gamble{launch.gambles + 2 * index * launch.outcomes, launch.outcomes};
+        T value = launch.is_update ? C::update(gamble.worth(0), Sure<T>{gamble.worth(1)}, risk, watch) : C::backup(gamble, risk, watch);
+        sum += stored(watch.precision, value);
+    }
+    launch.sums[lane] = is_finite(watch.largest) && !watch.vanished && !watch.underflowed() ? sum : infinity<T>();
+}
+
+template <class T> DEVICE void probe_criterion(const CriterionProbeLaunch<T>& launch) {
+    if (Rule(launch.rule).criterion == Criterion::Eeu) sum_over_gambles<Eeu>(launch);
+    else sum_over_gambles<Entropic>(launch);
+}
+
+// A block for each copy of the network, which is fitted to the targets of all states.
+DEVICE void run_phase(const NetworkProbeLaunch<float>& launch) {
+    Network network(launch.net, blockIdx.x);
+    u32 states = network.pass.count = launch.net.states, actions = network.layer(launch.net.layer_count - 1).outputs;
+    if (Phase(launch.phase) == Phase::Forward) {
+        FOR_EACH(state, states) network.pass.states[state] = network.pass.places[state] = state;
+        __syncthreads();
+        network.forward(states);
+        if (blockIdx.x == 0) FOR_EACH(entry, states * actions) launch.outputs[entry] = network.outputs(entry / actions)[entry % actions];
+    } else if (Phase(launch.phase) == Phase::Backward) {
+        FOR_EACH(entry, states * actions) {
+            float& output = network.outputs(entry / actions)[entry % actions];
+            output = (output - launch.targets[entry]) * (2.0f / (states * actions));
+        }
+        __syncthreads();
+        network.backward();
+    } else {
+        network.adam(launch.rate, launch.decayed_1, launch.decayed_2);
+    }
+}
