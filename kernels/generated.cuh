@@ -6,6 +6,7 @@
 template <> struct Float<float> {
     static constexpr u32 FRACTION_BITS = 23;
     static constexpr float ROUNDING = 5.960464477539063e-8;
+    static constexpr float TIE = 4.76837158203125e-7;
     static constexpr float ONES = 8388608.0;
     static constexpr float EXPONENT_BIAS = 127.0;
     static constexpr float SMALLEST_NORMAL = 1.1754943508222875e-38;
@@ -23,6 +24,7 @@ template <> struct Float<float> {
 template <> struct Float<double> {
     static constexpr u32 FRACTION_BITS = 52;
     static constexpr double ROUNDING = 1.1102230246251565e-16;
+    static constexpr double TIE = 8.881784197001252e-16;
     static constexpr double ONES = 4503599627370496.0;
     static constexpr double EXPONENT_BIAS = 1023.0;
     static constexpr double SMALLEST_NORMAL = 2.2250738585072014e-308;
@@ -41,7 +43,7 @@ constexpr u32 END = 0u;
 constexpr u32 ROW = 4u;
 constexpr u32 PERIOD = 4u;
 constexpr u32 SPREAD = 2654435769u;
-constexpr u32 GREEDY = -1u;
+constexpr u32 UNDECIDED = 2147483648u;
 constexpr u32 FIRST_VISIT = 2147483648u;
 constexpr u32 MOST_KL_STEPS = 100u;
 
@@ -52,6 +54,9 @@ constexpr u32 RECORD_HEAD = 3;
 
 constexpr double STEADY = 0.05;
 constexpr double CLEAR = 16.0;
+constexpr double AIM = 0.9;
+constexpr double PLAIN_LEAP = 128.0;
+constexpr double FARTHEST_LEAP = 4.0;
 
 constexpr u32 DQN_THREADS = 256;
 constexpr u32 MOST_FITTED = 256;
@@ -125,25 +130,38 @@ template <class T> struct PlannerRun {
     double lambda;
     double tolerance;
     double threshold;
-    double per_magnitude;
-    double per_span;
+    double per_size;
     double floor;
+    double reward_noise;
     double error_bound;
+    double truncation;
+    double start;
+    double start_size;
+    double least_size;
+    double least_excess;
+    double least_start_move;
     double enough;
     double leap;
     double leaps_below;
-    double last_change;
+    double short_leaps_above;
+    double last_size;
+    double last_excess;
     double last_ratio;
     u64 iterations;
     u64 max_iterations;
-    u64 risky_steps;
     u64 evaluations;
     u32 evaluating;
-    u32 horizon;
+    u32 steps_left;
+    u32 risky_steps;
+    u32 is_settling;
+    u32 waited;
     u32 patience;
+    u32 long_patience;
+    u32 places;
+    u32 has_policy;
     u32 verdict;
 };
-static_assert(sizeof(PlannerRun<float>) == 192 && sizeof(PlannerRun<double>) == 232);
+static_assert(sizeof(PlannerRun<float>) == 272 && sizeof(PlannerRun<double>) == 312);
 
 template <class T> struct PlannerLaunch {
     Slice<T> slice;
@@ -157,6 +175,7 @@ template <class T> struct PlannerLaunch {
     u32* first_pair;
     u32* first_term;
     Term<T>* terms;
+    double slack;
     u32 run_count;
     u32 places;
     u32 is_apart;
@@ -164,7 +183,7 @@ template <class T> struct PlannerLaunch {
     u32 pass;
     u32 workers;
 };
-static_assert(sizeof(PlannerLaunch<float>) == 168 && sizeof(PlannerLaunch<double>) == 168);
+static_assert(sizeof(PlannerLaunch<float>) == 176 && sizeof(PlannerLaunch<double>) == 176);
 
 template <class T> struct ColumnsLaunch {
     T* from;

@@ -218,7 +218,7 @@ impl Sweep {
         let (began, mut work) = (Instant::now(), FIRST_WINDOW_WORK * self.cpu.threads as f64);
         while let Some(mut window) = windows.next(work, &held) {
             let opened = Instant::now();
-            let solutions = window.solve(|jobs| self.backend.solve(jobs, progress))?;
+            let solutions = window.solve(progress, |jobs| self.backend.solve(jobs, progress))?;
             let rows = results::judge(&window, solutions, progress);
             if progress.is_stopped() {
                 return Err(Error::Interrupted);

@@ -20,7 +20,7 @@ pub fn seeded(cases: u32) -> ProptestConfig {
 }
 
 /// Each outcome as (next state or `None`, weight, reward).
-type Action = Vec<(Option<u32>, f64, f64)>;
+pub type Action = Vec<(Option<u32>, f64, f64)>;
 
 pub fn mdp(states: &[Vec<Action>]) -> Arc<Mdp> {
     let mut mdp = MdpBuilder::new(0);
@@ -39,12 +39,15 @@ pub fn mdp(states: &[Vec<Action>]) -> Arc<Mdp> {
 }
 
 /// Small models with ragged actions, long and short lists of outcomes, loops and ends.
-pub fn any_mdp() -> impl Strategy<Value = Arc<Mdp>> {
+pub fn any_states() -> impl Strategy<Value = Vec<Vec<Action>>> {
     (1..7u32, 1..7usize, 1..6usize).prop_flat_map(|(states, actions, outcomes)| {
         let outcome = (proptest::option::weighted(0.85, 0..states), 0.01..1.0, -5.0..3.0);
         vec(vec(vec(outcome, 1..=outcomes), actions.div_ceil(2)..=actions), states as usize)
-            .prop_map(|states| mdp(&states))
     })
+}
+
+pub fn any_mdp() -> impl Strategy<Value = Arc<Mdp>> {
+    any_states().prop_map(|states| mdp(&states))
 }
 
 /// The same, of which half start in several states.
@@ -78,6 +81,7 @@ pub const RUN: Run = Run {
     policy: None,
     horizon: 0,
     risky_steps: 0,
+    tail_parameter: 0.0,
     truncation: 0.0,
     alpha: 0.1,
     epsilon: 0.3,
@@ -98,10 +102,16 @@ pub fn job(mdp: &Arc<Mdp>, algo: Algo, criterion: Criterion, precision: Precisio
     let net = (algo == Algo::Dqn).then(|| Net::Mlp(Hidden::new(&[20, 7])));
     let longest = runs.iter().map(|run| run.max_steps).max().unwrap_or(0);
     let buffer = if algo == Algo::Mc { longest } else { 25 * u32::from(algo == Algo::QlReplay || net.is_some()) };
-    let span = if algo.backs_up() { Span::of(runs[0].gamma, runs[0].horizon) } else { Span::Discounted };
+    let span = if criterion.traits().is_whole {
+        Span::Horizon
+    } else if algo.backs_up() {
+        Span::of(runs[0].gamma, runs[0].horizon)
+    } else {
+        Span::Discounted
+    };
     let decays = criterion.traits().is_whole || runs.iter().any(|run| run.alpha_decay > 0.0);
     let kind = Kind { algo, criterion, precision, utility: Utility::LINEAR, span, decays, buffer, net };
-    let (keep, given) = (Keep { values: true, curves: true, weights: true, skips_steps: false }, Given::default());
+    let (keep, given) = (Keep { values: true, curves: true, weights: true, ..Keep::default() }, Given::default());
     Job {
         mdp: mdp.clone(),
         form: None,

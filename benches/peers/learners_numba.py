@@ -79,9 +79,14 @@ def choose(model: Model, q: Array, s: Any, bits: Any) -> Any:
     first, last = model.first_pair[s], model.first_pair[s + 1]
     if (bits >> 24) & 0xFFFF < EPSILON * 2**16:
         return np.uint32(first + ((bits >> 40) * np.int64(last - first) >> 16))
-    best = first
+    best, ties = first, 0
     for pair in range(first, last):
+        ties = 1 if q[pair] > q[best] else ties + (q[pair] == q[best])
         best = np.uint32(pair) if q[pair] > q[best] else best
+    left, tied = (bits >> 40) * ties >> 16, q[best]
+    while left:
+        best = np.uint32(best + 1)
+        left -= q[best] == tied
     return best
 
 

@@ -31,8 +31,12 @@ template <class T> __global__ void train(T* tables, int runs, unsigned long long
         z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9;
         z = (z ^ z >> 27) * 0x94D049BB133111EB;
         z ^= z >> 31;
-        int action = 0;
-        for (int other = 1; other < 4; other++) action = q[state][other] > q[state][action] ? other : action;
+        int action = 0, ties = 1;
+        for (int other = 1; other < 4; other++) {
+            ties = q[state][other] > q[state][action] ? 1 : ties + (q[state][other] == q[state][action]);
+            action = q[state][other] > q[state][action] ? other : action;
+        }
+        for (int first = action, left = (z >> 48) * ties >> 16; left > 0;) left -= q[state][++action] == q[state][first];
         if ((z >> 2 & 0xFFFFFF) < unsigned(0.3 * (1 << 24))) action = z & 3;
         int next = move(state, action, (z >> 26 & 3) == 0);
         T target = (next == GOAL ? 0 : -1) + T(0.99) * max(max(q[next][0], q[next][1]), max(q[next][2], q[next][3]));

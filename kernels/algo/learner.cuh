@@ -69,11 +69,27 @@ template <class T, class Table> struct Learner {
         return hedged(meant, worst, run.risk.parameter);
     }
 
+    // Any action if the word explores, and otherwise any of the best.
     DEVICE u32 choose(u32 state, u32 word) const {
         u32 count = actions(state), spread = word * SPREAD;
-        u32 any = count <= ROW ? (spread >> 2) * count >> 30 : below(spread, count);
-        u32 greedy = best(state).action;
-        return word >> 1 < run.explore_below ? any : greedy;
+        bool explores = word >> 1 < run.explore_below;
+        if (count > ROW) return explores ? below(spread, count) : any_best_of_many(state, count, spread & ~3u);
+        // Without a branch, since the threads of a warp seldom agree on whether there is a tie.
+        Row<T> row = table.row(state);
+        T most = at_least(at_least(row.q[0], row.q[1]), at_least(row.q[2], row.q[3]));
+        u32 to_a = row.q[0] == most, to_b = to_a + (row.q[1] == most), to_c = to_b + (row.q[2] == most);
+        u32 drawn = below(spread & ~3u, explores ? count : to_c + (row.q[3] == most));
+        return explores ? drawn : (drawn >= to_a) + (drawn >= to_b) + (drawn >= to_c);
+    }
+
+    DEVICE u32 any_best_of_many(u32 state, u32 count, u32 word) const {
+        Best<T> first = best(state);
+        u32 ties = 1, action = first.action;
+#pragma unroll 1
+        for (u32 later = action + 1; later < count; later++) ties += entry(state + later) == first.q;
+#pragma unroll 1
+        for (u32 left = below(word, ties); left > 0; left -= entry(state + ++action) == first.q) {}
+        return action;
     }
 
     DEVICE u32 sample(u32 slot) {
@@ -128,11 +144,11 @@ template <class T, class Table> struct Learner {
 
     // sarsa. A new episode chooses its first action only after the update.
     DEVICE void step_on_policy() {
-        u32 action = run.planned == GREEDY ? choose(run.state, run.choice) : run.planned;
+        u32 action = run.planned == UNDECIDED ? choose(run.state, run.choice) : run.planned;
         run.choice = next_word(run.stream);
         Transition<T> transition = launch.transitions[step(action)];
         action = choose(transition.next, run.choice);
-        run.planned = run.state == END ? GREEDY : action;
+        run.planned = run.state == END ? UNDECIDED : action;
         update(transition, entry(transition.next + action));
     }
 

@@ -25,13 +25,13 @@ template <class T> struct Worths {
 
 // What a sweep, or one worker's part of it, did to a run. Extremes and flags merge in any order to the same bits.
 template <class T> struct Swept {
-    T change, lowest, highest, largest;
+    T change, excess, size, largest;
     bool overflowed, vanished, underflowed;
 
     DEVICE void merge(const Swept& other) {
         change = at_least(change, other.change);
-        lowest = at_most(lowest, other.lowest);
-        highest = at_least(highest, other.highest);
+        excess = at_least(excess, other.excess);
+        size = at_least(size, other.size);
         largest = at_least(largest, other.largest);
         overflowed |= other.overflowed;
         vanished |= other.vanished;
@@ -43,40 +43,67 @@ static_assert(sizeof(Swept<float>) == SWEPT_LENGTH * 4 && sizeof(Swept<double>) 
 
 // The λ of erm at a step.
 template <class T> DEVICE double lambda_at(const PlannerRun<T>& run, u32 step) {
-    double lambda = step < run.risky_steps ? run.lambda : 0.0;
+    double lambda = run.lambda;
     for (double gamma = run.gamma; step > 0; gamma *= gamma, step /= 2) lambda = step % 2 == 1 ? lambda * gamma : lambda;
     return lambda;
 }
 
-// Counts an iteration, and decides whether it was the last.
-template <class T> DEVICE Verdict judge(PlannerRun<T>& run, const Swept<T>& sweep) {
-    double change = sweep.change, lowest = sweep.lowest - change, highest = sweep.highest + change;
-    double size = highest > -lowest ? highest : -lowest;
-    double noise = run.per_magnitude * size + (run.per_span * highest - run.per_span * lowest) + run.floor;
-    bool settled = ++run.iterations == run.horizon;
-    if (run.horizon > 0) {
-        run.error_bound = run.gamma * run.error_bound + noise;
-    } else {
-        run.error_bound = (run.gamma * change + noise) / (1.0 - run.gamma);
-        run.patience -= change <= noise;
-        settled = change == 0.0 || change < run.threshold || run.error_bound <= run.tolerance || run.patience == 0;
+template <class T> DEVICE double allowed(const PlannerRun<T>& run) { return run.tolerance * at_most(run.start_size, 1.0); }
+
+// Counts an iteration toward a fixed point, and returns whether it is there.
+template <class T> DEVICE bool settles(PlannerRun<T>& run, const Swept<T>& sweep, double start, double noise, double slack) {
+    double change = sweep.change, excess = sweep.excess, size = magnitude(start), start_move = magnitude(start - run.start);
+    run.error_bound = (run.gamma * change + noise) / (1.0 - run.gamma);
+    bool is_fading = size <= magnitude(run.start) && (size > 0.0 || run.iterations > run.places);
+    run.start = start;
+    run.start_size = is_fading ? at_least(size, run.least_size) : size;
+    double rounding = slack * run.start_size;
+    bool is_negligible = excess <= Float<double>::ROUNDING * (1.0 - run.gamma) * run.start_size;
+
+    start_move = rounding < start_move ? start_move : infinity<double>();
+    bool has_progress = !is_negligible && (excess < run.least_excess || start_move < run.least_start_move);
+    run.least_excess = is_negligible ? run.least_excess : at_most(run.least_excess, excess);
+    run.least_start_move = at_most(run.least_start_move, start_move);
+    run.waited = has_progress ? 0 : run.waited + (is_negligible || change <= noise + run.reward_noise);
+    bool is_close = is_negligible || (run.gamma < 1.0 && excess <= CLEAR * rounding);
+
+    double ratio = excess / run.last_excess;
+    bool is_steady = ratio < 1.0 && magnitude(ratio - run.last_ratio) < STEADY * (1.0 - ratio);
+    run.last_excess = excess, run.last_ratio = ratio;
+    bool settled = change == 0.0 || change < run.threshold * at_most(run.start_size, 1.0) || run.error_bound <= AIM * allowed(run) ||
+                   run.waited >= (is_close ? run.patience : run.long_patience);
+    bool is_growing = at_least(run.last_size, run.short_leaps_above) < sweep.size;
+    run.last_size = sweep.size;
+    double whole = at_most(ratio, run.gamma) / (1.0 - at_most(ratio, run.gamma)), most = at_least(+PLAIN_LEAP, FARTHEST_LEAP * sweep.size / excess);
+    if (is_steady && excess < run.leaps_below && !is_close && !settled && (whole <= most || is_growing)) {
+        run.leaps_below = whole <= most ? 0.5 * excess : 2.0 * excess;
+        run.short_leaps_above = whole <= most ? run.short_leaps_above : 2.0 * sweep.size;
+        run.leap = at_most(whole, most), run.last_excess = 0.0;
+        run.least_excess = run.least_start_move = infinity<double>();
+    }
+    return settled;
+}
+
+// Counts an iteration, after which the likeliest start is worth `start`, and decides whether it was the last.
+template <class T> DEVICE Verdict judge(PlannerRun<T>& run, const Swept<T>& sweep, double start, double slack) {
+    double noise = run.per_size * (double(sweep.size) + double(sweep.change)) + run.floor;
+    run.iterations++, run.leap = 0.0;
+    run.has_policy = !run.is_settling || run.steps_left == 0;
+    if (!run.is_settling) {
+        run.error_bound = run.gamma * run.error_bound + noise, run.truncation = run.gamma * run.truncation;
+        run.steps_left--, run.start_size = magnitude(start);
+    } else if (settles(run, sweep, start, noise, slack)) {
+        run.is_settling = false, run.truncation = at_most(run.error_bound, allowed(run));
     }
     run.evaluating = u32(at_most(run.evaluations, 2ull << at_most(run.iterations, 9ull)));
-    run.enough = at_least(noise, change / 1024.0);
-    double ratio = change / run.last_change;
-    bool is_steady = ratio < 1.0 && magnitude(ratio - run.last_ratio) < STEADY * (1.0 - ratio);
-    bool leaps = is_steady && change < run.leaps_below && run.tolerance < run.error_bound && CLEAR * noise < change;
-    run.leap = leaps ? at_most(ratio, run.gamma) / (1.0 - at_most(ratio, run.gamma)) : 0.0;
-    run.leaps_below = leaps ? 0.5 * change : run.leaps_below;
-    run.last_change = leaps ? 0.0 : change;
-    run.last_ratio = ratio;
-    if (run.lambda != 0.0 && !settled) set_parameter(run.risk, lambda_at(run, run.horizon - 1 - u32(run.iterations)));
+    run.enough = at_least(slack * run.start_size, double(sweep.excess) / 1024.0);
+    if (!run.is_settling && 0 < run.steps_left && run.steps_left <= run.risky_steps) set_parameter(run.risk, lambda_at(run, run.steps_left - 1));
     if (run.risk.decay > T(0)) slow_down(run.risk, T(double(run.iterations + 1)));
 
     if (sweep.overflowed) return Verdict::Overflowed;
     if (sweep.vanished) return Verdict::Vanished;
-    if (settled) return sweep.underflowed ? Verdict::Underflowed : Verdict::Finished;
-    if (run.iterations < run.max_iterations) return Verdict::Running;
+    if (!run.is_settling && run.steps_left == 0) return sweep.underflowed ? Verdict::Underflowed : Verdict::Finished;
+    if (!run.is_settling || run.iterations < run.max_iterations) return Verdict::Running;
     if (run.gamma == 1.0) return Verdict::Diverged;
     return sweep.underflowed ? Verdict::Underflowed : Verdict::Exhausted;
 }
@@ -114,10 +141,11 @@ template <class T, bool DAMPED> struct Planner {
             }
             if (!sets_v) continue;
             T value = rule.hedges() ? stored(rule.precision, hedged(meant, worst, risk.parameter)) : meant;
-            swept.change = at_least(swept.change, magnitude(value - v[place]));
-            swept.lowest = at_most(swept.lowest, value);
-            swept.highest = at_least(swept.highest, value);
-            if (launch.moves) column(launch.moves)[place] = value - v[place];
+            T moved = value - v[place], past_rounding = T(launch.slack) * magnitude(value) < magnitude(moved) ? moved : T(0);
+            swept.change = at_least(swept.change, magnitude(moved));
+            swept.excess = at_least(swept.excess, magnitude(past_rounding));
+            swept.size = at_least(swept.size, magnitude(value));
+            if (launch.moves) column(launch.moves)[place] = past_rounding;
             v[place] = value;
         }
         swept.merge({0, 0, 0, watch.largest, !is_finite(watch.largest), watch.vanished, watch.underflowed()});
@@ -128,12 +156,12 @@ template <class T, bool DAMPED> struct Planner {
         PlannerRun<T>& own = run();
         report.is_fresh() = report.goes_on() && own.evaluating == 0;
         if (report.is_fresh()) {
-            report.verdict() = own.verdict = u32(judge(own, swept));
+            report.verdict() = own.verdict = u32(judge(own, swept, column(launch.v)[launch.slice.starts[0]], launch.slack));
             report.is_fresh() = !swept.overflowed && !swept.vanished;
-            if (report.is_fresh() && launch.slice.room > 0) report.add(swept.largest, T(0), 0);
+            if (report.is_fresh() && own.has_policy && launch.slice.room > 0) report.add(swept.largest, T(0), 0);
         } else if (report.goes_on()) {
             own.evaluations--;
-            own.evaluating = own.enough < swept.change && is_finite(swept.change) ? own.evaluating - 1 : 0;
+            own.evaluating = own.enough < swept.excess && is_finite(swept.excess) ? own.evaluating - 1 : 0;
         }
     }
 
@@ -148,13 +176,13 @@ template <class T, bool DAMPED> struct Planner {
         if (!report.is_fresh()) return;
         for (u32 place = worker; run().leap > 0.0 && place < launch.places; place += workers)
             column(launch.v)[place] = fused(column(launch.moves)[place], T(run().leap), column(launch.v)[place]);
-        bool is_tied = run().horizon > 0 && run().tolerance > 0 && is_finite(run().error_bound);
+        if (!run().has_policy) return;
         for (u32 place = worker; launch.policy && place < launch.places; place += workers) {
-            T enough = best(place) - T(is_tied ? run().error_bound : 0.0);
+            T most = best(place), enough = fused(magnitude(most), -Float<T>::TIE, most);
             u32 action = 0;
             while (column(launch.q)[launch.first_pair[place] + action] < enough) action++;
             column(launch.policy)[place] = T(action);
-            if (run().horizon > 0) report.notes()[launch.slice.start_count + place] = T(action);
+            if (launch.slice.record_length > RECORD_HEAD + launch.slice.start_count) report.notes()[launch.slice.start_count + place] = T(action);
         }
         for (u32 i = worker; launch.slice.room > 0 && i < launch.slice.start_count; i += workers) report.notes()[i] = best(launch.slice.starts[i]);
     }

@@ -18,12 +18,13 @@ struct Entropic {
         auto [worst, best] = Extremes<T>(outcomes);
         if (!(Float<T>::ROUNDING < magnitude(risk.parameter) * (best - worst))) return mean<T>(outcomes);
         T extreme = risk.parameter < T(0) ? worst : best, sum = T(0), excess = T(0);
+        T origin = risk.parameter * (extreme - outcomes.worth(0)) < Float<T>::EXP_SAFE ? outcomes.worth(0) : extreme;
         EACH_OUTCOME(i) {
-            ExpAndExpm1<T> term(risk.parameter * (outcomes.worth(i) - extreme));
+            ExpAndExpm1<T> term(risk.parameter * (outcomes.worth(i) - origin));
             sum = fused(term.exp, outcomes.probability(i), sum);
             excess = fused(term.expm1, outcomes.probability(i), excess);
         }
-        return fused(log_one_plus(excess, sum), risk.inverse, extreme);
+        return fused(log_one_plus(excess, sum), risk.inverse, origin);
     }
 
     template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, Watch<T>&) {

@@ -38,7 +38,7 @@ struct RobustKl {
             else high = theta;
             T step = (root(distance * radius) - distance) * T(2) / (theta * variance);
             T reach = magnitude(step) * T(1024) < theta ? magnitude(step) / (theta * theta) : T(1) / low - T(1) / high;
-            open = rounding < magnitude(distance - radius) * reach;
+            open = rounding < magnitude(distance - radius) * reach * at_least(theta, T(1));
             theta = low < theta + step && theta + step < high ? theta + step : root(low * high);
         }
         return fused(value, unit.span, unit.worst);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use super::dqn::MOST_FITTED;
-use super::evaluate::Yardstick;
+use super::evaluate::{MOST_SWEEPS, Yardstick};
 use super::planner::Basis;
 use super::{Algo, Targets};
 use crate::criterion::{Criterion, Risk, Utility, Watch};
@@ -31,8 +31,10 @@ pub(crate) struct Run {
     pub policy: Option<u32>,
     /// The steps of backward induction, or 0.
     pub horizon: u32,
-    /// `erm`: the steps that are not taken as neutral, and by how much that and a made-up horizon can err.
+    /// `erm`: the steps that have a λ of their own. If the horizon has one more, that is the first of an endless tail at
+    /// `tail_parameter`, which can err by the `truncation`.
     pub risky_steps: u32,
+    pub tail_parameter: f64,
     pub truncation: f64,
     pub epsilon: f64,
     /// `vi`: the error to reach, or 0 for an exact solve. `vi-damped`: the change to fall below.
@@ -113,7 +115,7 @@ impl Kind {
         let (algo, criterion, span) = (Algo::Vi, self.criterion.yardstick(), Span::of(gamma, horizon));
         let kind =
             Self { algo, criterion, precision: Precision::F64, span, decays: false, buffer: 0, net: None, ..*self };
-        (kind, Run { gamma, parameter, horizon, max_iterations: 1_000_000, ..Run::default() })
+        (kind, Run { gamma, parameter, horizon, max_iterations: MOST_SWEEPS, ..Run::default() })
     }
 
     /// Whether its runs are that solve themselves.
@@ -124,7 +126,7 @@ impl Kind {
     /// Whether it extrapolates. That could make `eeu` overflow where its formula does not, and 16 bits are too coarse.
     pub fn leaps(&self) -> bool {
         let is_plain = !self.criterion.traits().computes_utility && self.precision == self.precision.arithmetic();
-        self.algo == Algo::Vi && self.span == Span::Discounted && is_plain
+        self.algo == Algo::Vi && (self.span == Span::Discounted || self.criterion.traits().is_whole) && is_plain
     }
 
     pub fn has_kernel(&self) -> bool {
@@ -193,6 +195,8 @@ pub(crate) struct Keep {
     pub weights: bool,
     /// Not even the policy of each step is wanted.
     pub skips_steps: bool,
+    /// Nor is the error bound.
+    pub skips_bound: bool,
 }
 
 /// Tables that a job's runs are given.
@@ -230,6 +234,12 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    /// Other `runs` on the same model, which serve its own and are no part of the sweep's count.
+    pub fn helper(&self, criterion: Criterion, keep: Keep, runs: Vec<Run>) -> Self {
+        let (mdp, form, kind) = (self.mdp.clone(), self.form.clone(), Kind { criterion, ..self.kind });
+        Self { mdp, form, kind, keep, given: Given::default(), is_yardstick: true, runs, ..*self }
+    }
+
     /// Whether its policies depend on time, and are wanted.
     pub fn keeps_steps(&self) -> bool {
         self.kind.span == Span::Horizon && !self.keep.skips_steps

@@ -121,7 +121,7 @@ pub struct Greedy {
     pub steps: u32,
     /// Its changes of action, in order of step. Each holds until the next for its state.
     pub changes: Vec<Choice>,
-    /// Q by state, then by action, and −∞ where a given policy never goes. Empty unless `values` are saved.
+    /// Q by state, then by action, and −∞ where a given policy never goes. With γ = 1, it can be infinite elsewhere too. Empty unless `values` are saved.
     pub values: Vec<f64>,
 }
 
@@ -134,21 +134,25 @@ impl Greedy {
     /// The policy of a state that has no actions.
     pub const NO_ACTION: u32 = u32::MAX;
 
-    /// In each state, the first action within `tie` of the best. `q` is by pair.
+    /// In each state, the first action that is short of the best by no more than the part `tie` of it. `q` is by pair.
     pub(crate) fn choose(mdp: &Mdp, q: &[f64], tie: f64) -> Vec<u32> {
         let choose = |row: &[f64]| {
-            let enough = best(row) - tie;
+            let enough = best(row).abs().fma(-tie, best(row));
             // Backwards and to the end, because an early exit would be an unpredictable branch.
             row.iter().enumerate().rfold(Self::NO_ACTION, |later, (a, &q)| if q >= enough { a as u32 } else { later })
         };
         (0..mdp.states()).map(|state| choose(&q[mdp.pairs(state)])).collect()
     }
 
-    pub(crate) fn new(job: &Job, run: &Run, tie: f64, q: Vec<f64>) -> Self {
+    pub(crate) fn new(job: &Job, run: &Run, tie: f64, q: &[f64]) -> Self {
         let mdp = &*job.mdp;
-        let policy = Self::choose(mdp, &q, tie);
         let v_start = job.kind.yardstick(run).at_start(mdp, mdp.start_states().map(|state| best(&q[mdp.pairs(state)])));
-        Self::of(mdp, v_start, policy, if job.keep.values { q } else { Vec::new() })
+        Self::of(mdp, v_start, Self::choose(mdp, q, tie), Vec::new())
+    }
+
+    /// With `q` as its values, if `job` wants those.
+    pub(crate) fn keeping(self, job: &Job, q: Vec<f64>) -> Self {
+        Self { values: if job.keep.values { q } else { Vec::new() }, ..self }
     }
 
     pub(crate) fn of(mdp: &Mdp, v_start: f64, policy: Vec<u32>, values: Vec<f64>) -> Self {
@@ -156,10 +160,9 @@ impl Greedy {
         Self { v_start, action_start, policy, steps: 0, changes: Vec::new(), values }
     }
 
-    /// With the policy of backward induction, from each of its `choices` that differed from the next step's. Where the
-    /// horizon was made up, the policy of the first neutral step stands for all that follow.
+    /// With the policy of backward induction, from each of its `choices` that differed from the next step's.
     pub(crate) fn over_time(mut self, run: &Run, mdp: &Mdp, choices: Vec<Choice>) -> Self {
-        let steps = if run.risky_steps > 0 { run.horizon.min(run.risky_steps + 1) } else { run.horizon };
+        let steps = run.horizon;
         for Choice { step, state, action } in choices {
             let later = std::mem::replace(&mut self.policy[state as usize], action);
             self.changes.extend((step + 1 < steps).then_some(Choice { step: step + 1, state, action: later }));
@@ -174,6 +177,28 @@ impl Greedy {
         let changed = so_far.filter(|change| change.state as usize == state).last();
         let action = changed.map_or(*self.policy.get(state)?, |change| change.action);
         (action != Self::NO_ACTION && (self.steps == 0 || step < self.steps)).then_some(action)
+    }
+
+    /// The pairs that it can take from the start, in order. Past its last change, it is taken to go on for ever.
+    pub(crate) fn pairs_taken(&self, mdp: &Mdp) -> Vec<usize> {
+        let (mut policy, mut changes) = (self.policy.clone(), self.changes.iter().peekable());
+        let (mut states, mut is_taken): (Vec<_>, _) = (mdp.start_states().collect(), vec![false; mdp.pair_count()]);
+        // By state, the last step at which it was reached. All steps past the last change count as one.
+        let (mut seen, last_change) =
+            (vec![u32::MAX; mdp.states()], self.changes.last().map_or(0, |change| change.step));
+        for step in (0..).map(|step| last_change.min(step)) {
+            while let Some(change) = changes.next_if(|change| change.step == step) {
+                policy[change.state as usize] = change.action;
+            }
+            states.retain(|&state| std::mem::replace(&mut seen[state], step) != step);
+            if states.is_empty() {
+                break;
+            }
+            let pairs = states.iter().map(|&state| mdp.pairs(state).start + policy[state] as usize);
+            let outcomes = pairs.inspect(|&pair| is_taken[pair] = true).flat_map(|pair| mdp.outcomes(pair));
+            states = outcomes.filter_map(|outcome| Some(outcome.next? as usize)).collect();
+        }
+        (0..mdp.pair_count()).filter(|&pair| is_taken[pair]).collect()
     }
 
     /// Passes the policy of each step in turn, or the one policy that does not depend on time.
@@ -198,7 +223,7 @@ pub struct Solution {
     pub greedy: Option<Greedy>,
     /// A planner's sweeps. For `pi` and `lspi`, only those that improve the policy.
     pub iterations: Option<u64>,
-    /// No value of `vi` or `pi` is further than this from the fixed point.
+    /// No value of `vi` or `pi` is further than this from the true one, at the start and wherever the policy goes.
     pub error_bound: Option<f64>,
     /// A learner's steps in the environment.
     pub steps: Option<u64>,

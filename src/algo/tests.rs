@@ -59,8 +59,14 @@ proptest! {
                     prop_assert!(precision != Precision::F64 || solution.error_bound.unwrap() <= run.tolerance);
                 }
                 // The textbook solution has an error of its own, far below what is being bounded.
-                if let Some(bound) = solution.error_bound {
-                    prop_assert!(distance(solution, &exact) <= bound + 1e-12, "{precision:?} {criterion:?} {run:?}");
+                let (Some(bound), Some(greedy)) = (solution.error_bound, &solution.greedy) else { continue };
+                let taken = greedy.pairs_taken(&mdp);
+                // Where the policy does not go, a value may instead be within the rounding of what it is made of.
+                let size = exact.iter().fold(mdp.reward_bound, |size, q| size.max(q.abs()));
+                let rounding = 8.0 * precision.rounding() * size / (1.0 - gamma);
+                for (pair, (q, exact)) in greedy.values.iter().zip(&exact).enumerate() {
+                    let allowed = if taken.contains(&pair) { bound } else { bound.max(rounding) };
+                    prop_assert!((q - exact).abs() <= allowed + 1e-12, "{precision:?} {criterion:?} {run:?} {pair}");
                 }
             }
         }
@@ -121,7 +127,8 @@ fn a_proper_policy_can_be_worth_minus_infinity() {
         let solutions = solve(&job);
         assert_eq!((solutions[1].status, &solutions[1].greedy), (Status::NotConverged, &None), "{precision:?}");
         if precision == Precision::F64 {
-            assert!(distance(&solutions[0], &[closed_form(-0.5)]) < 1e-11 && solutions[0].error_bound.is_none());
+            let error = distance(&solutions[0], &[closed_form(-0.5)]);
+            assert!(error < 1e-11 && (error..1e-8).contains(&solutions[0].error_bound.unwrap()));
         }
     }
 }

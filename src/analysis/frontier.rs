@@ -9,17 +9,20 @@ use rayon::prelude::*;
 use super::Returns;
 use crate::algo::evaluate::Chain;
 use crate::algo::{Greedy, Progress, Status};
-use crate::env::Mdp;
+use crate::env::{Mdp, Outcome};
 use crate::error::{Error, Result, refuse};
 use crate::results::{self, Folder, Table, aligned, rounded};
 use crate::spec::{Axis, Options, Spec, Value, Values};
 use crate::sweep::Sweep;
 use crate::table::Text;
 
-/// The most that the end of an interval can be off by. Narrow ranges and large rewards, which make λ small, get less.
+/// The most that the end of an interval can be off by. A narrow range gets less, and so does a policy that collects large
+/// rewards, which make λ small.
 const RESOLUTION: f64 = 1e-6;
 /// Where actions differ by little more than rounding, the policy can flicker over this part of the first spacing.
 const FLICKER: f64 = 0.05;
+/// Where the values stop being finite is found to this part of the first spacing.
+const EDGE: f64 = 2e-3;
 /// The most intervals in the first, even batch.
 const FIRST_BATCH: f64 = 2048.0;
 /// The finest probability in the stored distributions.
@@ -78,14 +81,14 @@ struct Solver {
     policies: Vec<(Arc<Mdp>, Greedy)>,
 }
 
-/// A run ties actions within its error bound, which jitters from one λ to the next, and so would make the policy
-/// flicker wherever actions differ by about that much. This ties them within a like amount that is smooth in λ.
+/// Rounding adds up over an episode and jitters from one λ to the next, which would make the policy flicker wherever
+/// actions differ by about that much. This ties them within a like amount that is smooth in λ.
 fn steady_policy(mdp: &Mdp, greedy: &Greedy, gamma: f64) -> Vec<u32> {
-    if gamma == 1.0 {
+    // With no discount, an action that only waits ties with the best, and must not replace it.
+    if gamma == 1.0 && !mdp.charges_for_going_on() {
         return greedy.policy.clone();
     }
-    let size = greedy.values.iter().fold(mdp.reward_bound, |size, q| size.max(q.abs()));
-    Greedy::choose(mdp, &greedy.values, 32.0 * f64::EPSILON * size / (1.0 - gamma))
+    Greedy::choose(mdp, &greedy.values, 32.0 * f64::EPSILON / (1.0 - gamma).max(1e-3))
 }
 
 impl Solver {
@@ -101,6 +104,9 @@ impl Solver {
                     let policy = steady_policy(&rows.mdp, greedy, rows.settings.gamma);
                     chain.follow(&rows.mdp, &policy, false);
                     *self.numbers.entry(chain.steps.clone()).or_insert_with(|| {
+                        let outcomes = chain.steps.iter().flat_map(|&(_, pair)| rows.mdp.outcomes(pair as usize));
+                        let finest = |finest: f64, own: &Outcome| finest.min(RESOLUTION / own.reward.abs()).max(1e-296);
+                        self.resolution = outcomes.fold(self.resolution, finest);
                         self.policies.push((rows.mdp.clone(), Greedy { policy, values: Vec::new(), ..greedy.clone() }));
                         self.policies.len() - 1
                     })
@@ -124,11 +130,16 @@ impl Solver {
             Vec::new(),
             (0..=intervals as u32).map(|i| between(from, to, f64::from(i) / intervals)).collect::<Vec<_>>(),
         );
+        let spacing = to / intervals - from / intervals;
         while !next.is_empty() {
             points.extend(self.solve(next, progress)?);
             points.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let is_wide = |a: f64, b: f64| b - a > (self.resolution / 20.0).max(16.0 * f64::EPSILON * a.abs());
-            let changes = points.windows(2).filter(|ends| ends[0].1 != ends[1].1 && is_wide(ends[0].0, ends[1].0));
+            let is_wide = |[(from, first), (to, second)]: [(f64, Option<usize>); 2]| {
+                // Toward the λ at which the values become infinite, each solve takes longer than the last.
+                let least = if first.is_some() && second.is_some() { self.resolution / 20.0 } else { EDGE * spacing };
+                to - from > least.max(16.0 * f64::EPSILON * from.abs())
+            };
+            let changes = points.windows(2).filter(|ends| ends[0].1 != ends[1].1 && is_wide([ends[0], ends[1]]));
             // Where rounding makes two policies flicker, more points than one would find ever more changes.
             next = changes.map(|ends| between(ends[0].0, ends[1].0, 0.5)).collect();
         }
@@ -144,8 +155,13 @@ fn intervals(points: &[(f64, Option<usize>)], resolution: f64, spacing: f64) -> 
         format!("{x:.*}", (0.5 - resolution.log10()).ceil() as usize).parse::<f64>().unwrap_or(x).clamp(first, last)
             + 0.0
     };
+    // A policy's interval ends at its own last point where there is no other beyond.
+    let border = |ends: &[(f64, Option<usize>)]| match *ends {
+        [(_, None), (at, _)] | [(at, _), (_, None)] => at,
+        _ => ends[0].0.midpoint(ends[1].0),
+    };
     let mut starts = vec![(first, points[0].1)];
-    for (from, policy) in changes.map(|ends| (rounded(ends[0].0.midpoint(ends[1].0)), ends[1].1)) {
+    for (from, policy) in changes.map(|ends| (rounded(border(ends)), ends[1].1)) {
         let from =
             starts.pop_if(|(earlier, _)| from - *earlier < resolution / 2.0).map_or(from, |(earlier, _)| earlier);
         // A policy that is back so soon had only flickered.
@@ -192,6 +208,7 @@ impl Frontier {
             Returns::USUAL_LEVEL
         };
         let out = spec.options.out.take();
+        spec.options.skips_bounds = true;
         // No tolerance can be met, so each solve goes on to rounding, and only actions within that are tied.
         let spec = spec.with("tolerance", "1e-300")?.with("no-evaluate", "true")?;
         let ends = Sweep::new(spec.clone().with("lambda", &format!("{from:e},{to:e}"))?)?;
@@ -203,7 +220,7 @@ impl Frontier {
         out.iter().try_for_each(|out| Folder::inspect(out, &manifest).map(drop))?;
 
         let settings = ends.plan.first();
-        let resolution = RESOLUTION * (to - from).min(1.0 / settings.model().reward_bound).clamp(1e-290, 1.0);
+        let resolution = RESOLUTION * (to - from).clamp(1e-290, 1.0);
         let spec = spec.with("save", "values")?;
         let mut solver = Solver { spec, resolution, numbers: HashMap::new(), policies: Vec::new() };
         let count = ((to - from) / RESOLUTION / 400.0).clamp(16.0, FIRST_BATCH).floor();
@@ -224,7 +241,7 @@ impl Frontier {
             ))
         };
         let (policies, returns): (Vec<_>, Vec<_>) =
-            ends.in_pool(|| intervals(&points, resolution, spacing).par_iter().map(measure).collect())?;
+            ends.in_pool(|| intervals(&points, solver.resolution, spacing).par_iter().map(measure).collect())?;
         if policies.is_empty() {
             refuse!("the values do not settle at any λ from {from} to {to}; use a --gamma below 1");
         }

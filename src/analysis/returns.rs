@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::algo::evaluate::{Chain, Distribution, Heap, Yardstick};
+use crate::algo::evaluate::{Distribution, Heap, Yardstick};
 use crate::algo::{Choice, Greedy, Progress};
 use crate::criterion::Criterion;
 use crate::env::Mdp;
@@ -138,13 +138,10 @@ impl Returns {
     /// The entropic value at risk. It hangs on the far tail, so it comes from the model and not from `atoms`.
     pub fn evar(&self, level: f64, progress: &Progress) -> Result<f64> {
         check_level("level", level)?;
-        let (mdp, mut chain) = (&*self.mdp, Chain::default());
-        let value = if self.greedy.steps == 0 && self.horizon.is_none() {
-            chain.follow(mdp, &self.greedy.policy, false);
-            chain.evar(level, self.gamma, progress)
-        } else {
-            let yardstick = Yardstick::of(Criterion::Evar, level, self.gamma);
-            yardstick.over_time(mdp, &self.greedy, self.horizon.unwrap_or(0), progress)
+        let yardstick = Yardstick::of(Criterion::Evar, level, self.gamma);
+        let value = match self.horizon {
+            None if self.greedy.steps == 0 => yardstick.steady_evar(&self.mdp, &self.greedy, progress),
+            horizon => yardstick.over_time(&self.mdp, &self.greedy, horizon.unwrap_or(0), progress),
         };
         value.filter(|_| !progress.is_stopped()).ok_or(Error::Interrupted)
     }

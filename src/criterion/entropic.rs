@@ -38,19 +38,22 @@ fn log_growth<R: Real>(exponent: R, keep: R, weight: R, given_up: R) -> R {
     log1p(scaled.fma(rest, scaled - given_up), scaled.fma(rest, scaled + keep))
 }
 
-/// LogSumExp from the outcome with the largest λx, so that no exponent is positive.
+/// LogSumExp from the likeliest outcome, so that a rare one far away costs the result no digits. Where that one's
+/// exponential could overflow, it swamps the others, and it is the one to measure from.
 #[inline(always)]
 fn log_sum_exp<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>) -> R {
-    let (worst, best) = outcomes.extremes();
+    let ((worst, best), likeliest) = (outcomes.extremes(), outcomes.worth(0));
     let zero = worst.constant(0.0);
     let extreme = R::select(risk.parameter.below(zero), worst, best);
+    let is_safe = (risk.parameter * (extreme - likeliest)).below(zero.constant(R::Float::EXP_SAFE));
+    let origin = R::select(is_safe, likeliest, extreme);
     let (mut sum, mut excess) = (zero, zero);
     for index in 0..outcomes.count() {
         let probability = outcomes.chance(index);
-        let (exp, expm1) = exp_and_expm1(risk.parameter * (outcomes.worth(index) - extreme));
+        let (exp, expm1) = exp_and_expm1(risk.parameter * (outcomes.worth(index) - origin));
         (sum, excess) = (exp.fma(probability, sum), expm1.fma(probability, excess));
     }
-    let value = log1p(excess, sum).fma(risk.inverse, extreme);
+    let value = log1p(excess, sum).fma(risk.inverse, origin);
     let curved = zero.constant(R::Float::ROUNDING).below(risk.parameter.magnitude() * (best - worst));
     or_mean(!curved, value, outcomes)
 }

@@ -62,7 +62,8 @@ impl Backup for RobustKl {
             // The objective is concave in 1/θ, with the slope distance − radius. That bounds what is left to gain.
             let near = (step.magnitude() * span.constant(1024.0)).below(theta);
             let reach = R::select(near, step.magnitude() / (theta * theta), one / low - one / high);
-            open = open & unit.below((distance - radius).magnitude() * reach);
+            // A rare prize stretches the span, and the digits that matter are then on the scale of 1/θ.
+            open = open & unit.below((distance - radius).magnitude() * reach * theta.at_least(one));
             let inside = low.below(theta + step) & (theta + step).below(high);
             theta = R::select(inside, theta + step, (low * high).root());
         }

@@ -36,8 +36,10 @@ pub(crate) struct Mdp {
     outcomes: Vec<Outcome>,
     /// Where an episode begins, as the outcomes of a step that pays nothing.
     pub starts: Vec<Outcome>,
-    /// The largest |reward|.
+    /// The largest |reward|. It may be a penalty that no good policy pays, so it must set the scale of no result.
     pub reward_bound: f64,
+    /// The smallest |reward| that is not 0, or 1 if all are.
+    pub smallest_reward: f64,
     /// The largest reward, or 0 if that is more.
     pub best_reward: f64,
     /// The longest list of outcomes.
@@ -48,6 +50,7 @@ pub(crate) struct Mdp {
     names: Option<Names>,
     has_proper_policy: OnceLock<bool>,
     is_always_proper: OnceLock<bool>,
+    charges_for_going_on: OnceLock<bool>,
 }
 
 impl Mdp {
@@ -146,9 +149,8 @@ impl Mdp {
         }
     }
 
-    /// The model in which each state has only the action of `policy`, and an outcome pays `reward(state, outcome)`. With
-    /// `everywhere`, it can start in any state.
-    pub fn following(&self, policy: &[u32], everywhere: bool, reward: &dyn Fn(usize, &Outcome) -> f64) -> Self {
+    /// The model in which each state has only the action of `policy`, and an outcome pays `reward(state, outcome)`.
+    pub fn following(&self, policy: &[u32], reward: &dyn Fn(usize, &Outcome) -> f64) -> Self {
         let mut followed = MdpBuilder::new(0);
         for state in 0..self.states() {
             if let Some(pair) = self.pairs(state).nth(policy[state] as usize) {
@@ -158,11 +160,7 @@ impl Mdp {
             }
             followed.end_state();
         }
-        let mut followed = Self { starts: self.starts.clone(), ..followed.0 };
-        if everywhere {
-            followed.start_anywhere();
-        }
-        followed
+        Self { starts: self.starts.clone(), ..followed.0 }
     }
 
     /// Makes each state that has actions as likely a start as any other.
@@ -187,11 +185,23 @@ impl Mdp {
         self.all_outcomes(state).iter().map(|outcome| outcome.next.map(|next| next as usize))
     }
 
-    /// Whether, undiscounted, values can be brought to one and the same fixed point from wherever a policy leaves
-    /// them: every step that goes on costs something, or no step does.
-    pub fn has_one_sided_rewards(&self) -> bool {
-        self.outcomes.iter().all(|outcome| outcome.reward < 0.0 || outcome.next.is_none())
-            || self.outcomes.iter().all(|outcome| outcome.reward >= 0.0)
+    /// Whether every step that does not end the episode costs something, so that no loop is free.
+    pub fn charges_for_going_on(&self) -> bool {
+        let charges = || self.outcomes.iter().all(|outcome| outcome.reward < 0.0 || outcome.next.is_none());
+        *self.charges_for_going_on.get_or_init(charges)
+    }
+
+    /// By state, whether the start leads there through pairs that `takes(state, pair)`. It asks about each pair of those
+    /// states once, in order within a state.
+    pub fn reached(&self, mut takes: impl FnMut(usize, usize) -> bool) -> Vec<bool> {
+        let (mut is_reached, mut waiting) = (vec![false; self.states()], self.start_states().collect::<Vec<_>>());
+        waiting.retain(|&state| !std::mem::replace(&mut is_reached[state], true));
+        while let Some(state) = waiting.pop() {
+            let outcomes = self.pairs(state).filter(|&pair| takes(state, pair)).flat_map(|pair| self.outcomes(pair));
+            let next = outcomes.filter_map(|outcome| Some(outcome.next? as usize));
+            waiting.extend(next.filter(|&next| !std::mem::replace(&mut is_reached[next], true)));
+        }
+        is_reached
     }
 
     /// The states from which the `allowed` pairs can end the episode, nearest to the end first.
@@ -278,7 +288,9 @@ impl MdpBuilder {
             is_mixed: false,
             has_proper_policy: OnceLock::new(),
             is_always_proper: OnceLock::new(),
+            charges_for_going_on: OnceLock::new(),
             reward_bound: 0.0,
+            smallest_reward: 1.0,
             most_outcomes: 0,
             grid: None,
             names: None,
@@ -313,7 +325,10 @@ impl MdpBuilder {
         mdp.outcomes.extend(outcomes.into_iter().filter(|outcome| outcome.probability > 0.0));
         let added = &mut mdp.outcomes[first..];
         added.sort_by(|a, b| b.probability.total_cmp(&a.probability));
-        mdp.reward_bound = added.iter().fold(mdp.reward_bound, |bound, outcome| bound.max(outcome.reward.abs()));
+        for size in added.iter().map(|outcome| outcome.reward.abs()).filter(|&size| size > 0.0) {
+            mdp.smallest_reward = if mdp.reward_bound > 0.0 { mdp.smallest_reward.min(size) } else { size };
+            mdp.reward_bound = mdp.reward_bound.max(size);
+        }
         mdp.best_reward = added.iter().fold(mdp.best_reward, |best, outcome| best.max(outcome.reward));
         mdp.most_outcomes = mdp.most_outcomes.max(added.len());
         mdp.first_outcome.push(mdp.outcomes.len() as u32);
@@ -323,10 +338,15 @@ impl MdpBuilder {
         self.0.first_pair.push(self.0.pair_count() as u32);
     }
 
+    /// An outcome ends the episode if it leads to a state that has no actions, or that only stays where it is for nothing.
     pub fn finish(self) -> Mdp {
         let mut mdp = self.0;
-        for outcome in mdp.outcomes.iter_mut().chain(&mut mdp.starts) {
-            outcome.next.take_if(|&mut next| mdp.first_pair[next as usize] == mdp.first_pair[next as usize + 1]);
+        let stays = |state: usize, own: &Outcome| own.next == Some(state as u32) && own.reward == 0.0;
+        let is_end = |state: usize| mdp.all_outcomes(state).iter().all(|outcome| stays(state, outcome));
+        let is_end: Vec<bool> = (0..mdp.states()).map(is_end).collect();
+        mdp.outcomes.iter_mut().for_each(|outcome| _ = outcome.next.take_if(|&mut next| is_end[next as usize]));
+        for start in &mut mdp.starts {
+            start.next.take_if(|&mut next| mdp.first_pair[next as usize] == mdp.first_pair[next as usize + 1]);
         }
         mdp
     }

@@ -35,6 +35,7 @@ pub(crate) struct Plan {
     pub all_runs: u64,
     pub runs: u64,
     by_algo: ByAlgo,
+    has_default_episodes: bool,
     /// Whether the policy of some run depends on time.
     pub has_steps: bool,
     /// The combinations that were left out, and why.
@@ -55,6 +56,7 @@ impl Plan {
         let files = files::labels(&spec)?;
         let mut plan = Self {
             values: values.collect(),
+            has_default_episodes: spec.axes[Axis::Episodes as usize].is_none(),
             files,
             options: spec.options,
             provided: spec.inputs,
@@ -136,6 +138,21 @@ impl Plan {
             }
             _ => &self.values[axis as usize][axis.case(run)],
         }
+    }
+
+    fn grows_episodes(&self, run: &Settings) -> bool {
+        self.has_default_episodes && run.algo.is_learner() && run.algo != Algo::Dqn
+    }
+
+    /// The values of `axis` for runs like `run`, as the manifest records them.
+    pub fn recorded(&self, axis: Axis, run: &Settings) -> serde_json::Value {
+        if axis != Axis::Episodes || !self.grows_episodes(run) {
+            return self.values(axis, run).to_json();
+        }
+        let groups = Walk::new(self, |axis| matches!(axis, Axis::Env | Axis::Model | Axis::Size | Axis::Algo));
+        let grown = groups.with_meaningless().filter(|group| group.algo == run.algo).map(|group| group.episodes);
+        let grown: BTreeSet<_> = grown.collect();
+        if grown.len() == 1 { Vec::from_iter(grown).into() } else { "by model".into() }
     }
 
     /// Each file that it reads, and its SHA-256.

@@ -52,6 +52,13 @@ impl Settings {
         }
     }
 
+    /// Its default `episodes`, grown in proportion to its model: 5 for each state-action pair in whole thousands, where
+    /// the default is 3,000. Taxi needs more than 3 for each.
+    fn grown_episodes(&self) -> u32 {
+        let thousands = ((self.environment().footprint().pairs - 1) / 200).clamp(3, 100);
+        self.episodes / 3 * thousands as u32
+    }
+
     /// The value on the criterion's own axis.
     pub fn parameter(&self) -> Option<f64> {
         if let Value::Real(parameter) = self.cell(Axis::of(self.criterion)?)? { Some(parameter) } else { None }
@@ -73,6 +80,7 @@ impl Settings {
             policy: None,
             horizon: horizon.unwrap_or(0),
             risky_steps: 0,
+            tail_parameter: 0.0,
             truncation: 0.0,
             alpha: self.alpha,
             epsilon: if self.algo.predicts() { 0.0 } else { self.epsilon },
@@ -149,7 +157,10 @@ impl Iterator for Walk<'_> {
         while !self.with_meaningless && self.current.as_ref()?.meaningless().is_some() {
             self.advance(Axis::Criterion);
         }
-        let group = self.current.clone();
+        let mut group = self.current.clone();
+        if let Some(group) = group.as_mut().filter(|group| self.plan.grows_episodes(group)) {
+            group.episodes = group.grown_episodes();
+        }
         self.advance(Axis::Seed);
         group
     }

@@ -7,9 +7,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Dealer, Plan, Walk, given};
-use crate::algo::whole_return::evar;
-use crate::algo::{Form, Job, Keep, Kind, LARGE_RUN, Run, Solution, Span};
-use crate::criterion::Criterion;
+use crate::algo::whole_return;
+use crate::algo::{Form, Job, Keep, Kind, LARGE_RUN, Progress, Run, Solution, Span};
 use crate::env::{Environment, Footprint, Mdp};
 use crate::error::Result;
 use crate::spec::{Axis, Options, Settings, Source, Value};
@@ -95,7 +94,11 @@ pub(crate) struct Window {
 
 impl Window {
     /// The solutions of each job, through `solve`. Those whose policies others follow go first.
-    pub fn solve(&mut self, solve: impl Fn(&[&Job]) -> Result<Vec<Vec<Solution>>>) -> Result<Vec<Vec<Solution>>> {
+    pub fn solve(
+        &mut self,
+        progress: &Progress,
+        solve: impl Fn(&[&Job]) -> Result<Vec<Vec<Solution>>>,
+    ) -> Result<Vec<Vec<Solution>>> {
         let leaders: BTreeSet<_> = self.followed.iter().map(|&(_, (job, _))| job).collect();
         let led = solve(&leaders.iter().map(|&job| &self.jobs[job]).collect::<Vec<_>>())?;
         let mut led: BTreeMap<_, _> = leaders.into_iter().zip(led).collect();
@@ -104,8 +107,11 @@ impl Window {
             let (greedy, Job { mdp, given, .. }) = (led[&job][run].greedy.as_ref(), &mut self.jobs[follower]);
             given.policies[index] = greedy.map_or_else(|| vec![0; mdp.states()], |greedy| greedy.policy.clone());
         }
-        for (index, job) in self.jobs.iter().enumerate().filter(|(_, job)| job.kind.criterion == Criterion::Evar) {
-            led.insert(index, evar::solve(job, |erm| Ok(solve(&[erm])?.remove(0)))?);
+        for (index, job) in self.jobs.iter_mut().enumerate().filter(|(_, job)| job.kind.criterion.traits().is_whole) {
+            // Its many rounds of solves share one form of the model.
+            job.form.get_or_insert_default();
+            led.insert(index, whole_return::solve(job, &|erm| Ok(solve(&[erm])?.remove(0)))?);
+            progress.add(job, job.runs.len());
         }
         let rest: Vec<_> =
             (0..self.jobs.len()).filter(|job| !led.contains_key(job)).map(|job| &self.jobs[job]).collect();
@@ -294,11 +300,9 @@ impl Windows<'_> {
             curves: options.save_curves,
             weights: options.save_weights,
             skips_steps: false,
+            skips_bound: options.skips_bounds,
         };
         let (kind, mut run) = (group.kind(options), group.run(model.mdp.best_reward));
-        if kind.criterion == Criterion::Erm {
-            run = run.deepened(model.mdp.reward_bound);
-        }
         let (job, is_evaluated) = (model.job(&mut window.jobs, kind, Some((group, keep))), !options.no_evaluate);
         let has_optimum =
             if kind.algo.predicts() { group.follows("optimal") } else { is_evaluated && !kind.is_exact() };

@@ -13,7 +13,7 @@ use crate::spec::{Axis, Format, Settings, Shard};
 pub(super) const MANIFEST: &str = "manifest.json";
 const FORMAT: u64 = 1;
 /// Goes up with each release that changes any row.
-const NUMBERS: u64 = 1;
+const NUMBERS: u64 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -41,7 +41,7 @@ impl Manifest {
     pub fn new(plan: &Plan, backend: &dyn Backend) -> Self {
         let mut spec = Map::new();
         for (axis, users) in &plan.columns {
-            let values = |run| plan.values(*axis, run).to_json();
+            let values = |run| plan.recorded(*axis, run);
             // An axis is given case by case only where the runs' defaults differ.
             let case = |run: &Settings| {
                 if *axis == Axis::Net || axis.shapes_model() {
@@ -52,7 +52,8 @@ impl Manifest {
                     <&str>::from(run.algo).into()
                 }
             };
-            let same = users.iter().all(|run| std::ptr::eq(plan.values(*axis, run), plan.values(*axis, &users[0])));
+            let is_same = |run| std::ptr::eq(plan.values(*axis, run), plan.values(*axis, &users[0]));
+            let same = *axis != Axis::Episodes && users.iter().all(is_same);
             let by_case: Map<_, _> =
                 users.iter().take(if same { 1 } else { users.len() }).map(|run| (case(run), values(run))).collect();
             let first = by_case.values().next().cloned().unwrap_or_default();

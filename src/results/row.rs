@@ -96,7 +96,7 @@ fn ends_in_time(mdp: &Mdp, greedy: &Greedy) -> bool {
     let mut is_proper = true;
     greedy.for_each_step(|step, policy| {
         if step + 1 == greedy.steps {
-            let mut rest = mdp.following(policy, false, &|_, _| 0.0);
+            let mut rest = mdp.following(policy, &|_, _| 0.0);
             rest.start_in(states.iter().map(|&state| (state, 1.0)));
             return is_proper = rest.has_proper_policy();
         }
@@ -137,7 +137,7 @@ impl<'a> Judge<'a, '_> {
                 proper = self.piece.group.horizon.is_some() || mdp.has_proper_policy() && ends_in_time(mdp, greedy);
             }
             safe_steps = steps_of(greedy).filter(|_| !mdp.is_mixed);
-            v_policy = self.piece.is_evaluated.then(|| self.worth(chain, run, greedy, best, proper)).flatten();
+            v_policy = self.piece.is_evaluated.then(|| self.worth(chain, run, greedy, best)).flatten();
         }
         Row {
             run: self.piece.first_run + offset as u64,
@@ -152,14 +152,7 @@ impl<'a> Judge<'a, '_> {
     }
 
     /// The exact value of `greedy`.
-    fn worth(
-        &self,
-        chain: &mut Chain<'a>,
-        run: &Run,
-        greedy: &Greedy,
-        best: Option<&Greedy>,
-        is_proper: bool,
-    ) -> Option<f64> {
+    fn worth(&self, chain: &mut Chain<'a>, run: &Run, greedy: &Greedy, best: Option<&Greedy>) -> Option<f64> {
         let (mdp, yardstick) = (&*self.job.mdp, self.job.kind.yardstick(run));
         let value = if self.job.kind.span == Span::Horizon {
             if let Some(best) = best.filter(|best| (&best.policy, &best.changes) == (&greedy.policy, &greedy.changes)) {
@@ -167,10 +160,8 @@ impl<'a> Judge<'a, '_> {
             }
             yardstick.over_time(mdp, greedy, run.horizon, self.progress)
         } else {
-            // At γ = 1, a policy that never ends can be greedy for the optimal values and still not earn them.
-            let earns_its_values = run.gamma < 1.0 || is_proper;
             chain.follow(mdp, &greedy.policy, yardstick.criterion.traits().hedges);
-            if let Some(best) = best.filter(|best| earns_its_values && chain.agrees_with(&best.policy)) {
+            if let Some(best) = best.filter(|best| chain.agrees_with(&best.policy)) {
                 return Some(best.v_start);
             }
             chain.value(yardstick, self.progress)

@@ -19,18 +19,11 @@ const MEASURES: [Measure; 3] =
 /// All but the first are about the exact evaluation.
 type Caution = (fn(&Tally) -> bool, &'static str);
 
-const CAUTIONS: [Caution; 3] = [
+const CAUTIONS: [Caution; 2] = [
     (|run| run.updates == Some(0), "ended before --warmup and learned nothing; lower it, or raise --episodes"),
     (
-        |run| {
-            run.has_bound
-                && run.regret.zip(run.v_optimal).is_some_and(|(regret, best)| regret > 1e-3 * best.abs().max(1e-3))
-        },
-        "have regret because their error_bound ties actions that differ; see --tolerance and --precision",
-    ),
-    (
         |run| run.is_judged && run.v_optimal.is_none(),
-        "have no regret, because the exact optimum did not settle in a million sweeps; --no-evaluate saves that time",
+        "have no regret, because the best policy's value is infinite or did not settle in a million sweeps",
     ),
 ];
 /// The most groups that are printed.
@@ -96,6 +89,8 @@ struct GroupSummary {
     statuses: [u64; Status::VARIANTS.len()],
     /// `None` if no policy of the model ends.
     proper: Option<u64>,
+    /// The learners whose policy does not end its episodes, and is not known to be right in that.
+    stranded: u64,
     /// Over the runs that are `ok`.
     moments: [Moments; MEASURES.len()],
 }
@@ -105,6 +100,8 @@ impl GroupSummary {
         self.statuses[run.status as usize] += 1;
         self.proper = run.proper.map(|proper| self.proper.unwrap_or(0) + u64::from(proper)).or(self.proper);
         if run.status == Status::Ok {
+            let has_learned = run.is_judged && run.updates.is_some_and(|updates| updates > 0);
+            self.stranded += u64::from(has_learned && run.proper == Some(false) && run.regret != Some(0.0));
             for (moments, (_, measure)) in self.moments.iter_mut().zip(MEASURES) {
                 measure(run).into_iter().for_each(|x| moments.add(x));
             }
@@ -149,6 +146,8 @@ pub struct Summary {
     groups: u64,
     statuses: [u64; Status::VARIANTS.len()],
     t_by_count: HashMap<u64, f64>,
+    /// The groups in which most runs are stranded.
+    stranded: u64,
     /// The runs that each of `CAUTIONS` is about.
     cautioned: [u64; CAUTIONS.len()],
 }
@@ -195,6 +194,7 @@ impl Summary {
             for Moments { count, t, .. } in group.moments.iter_mut().filter(|moments| moments.count > 1) {
                 *t = *self.t_by_count.entry(*count).or_insert_with(|| student_t(*count - 1));
             }
+            self.stranded += u64::from(2 * group.stranded > group.runs());
             self.statuses.iter_mut().zip(group.statuses).for_each(|(total, count)| *total += count);
         }
         self.shown.extend(complete.iter().take(SHOWN - self.shown.len()).cloned());
@@ -217,11 +217,16 @@ impl Summary {
             .take(if self.is_evaluated { CAUTIONS.len() } else { 1 })
             .filter(|&(count, _)| count > 0);
         let unsettled = self.count(Status::NotConverged);
-        let advice =
-            "did not converge; with --gamma 1 the values may have no bound, and otherwise see --max-iterations";
+        let advice = "did not converge; with --gamma 1 the start's value is infinite or undefined, and otherwise see --max-iterations";
         met.map(|(count, (_, text))| (count, text))
             .chain((unsettled > 0).then_some((unsettled, advice)))
             .map(|(count, text)| format!("{count} of the runs {text}"))
+            .chain((self.stranded > 0).then(|| {
+                format!(
+                    "in {} of the {} groups, most learners' policies are not proper, so they can go on for ever; try more --episodes",
+                    self.stranded, self.groups
+                )
+            }))
     }
 
     /// Each printed column, heading first. Those with nothing to say are left out.

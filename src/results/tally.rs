@@ -17,7 +17,6 @@ pub(crate) struct Tally {
     pub v_optimal: Option<f64>,
     /// It has a `v_optimal`, if the sweep evaluates and nothing went wrong.
     pub is_judged: bool,
-    pub has_bound: bool,
     pub updates: Option<u64>,
 }
 
@@ -31,7 +30,6 @@ impl Tally {
             safe_steps: row.safe_steps.map(f64::from),
             v_optimal: row.v_optimal,
             is_judged: !predicts && row.solution.greedy.is_some(),
-            has_bound: row.solution.error_bound.is_some(),
             updates: row.solution.updates,
         }
     }
@@ -42,7 +40,7 @@ pub(super) struct RunColumns {
     /// The axes but for the seed, which follow `run`.
     pub axes: Vec<String>,
     pub seed: Option<usize>,
-    places: [Option<usize>; 10],
+    places: [Option<usize>; 9],
 }
 
 impl RunColumns {
@@ -57,7 +55,6 @@ impl RunColumns {
             "regret_infinite",
             "safe_steps",
             "v_optimal",
-            "error_bound",
             "updates",
             "policy",
         ];
@@ -77,7 +74,7 @@ impl RunColumns {
 
     /// `None` if the line is damaged.
     pub fn tally(&self, record: &StringRecord) -> Option<Tally> {
-        let [status, proper, v_start, regret, infinite, safe_steps, v_optimal, bound, updates, policy] =
+        let [status, proper, v_start, regret, infinite, safe_steps, v_optimal, updates, policy] =
             self.places.map(|place| place.and_then(|place| record.get(place)).unwrap_or(""));
         let number = |cell: &str| (!cell.is_empty()).then(|| cell.parse::<f64>()).transpose().ok();
         Some(Tally {
@@ -88,7 +85,6 @@ impl RunColumns {
             safe_steps: number(safe_steps)?,
             v_optimal: number(v_optimal)?,
             is_judged: policy.is_empty() && !v_start.is_empty(),
-            has_bound: !bound.is_empty(),
             updates: updates.parse().ok(),
         })
     }

@@ -162,7 +162,7 @@ axes! {
     AlphaDecay alpha_decay: f64 = "0"; Domain::Real(|x| (0.0..=2.0).contains(&x), "a number from 0 to 2"); takes_steps;
     /// A learner's chance ε of a random action, unless it follows a given policy.
     Epsilon epsilon: f64 = "0.3"; UNIT; |run| learner(run) && !run.algo.predicts();
-    /// A learner's number of episodes.
+    /// A learner's number of episodes. But for dqn, the default grows on a model with more than 800 state-action pairs.
     Episodes episodes: u32 = "3000", "300" for replay; COUNT; learner;
     /// The steps after which a learner's episode is cut.
     MaxSteps max_steps: u32 = "1000"; COUNT; learner;

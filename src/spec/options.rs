@@ -111,6 +111,8 @@ pub struct Options {
     pub devices: Option<Vec<usize>>,
     /// The bytes to stay within, on the host and on each GPU.
     pub memory: Option<u64>,
+    /// Nothing will read the error bounds, which with γ = 1 cost more than the values.
+    pub(crate) skips_bounds: bool,
 }
 
 impl Options {

@@ -1,5 +1,6 @@
 //! The criteria beyond the exponential ones, and the algorithms beyond `vi` and `ql`, against each other and by hand.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use risksweep::{Spec, Sweep, Utility};
@@ -149,15 +150,18 @@ fn pessimism_keeps_further_from_the_cliff() {
     let heights: Vec<_> = results.table("policy").chunks(61).map(highest).collect();
     assert!(heights[0] == 1 && heights[1] > 1 && heights[2] >= heights[1], "{heights:?}");
 
-    // A learner that has seen nothing always takes action 0. It is judged with its other actions weighed in.
+    // A learner that never explores stays with the first action that pays. It is judged with the others weighed in.
     let folder = tempfile::tempdir().unwrap();
     let file = write(
         folder.path(),
         "m.csv",
         "idstatefrom,idaction,idstateto,probability,reward\n0,0,1,1,0\n1,0,9,1,2\n1,1,9,1,5\n1,2,2,1,0\n2,0,9,1,-4",
     );
-    let row = &runs(&format!("--env {file} --gamma 1 --criterion pessimistic --beta 0.25 --algo ql --epsilon 0"))[0];
-    assert_eq!((row.number("v_policy"), row.number("v_optimal")), (0.75 * 2.0 - 1.0, 0.75 * 5.0 - 1.0));
+    let flags = "--gamma 1 --criterion pessimistic --beta 0.25 --algo ql --epsilon 0 --seeds 20";
+    let rows = runs(&format!("--env {file} {flags}"));
+    let values = |column| rows.iter().map(|row| row.number(column).to_string()).collect::<BTreeSet<_>>();
+    assert_eq!(values("v_policy"), [0.75 * 2.0 - 1.0, 0.75 * 5.0 - 1.0].map(|value: f64| value.to_string()).into());
+    assert_eq!(values("v_optimal"), ["2.75".to_string()].into());
 }
 
 #[test]
@@ -293,5 +297,7 @@ fn a_free_loop_neither_wins_a_tie_nor_passes_for_a_value() {
         "holds.csv",
         &format!("{header}\ns,go,t,1,5\ns,wait,s,1,0\nt,pay,t,0.9,-1\nt,pay,end,0.1,-1"),
     );
-    assert_eq!(column(&runs(&format!("--env {holds} --gamma 1 --algo vi,pi")), "status"), ["not-converged"; 2]);
+    for row in runs(&format!("--env {holds} --gamma 1 --algo vi,pi")) {
+        assert_eq!((&row["v_start"], &row["action_start"], &row["proper"]), ("0", "wait", "false"));
+    }
 }

@@ -105,12 +105,12 @@ fn the_policy_does_not_depend_on_the_unit_of_the_rewards() {
 fn runs_that_are_easy_to_misread_get_a_note() {
     for (flags, note) in [
         ("--env bandit --algo ql-replay --seeds 2", "2 of the runs ended before --warmup"),
-        ("--precision f16 --lambda -1", "ties actions"),
+        ("--algo ql --seeds 5 --episodes 3", "in 1 of the 1 groups, most learners' policies are not proper"),
         ("--size 2 --gamma 1 --cost -1 --algo ql --episodes 2", "did not settle"),
     ] {
         assert!(run(flags).said.stderr.contains(note), "{flags}");
     }
-    assert!(!run("--algo vi,ql --lambda -1:1:0.1 --episodes 5").said.stderr.contains("Note"));
+    assert!(!run("--algo vi,ql --lambda -1:1:0.1 --seeds 3").said.stderr.contains("Note"));
 }
 
 /// The table in docs/benchmarks.md. The limits are the logarithms of each type's largest and smallest normal number.

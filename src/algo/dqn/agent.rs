@@ -1,7 +1,7 @@
 //! One run's training loop.
 
 use super::{DqnModel, DqnRun, MOST_FITTED};
-use crate::algo::learner::{Buffer, END, GREEDY, ROW, Transition, best, explore, row_worth};
+use crate::algo::learner::{Buffer, END, ROW, Transition, best, exploit, explore, row_worth};
 use crate::algo::{CurvePoint, Job, Progress, Run, Solution, Verdict};
 use crate::criterion::{Risk, Sure, Update, Watch, WithUpdate};
 use crate::nn::{IsaOf, Network, Vectors};
@@ -146,9 +146,9 @@ impl<'a, V: Vectors> Agent<'a, V> {
         let (model, state) = (&self.model.learner, self.run.learner.state);
         let word = random::next_word(&mut self.run.learner.stream);
         let action = match explore(word, self.run.learner.explore_below, model.count(state)) {
-            GREEDY if self.run.direct == 1 => best(self.network_row(state)).1,
-            GREEDY => best(model.row(&self.table, state)).1,
-            explored => explored as u32,
+            None if self.run.direct == 1 => exploit(self.network_row(state), word),
+            None => exploit(model.row(&self.table, state), word),
+            Some(explored) => explored,
         };
         let (taken, is_due) = self.run.learner.step(model, action);
         self.buffer.push(taken, self.job.kind.buffer as usize);

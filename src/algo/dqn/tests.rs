@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::{DqnModel, Targets};
-use crate::algo::learner::{Buffer, END, GREEDY, ROW, best, explore};
+use crate::algo::learner::{Buffer, END, ROW, best, exploit, explore};
 use crate::algo::{Algo, Job, Run};
 use crate::backend::{WithVectors, with_vectors};
 use crate::criterion::Criterion;
@@ -127,8 +127,8 @@ fn plain_dqn(job: &Job, settings: &Run) -> Vec<f64> {
     for _ in 0..settings.episodes {
         while run.state != END {
             let row = if direct { q(&mut online, run.state) } else { learner.row(&table, run.state).to_vec() };
-            let explored = explore(random::next_word(&mut run.stream), run.explore_below, row.len() as u32);
-            let action = if explored == GREEDY { best(&row).1 } else { explored as u32 };
+            let word = random::next_word(&mut run.stream);
+            let action = explore(word, run.explore_below, row.len() as u32).unwrap_or_else(|| exploit(&row, word));
             let taken = learner.sample(run.state + action, random::next_word(&mut run.stream));
             buffer.push(taken, job.kind.buffer as usize);
             if !run.record_step(&learner.transitions[taken as usize]) {

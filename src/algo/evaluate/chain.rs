@@ -12,8 +12,9 @@ pub(crate) struct Chain<'a> {
     pub steps: Vec<(u32, u32)>,
     /// Where each component ends in `steps`.
     pub(super) ends: Vec<usize>,
-    /// By state. Only those reached are meaningful.
-    pub(super) values: Vec<f64>,
+    /// By state, once it is solved: its value, and its place in `steps`. Only those reached are meaningful.
+    pub values: Vec<f64>,
+    pub(super) places: Vec<u32>,
     /// By state: `UNSEEN`, `PLACED`, or the earliest visit that it is known to reach.
     rank: Vec<u32>,
     /// The search's path, as (state, its visit number, outcomes tried), and the states that it has left unplaced.
@@ -33,14 +34,25 @@ pub(super) fn outcomes_read(mdp: &Mdp, state: u32, pair: u32, is_wide: bool) -> 
 }
 
 impl<'a> Chain<'a> {
-    /// Follows `policy` from the start, by Pearce's form of Tarjan's algorithm. A component's states are listed as the
-    /// search leaves them, which puts most of them after their successors.
+    /// Follows `policy` from the start.
     pub fn follow(&mut self, mdp: &'a Mdp, policy: &[u32], is_wide: bool) {
         // Neighbouring runs often act alike wherever they go.
-        let is_same_model = self.model.replace(mdp).is_some_and(|last| std::ptr::eq(last, mdp));
-        if std::mem::replace(&mut self.is_wide, is_wide) == is_wide && is_same_model && self.agrees_with(policy) {
-            return;
+        let is_same_model = self.model.is_some_and(|last| std::ptr::eq(last, mdp));
+        if !(is_same_model && self.is_wide == is_wide && self.agrees_with(policy)) {
+            self.follow_from(mdp, policy, is_wide, mdp.start_states());
         }
+    }
+
+    /// The same from any `starts`, by Pearce's form of Tarjan's algorithm. A component's states are listed as the search
+    /// leaves them, which puts most of them after their successors.
+    pub fn follow_from(
+        &mut self,
+        mdp: &'a Mdp,
+        policy: &[u32],
+        is_wide: bool,
+        mut starts: impl Iterator<Item = usize>,
+    ) {
+        (self.model, self.is_wide) = (Some(mdp), is_wide);
         self.steps.drain(..).for_each(|(state, _)| self.rank[state as usize] = UNSEEN);
         self.ends.clear();
         self.proper = true;
@@ -48,7 +60,7 @@ impl<'a> Chain<'a> {
         let pair = |state: u32| (mdp.pairs(state as usize).start as u32) + policy[state as usize];
         let outcomes = |state: u32| outcomes_read(mdp, state, pair(state), is_wide);
 
-        let (mut visits, mut starts) = (0, mdp.start_states());
+        let mut visits = 0;
         loop {
             let Some((state, visit, tried)) = self.path.last_mut() else {
                 let Some(start) = starts.find(|&start| self.rank[start] == UNSEEN) else { return };

@@ -4,11 +4,13 @@
 //! close are replaced by their mean, and so is all that remains once it hardly varies. Each such step keeps the mean and
 //! takes away a known variance, whose sum is the mean squared distance between the true return and the computed one.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Chain, Yardstick};
+use super::over_time::Course;
+use super::{Chain, ENDLESS, MOST_SWEEPS, Yardstick};
 use crate::algo::{Greedy, Progress};
 use crate::criterion::Criterion;
 use crate::env::{Mdp, Outcome};
@@ -18,6 +20,8 @@ use crate::error::{Error, Result, refuse};
 const EFFORT: f64 = 1e8;
 const FEWEST_ATOMS: usize = 16;
 const MOST_ATOMS: usize = 1 << 16;
+/// How often bins may be split again. Each time deals with one more kind of outlier.
+const MOST_SPLITS: u32 = 4;
 const MOST_STEPS: u32 = 100_000_000;
 
 /// An amount, and its probability.
@@ -56,6 +60,11 @@ impl Heap {
 
     pub fn mean(&self) -> f64 {
         self.origin + self.sum / self.mass
+    }
+
+    /// Whether its amounts differ by more than two ways to one amount can round.
+    fn is_mixed(&self) -> bool {
+        self.scatter() > self.mass * (1e-14 * self.origin).powi(2)
     }
 
     /// Σ mass·(amount − mean)².
@@ -105,6 +114,14 @@ struct Merged {
 impl Merged {
     /// Merges `flows` into at most `count` atoms of `state`.
     fn add(&mut self, state: usize, flows: &[Flow], count: usize) {
+        let first = self.atoms.len();
+        self.merge(flows, count, MOST_SPLITS);
+        let (atoms, heap) = (first..self.atoms.len(), Heap::of(self.atoms[first..].iter().copied()));
+        self.holdings.extend((!atoms.is_empty()).then_some(Holding { state, atoms, heap }));
+    }
+
+    /// A rare amount far out makes the bins so wide that all the others crowd into a few. Those are then split again.
+    fn merge(&mut self, flows: &[Flow], count: usize, splits: u32) {
         let means = Heap::of(flows.iter().map(|flow| (flow.heap.mean() + flow.gain, flow.mass())));
         let scatter = means.scatter() + flows.iter().map(|flow| flow.heap.scatter() * flow.probability).sum::<f64>();
         let (mean, reach, half) =
@@ -112,22 +129,35 @@ impl Merged {
         self.bins.resize(self.bins.len().max(count), Heap::default());
         self.used.resize(self.bins.len() + 1, 0);
         let (bins, mut used) = (&mut self.bins[..count], 0);
+        let bin_of = |amount: f64| {
+            ((half + half * (amount - mean) / ((amount - mean).abs() + reach)) as u32 as usize).min(count - 1)
+        };
         for flow in flows {
             for (amount, mass) in flow.atoms() {
-                let bin =
-                    ((half + half * (amount - mean) / ((amount - mean).abs() + reach)) as u32 as usize).min(count - 1);
+                let bin = bin_of(amount);
                 self.used[used] = bin;
                 used += usize::from(bins[bin].mass == 0.0);
                 bins[bin].add((amount, mass));
             }
         }
-        let (first, mut heap) = (self.atoms.len(), Heap::default());
-        for bin in self.used[..used].iter().map(|&bin| std::mem::take(&mut bins[bin])) {
-            self.atoms.push((bin.mean(), bin.mass));
-            heap.add((bin.mean(), bin.mass));
-            self.lost += bin.scatter();
+        let spare = if splits > 0 && 4 * used <= count { (count - used) as f64 } else { 0.0 };
+        let mut crowded = BTreeMap::new();
+        for &bin in &self.used[..used] {
+            let heap = std::mem::take(&mut bins[bin]);
+            let share = (spare * heap.mass / means.mass) as usize;
+            if share >= 4 * FEWEST_ATOMS && heap.is_mixed() {
+                crowded.insert(bin, (heap, share, Vec::new()));
+            } else {
+                self.atoms.push((heap.mean(), heap.mass));
+                self.lost += heap.scatter();
+            }
         }
-        self.holdings.extend((used > 0).then_some(Holding { state, atoms: first..self.atoms.len(), heap }));
+        for atom in flows.iter().take_while(|_| !crowded.is_empty()).flat_map(|flow| flow.atoms()).collect::<Vec<_>>() {
+            crowded.entry(bin_of(atom.0)).and_modify(|(_, _, atoms)| atoms.push(atom));
+        }
+        for (heap, share, atoms) in crowded.values() {
+            self.merge(&[Flow { next: None, atoms, heap, gain: 0.0, probability: 1.0 }], *share, splits - 1);
+        }
     }
 
     /// Leaves at most `MOST_ATOMS` of `atoms`, and returns the variance that this loses.
@@ -159,13 +189,14 @@ impl Merged {
     }
 }
 
-/// By state, the mean and the variance of the return under a `policy` that no longer changes.
-fn moments(mdp: &Mdp, policy: &[u32], gamma: f64, everywhere: bool, progress: &Progress) -> Option<Vec<(f64, f64)>> {
+/// The mean and the variance of the return from these `states` on, under a `policy` that no longer changes.
+fn moments(mdp: &Mdp, policy: &[u32], gamma: f64, states: &[usize], progress: &Progress) -> Option<Vec<(f64, f64)>> {
     let solve = |gamma: f64, reward: &dyn Fn(usize, &Outcome) -> f64| {
-        let (followed, mut chain) = (mdp.following(policy, everywhere, reward), Chain::default());
-        chain.follow(&followed, &vec![0; mdp.states()], false);
-        chain.value(Yardstick::of(Criterion::Neutral, 0.0, gamma), progress).filter(|value| value.is_finite())?;
-        Some(chain.values)
+        let (followed, mut chain) = (mdp.following(policy, reward), Chain::default());
+        chain.follow_from(&followed, &vec![0; mdp.states()], false, states.iter().copied());
+        chain.solve(Yardstick::of(Criterion::Neutral, 0.0, gamma), MOST_SWEEPS, progress)?;
+        let limit = if gamma == 1.0 { ENDLESS } else { f64::INFINITY };
+        states.iter().all(|&state| chain.values[state].abs() < limit).then_some(chain.values)
     };
     let means = solve(gamma, &|_, outcome| outcome.reward)?;
     let surprise = |state: usize, outcome: &Outcome| {
@@ -179,6 +210,10 @@ impl Distribution {
     /// With no `horizon`, the policy of the last step goes on for ever.
     pub fn of(mdp: &Mdp, greedy: &Greedy, gamma: f64, horizon: Option<u32>, progress: &Progress) -> Result<Self> {
         let (mut policy, mut changes) = (greedy.policy.clone(), greedy.changes.iter().peekable());
+        let course = Course::new(mdp, greedy, Yardstick::of(Criterion::Neutral, 0.0, gamma), progress);
+        let (smallest, largest) = course.reward_sizes();
+        // The variance that is too small to matter: beside the smallest reward, and beside all that was ever to come.
+        let (fine, mut most_to_come) = ((1e-9 * smallest.min(largest)).powi(2), 0.0_f64);
         let budget = EFFORT / (8.0 / (1.0 - gamma)).min(horizon.map_or(1000.0, f64::from));
         // A fixed number of parts, so that the sums do not depend on the threads.
         let [mut now, mut earlier]: [[Merged; 8]; 2] = Default::default();
@@ -197,7 +232,7 @@ impl Distribution {
                 policy[change.state as usize] = change.action;
             }
             if tails.is_none() && horizon.is_none() && changes.peek().is_none() {
-                tails = moments(mdp, &policy, gamma, greedy.steps > 0, progress);
+                tails = moments(mdp, &policy, gamma, &course.states, progress);
                 if tails.is_none() && !progress.is_stopped() {
                     let cause = if gamma < 1.0 {
                         "its rewards are too large to square"
@@ -210,8 +245,7 @@ impl Distribution {
             if progress.is_stopped() {
                 return Err(Error::Interrupted);
             }
-            let unknown =
-                (0.0, if Some(step) == horizon { 0.0 } else { (mdp.reward_bound / (1.0 - gamma).max(1e-9)).powi(2) });
+            let unknown = (0.0, if Some(step) == horizon { 0.0 } else { (largest / (1.0 - gamma).max(1e-9)).powi(2) });
             let tail = |state: usize| tails.as_ref().map_or(unknown, |tails: &Vec<(f64, f64)>| tails[state]);
             std::mem::swap(&mut now, &mut earlier);
             let holdings = || {
@@ -220,7 +254,8 @@ impl Distribution {
             let to_come = |own: &Holding| discount * discount * own.heap.mass * tail(own.state).1;
             let (count, remaining) =
                 holdings().fold((0.0, 0.0), |(count, sum), (own, _)| (count + 1.0, sum + to_come(own)));
-            let is_last = remaining <= (1e-9 * mdp.reward_bound).powi(2).max(0.01 * lost) || step == MOST_STEPS;
+            most_to_come = most_to_come.max(remaining);
+            let is_last = remaining <= fine.min(1e-18 * most_to_come).max(0.01 * lost) || step == MOST_STEPS;
             // States that can add next to nothing to what is lost already are ended early.
             let negligible = if is_last { f64::INFINITY } else { 0.005 * lost / count / f64::from(step + 1) };
 

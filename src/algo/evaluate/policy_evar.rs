@@ -2,13 +2,14 @@
 
 use rayon::prelude::*;
 
+use super::over_time::Course;
 use super::{Chain, Yardstick};
-use crate::algo::Progress;
 use crate::algo::whole_return::lambda_at;
+use crate::algo::{Greedy, Progress};
 use crate::criterion::{Criterion, Entropic};
 use crate::env::{Mdp, Outcome};
 
-/// The error allowed in an `erm`, as a part of the largest |reward| or of 1, whichever is less.
+/// The error allowed in an `erm`, as a part of the policy's own rewards or of 1, whichever is less.
 pub(super) const TOLERANCE: f64 = 1e-6;
 /// The states that a thread takes at a time.
 const SHARE: usize = 2048;
@@ -20,7 +21,7 @@ const OCTAVES: f64 = 1021.0;
 pub(super) struct Objective {
     level: f64,
     /// Of the |rewards| that the policy can get, but for 0. Those of other actions must not set the scale.
-    smallest: f64,
+    pub smallest: f64,
     pub largest: f64,
 }
 
@@ -55,10 +56,10 @@ impl Objective {
         self.level == 1.0 || self.largest == 0.0
     }
 
-    /// From the policy's `erm` at any λ ≤ 0.
-    pub fn peak(self, mut erm: impl FnMut(f64) -> Option<f64>) -> Option<f64> {
+    /// From the policy's `erm` at any λ ≤ 0. Also returns about the λ of the peak.
+    pub fn peak(self, mut erm: impl FnMut(f64) -> Option<f64>) -> Option<(f64, f64)> {
         if self.is_mean() {
-            return erm(0.0);
+            return Some((erm(0.0)?, 0.0));
         }
         let (low, high) = ((self.smallest.log2() - 50.0).max(-OCTAVES), (self.largest.log2() + 50.0).min(OCTAVES));
         let centre = low.midpoint(high);
@@ -66,15 +67,18 @@ impl Objective {
         self.close_in(Bracket { centre, step: high - centre, values }, erm)
     }
 
-    fn close_in(self, bracket: Bracket, mut erm: impl FnMut(f64) -> Option<f64>) -> Option<f64> {
+    fn close_in(self, bracket: Bracket, mut erm: impl FnMut(f64) -> Option<f64>) -> Option<(f64, f64)> {
         let Bracket { mut centre, mut step, mut values } = bracket;
         loop {
             let (left, right) = (values[1] - values[0], values[1] - values[2]);
             if step < 0.013 && 0.0 < left + right && left + right < 1e-4 * self.cost(centre) {
                 // This close, the peak is that of the parabola through the three.
-                return Some(values[1] + (left - right) / (8.0 * (left + right)) * (left - right));
+                return Some((
+                    values[1] + (left - right) / (8.0 * (left + right)) * (left - right),
+                    self.lambda(centre),
+                ));
             } else if step < 1e-6 || self.is_worst_case(centre + step, values[1]) {
-                return Some(values[1]);
+                return Some((values[1], self.lambda(centre)));
             }
             step /= 2.0;
             let mut at = |octave| Some(erm(self.lambda(octave))? - self.cost(octave));
@@ -86,15 +90,28 @@ impl Objective {
     }
 }
 
+impl Yardstick {
+    /// The `evar` over all time of a policy that does not depend on the step. `None` if it was interrupted.
+    pub fn steady_evar(&self, mdp: &Mdp, greedy: &Greedy, progress: &Progress) -> Option<f64> {
+        let brief = || Course::new(mdp, greedy, *self, progress).brief_evar(self.parameter);
+        (self.gamma < 1.0).then(brief).flatten().or_else(|| {
+            let mut chain = Chain::default();
+            chain.follow(mdp, &greedy.policy, false);
+            chain.evar(self.parameter, self.gamma, progress)
+        })
+    }
+}
+
 impl Chain<'_> {
-    /// The `evar` at `level` of the policy last followed, over all time. `None` if it was interrupted.
-    pub fn evar(&mut self, level: f64, gamma: f64, progress: &Progress) -> Option<f64> {
+    /// The same of the policy last followed, however long its episodes are.
+    fn evar(&mut self, level: f64, gamma: f64, progress: &Progress) -> Option<f64> {
         let mdp = self.mdp();
         let objective = Objective::new(level, self.steps.iter().flat_map(|&(_, pair)| mdp.outcomes(pair as usize)));
         let mut nested = |lambda| self.value(Yardstick::of(Criterion::Entropic, lambda, gamma), progress);
         if gamma == 1.0 {
             // The nested criterion is then that of the whole return. Where it does not settle, it is −∞.
-            return objective.peak(|lambda| nested(lambda).or((!progress.is_stopped()).then_some(f64::NEG_INFINITY)));
+            let erm = |lambda| nested(lambda).or((!progress.is_stopped()).then_some(f64::NEG_INFINITY));
+            return Some(objective.peak(erm)?.0);
         }
         let mean = nested(0.0)?;
         if objective.is_mean() {
@@ -102,11 +119,11 @@ impl Chain<'_> {
         }
         // All in octaves. The peak's τ is at most `farthest`, so Hoeffding's lemma bounds what it loses to a neutral tail.
         let range = objective.largest.log2() + (2.0 / (1.0 - gamma)).log2();
-        let (farthest, allowed) = (range - (-2.0 * level.ln()).log2() / 2.0, objective.largest.min(1.0).log2());
+        let (farthest, allowed) = (range - (-2.0 * level.ln()).log2() / 2.0, objective.smallest.min(1.0).log2());
         let mildest = (range + (farthest - allowed - (8.0 * TOLERANCE).log2()) / 2.0).max(farthest + 10.0).min(OCTAVES);
         let (mdp, means) = self.alone();
         let steps = Steps { mdp: &mdp, means: &means, gamma, mildest, progress };
-        if gamma < 0.5 { objective.peak(|lambda| steps.erm(lambda)) } else { steps.climb(objective) }
+        if gamma < 0.5 { Some(objective.peak(|lambda| steps.erm(lambda))?.0) } else { steps.climb(objective) }
     }
 }
 
@@ -131,7 +148,7 @@ impl Steps<'_> {
                     let risk = yardstick.risk();
                     for (state, value) in (share * SHARE..).zip(fresh) {
                         let taken = self.mdp.outcomes(state);
-                        (_, *value) = yardstick.step::<Entropic>(self.mdp, &risk, &values, state as u32, taken);
+                        (_, *value) = yardstick.step::<Entropic>(&risk, &values, taken, std::iter::empty());
                     }
                 })
             });
@@ -158,7 +175,7 @@ impl Steps<'_> {
             let bracket = Bracket { centre: octave + 3.0 * step, step, values: [latest[2], latest[3], latest[4]] };
             if latest[2] < latest[3] {
                 let smooth = peak_through(latest, 1e-6 * objective.cost(bracket.centre));
-                return smooth.or_else(|| objective.close_in(bracket, |lambda| self.erm(lambda)));
+                return smooth.or_else(|| Some(objective.close_in(bracket, |lambda| self.erm(lambda))?.0));
             } else if objective.is_worst_case(octave, latest[0]) || !erm.is_finite() {
                 return Some(latest.into_iter().fold(f64::NEG_INFINITY, f64::max));
             }
@@ -191,7 +208,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::algo::Greedy;
     use crate::testing::{any_started_mdp, mdp, seeded};
 
     fn evar(mdp: &Mdp, level: f64, gamma: f64) -> f64 {

@@ -1,149 +1,106 @@
-//! A chain's value in `f64`, to rounding: one component at a time, each after those that it leads to.
-
-use std::collections::HashMap;
+//! A chain's values in `f64`, to rounding: one component at a time, each after those that it leads to.
 
 use super::chain::outcomes_read;
+use super::component::{Component, Solved};
 use super::yardstick::Worths;
 use super::{Chain, Yardstick};
 use crate::algo::Progress;
-use crate::criterion::{Backup, Risk, WithBackup};
-use crate::env::{Mdp, Outcome};
+use crate::criterion::{Backup, WithBackup};
+use crate::env::Outcome;
 use crate::num::Real;
 
-/// Stands in for ∞ while solving at γ = 1, where a risk-seeking backup can still make a finite value of it.
-const ENDLESS: f64 = 1e290;
-/// The most backups to spend on a component before its value is given up as not known.
-const MOST_BACKUPS: usize = 200_000_000;
+/// With γ = 1, these stand in for ±∞ while solving, since a backup can still make a finite value of them: a risk-seeking
+/// agent does not mind some chance of losing for ever. They differ in size, so that a chance of each does not cancel.
+pub(crate) const GAINS_FOR_EVER: f64 = 1e290;
+pub(crate) const LOSES_FOR_EVER: f64 = -1e250;
+/// A value past this size comes from one of them.
+pub(crate) const ENDLESS: f64 = 1e145;
+/// The sweeps of one component, where the user sets no limit.
+pub(crate) const MOST_SWEEPS: u64 = 1_000_000;
+
+/// A value that was solved with γ = 1, as the infinity that it may stand for.
+pub(crate) fn unless_endless(value: f64) -> f64 {
+    if value.abs() > ENDLESS { value * f64::INFINITY } else { value }
+}
 
 impl Chain<'_> {
-    /// The value at the start of the policy last followed. It can be infinite at γ = 1.
+    /// The value at the start of the policy last followed, unless it is undefined or not known. It can be infinite at γ = 1.
     pub fn value(&mut self, yardstick: Yardstick, progress: &Progress) -> Option<f64> {
-        let mdp = self.mdp();
-        self.values.resize(mdp.states(), 0.0);
-        let (Yardstick { criterion, gamma, .. }, values) = (yardstick, &mut self.values[..]);
-        let (risk, (moves, outcomes, ends)) = (yardstick.risk(), Default::default());
-        let mut solver = Solver { mdp, values, yardstick, risk, gamma, progress, steps: &[], moves, outcomes, ends };
-        let mut start = 0;
-        for &end in &self.ends {
-            solver.steps = &self.steps[std::mem::replace(&mut start, end)..end];
-            criterion.with_backup(&mut solver).expect("a yardstick has a backup")?;
-        }
-        let mut starts: Vec<_> = mdp.start_states().map(|state| self.values[state]).collect();
-        if criterion.traits().hedges {
-            // The first action is the policy's own, so it is worth its Q and not the hedged value.
-            let pairs: HashMap<_, _> = self.steps.iter().copied().collect();
-            for (start, state) in starts.iter_mut().zip(mdp.start_states()) {
-                let outcomes = mdp.outcomes(pairs[&(state as u32)] as usize);
-                *start = yardstick.backup(&Worths { outcomes, values: &self.values, gamma });
-            }
-        }
-        let value = yardstick.at_start(mdp, starts.into_iter());
-        let endless = gamma == 1.0 && value.abs() > ENDLESS.sqrt() * (1.0 + mdp.reward_bound);
-        Some(if endless { value * f64::INFINITY } else { value })
+        let (mdp, is_defined) = (self.mdp(), self.solve(yardstick, MOST_SWEEPS, progress)?);
+        // The first action is the policy's own, so under a criterion that hedges it is worth its Q and not the hedged value.
+        let worth = |state: usize| {
+            let outcomes = mdp.outcomes(self.steps[self.places[state] as usize].1 as usize);
+            let q = || yardstick.backup(&Worths { outcomes, values: &self.values, gamma: yardstick.gamma });
+            if yardstick.criterion.traits().hedges { q() } else { self.values[state] }
+        };
+        let value = yardstick.at_start(mdp, mdp.start_states().map(worth));
+        let value = if yardstick.gamma == 1.0 { unless_endless(value) } else { value };
+        (is_defined || value.is_finite()).then_some(value)
+    }
+
+    /// Sets the `values` of the states reached, with at most so many `sweeps` of each component. Returns whether they
+    /// are all defined, or `None` if some are not known. Those that are not defined are taken as [`LOSES_FOR_EVER`].
+    pub fn solve(&mut self, yardstick: Yardstick, sweeps: u64, progress: &Progress) -> Option<bool> {
+        self.values.resize(self.mdp().states(), 0.0);
+        self.places.resize(self.mdp().states(), 0);
+        (0..).zip(&self.steps).for_each(|(place, &(state, _))| self.places[state as usize] = place);
+        let solver = Solver { chain: self, yardstick, sweeps, progress };
+        yardstick.criterion.with_backup(solver).expect("a yardstick has a backup")
     }
 }
 
-/// Solves one component.
-struct Solver<'a> {
-    mdp: &'a Mdp,
-    values: &'a mut [f64],
+struct Solver<'a, 'b> {
+    chain: &'a mut Chain<'b>,
     yardstick: Yardstick,
-    risk: Risk<f64>,
-    gamma: f64,
+    sweeps: u64,
     progress: &'a Progress,
-    steps: &'a [(u32, u32)],
-    /// How far the last sweep moved each of `steps`.
-    moves: Vec<f64>,
-    /// The outcomes of `steps` in their order, since in the model they lie scattered, and where each one's end.
-    outcomes: Vec<Outcome>,
-    ends: Vec<usize>,
 }
 
-impl WithBackup for &mut Solver<'_> {
-    type Output = Option<()>;
-    fn with<C: Backup>(self) -> Option<()> {
-        self.solve::<C>()
-    }
-}
+impl WithBackup for Solver<'_, '_> {
+    type Output = Option<bool>;
 
-impl Solver<'_> {
-    /// Iterates to the fixed point. Once the error shrinks by a steady ratio, it jumps to where that series ends
-    /// (Aitken), so a loop that leaks slowly takes tens of sweeps and not thousands.
-    fn solve<C: Backup>(&mut self) -> Option<()> {
-        self.steps.iter().for_each(|&(state, _)| self.values[state as usize] = 0.0);
-        self.moves.resize(self.steps.len(), 0.0);
-        self.outcomes.clear();
-        self.ends.clear();
-        for &(_, pair) in self.steps {
-            self.outcomes.extend_from_slice(self.mdp.outcomes(pair as usize));
-            self.ends.push(self.outcomes.len());
-        }
-        if let [(state, pair)] = *self.steps
-            && outcomes_read(self.mdp, state, pair, C::TRAITS.hedges).iter().all(|outcome| outcome.next != Some(state))
-        {
-            self.sweep::<C>();
-            return Some(());
-        }
-        let (mut last_change, mut last_ratio, mut change_at_jump) = (f64::NAN, f64::NAN, f64::INFINITY);
-        for sweeps in 1..MOST_BACKUPS / self.steps.len() + 1000 {
-            let (change, magnitude) = self.sweep::<C>();
-            if !change.is_finite() || self.progress.is_stopped() {
-                return None;
-            }
-            // Rounding can keep the last digits cycling, so the demand eases as sweeps go by.
-            if change.abs() <= (2 + sweeps / 16).min(1024) as f64 * f64::EPSILON * magnitude {
-                return Some(());
-            }
-            if self.gamma == 1.0
-                && sweeps >= 16
-                && sweeps.is_power_of_two()
-                && self.runs_off::<C>(change.signum(), sweeps)
+    fn with<C: Backup>(self) -> Option<bool> {
+        let Self { chain, yardstick, sweeps, progress } = self;
+        let (mdp, risk, mut component) = (chain.mdp(), yardstick.risk(), Component::default());
+        let (Chain { steps, ends, values, places, .. }, mut is_defined) = (chain, true);
+        // The actions that a state's value depends on, besides the policy's own.
+        let others = |state: u32| mdp.pairs(state as usize).filter(|_| C::TRAITS.hedges);
+        for (start, &end) in [0].into_iter().chain(ends.iter().copied()).zip(&*ends) {
+            if let [(state, pair)] = steps[start..end]
+                && outcomes_read(mdp, state, pair, C::TRAITS.hedges).iter().all(|outcome| outcome.next != Some(state))
             {
-                return Some(());
+                let (taken, others) = (mdp.outcomes(pair as usize), others(state).map(|pair| mdp.outcomes(pair)));
+                values[state as usize] = accelerated!(f64, (), { yardstick.step::<C>(&risk, values, taken, others).1 });
+                continue;
             }
-            let ratio = change / last_change;
-            let steady = ratio > 0.0 && (ratio - last_ratio).abs() < 0.01 * (1.0 - ratio);
-            (last_change, last_ratio) = (change, ratio);
-            // Each jump has to be paid for by real progress, so a bad one cannot recur for ever.
-            if steady && change.abs() < 0.5 * change_at_jump && (self.gamma < 1.0 || ratio < 1.0 - 1e-7) {
-                for (&(state, _), moved) in self.steps.iter().zip(&self.moves) {
-                    self.values[state as usize] += moved * ratio / (1.0 - ratio);
+            let seen_from_inside = |outcome: &Outcome| match outcome.next.map(|next| (next, places[next as usize])) {
+                Some((_, place)) if place as usize >= start => Outcome { next: Some(place - start as u32), ..*outcome },
+                Some((next, _)) => Outcome {
+                    next: None,
+                    reward: values[next as usize].fma(yardstick.gamma, outcome.reward),
+                    ..*outcome
+                },
+                None => *outcome,
+            };
+            component.load(steps[start..end].iter().map(|&(state, pair)| {
+                [pair as usize]
+                    .into_iter()
+                    .chain(others(state))
+                    .map(|pair| mdp.outcomes(pair).iter().map(seen_from_inside))
+            }));
+            match component.solve::<C>(&yardstick, sweeps, progress) {
+                Solved::Settled => {}
+                Solved::Undefined => {
+                    component.values.fill(LOSES_FOR_EVER);
+                    is_defined = false;
                 }
-                (last_change, change_at_jump) = (f64::NAN, change.abs());
+                Solved::Unknown => return None,
             }
+            steps[start..end]
+                .iter()
+                .zip(&component.values)
+                .for_each(|(&(state, _), &value)| values[state as usize] = value);
         }
-        None
-    }
-
-    /// Returns the largest move, with its sign, and the largest magnitude that took part.
-    fn sweep<C: Backup>(&mut self) -> (f64, f64) {
-        accelerated!(f64, (), {
-            let (mut change, mut magnitude) = (0.0_f64, self.mdp.reward_bound);
-            let mut start = 0;
-            for ((&(state, _), &end), moved) in self.steps.iter().zip(&self.ends).zip(&mut self.moves) {
-                let taken = &self.outcomes[std::mem::replace(&mut start, end)..end];
-                let (_, value) = self.yardstick.step::<C>(self.mdp, &self.risk, self.values, state, taken);
-                *moved = value - std::mem::replace(&mut self.values[state as usize], value);
-                change = if moved.abs() <= change.abs() { change } else { *moved };
-                magnitude = magnitude.at_least(value.abs());
-            }
-            (change, magnitude)
-        })
-    }
-
-    /// Whether the values, put immensely far out in `direction`, all move further still. A backup is monotone, so the
-    /// fixed point then lies beyond, and they are set to ±`ENDLESS`. Otherwise they are left as they were.
-    fn runs_off<C: Backup>(&mut self, direction: f64, sweeps: usize) -> bool {
-        let states = || self.steps.iter().map(|&(state, _)| state as usize);
-        let before: Vec<f64> = states().map(|state| self.values[state]).collect();
-        let far =
-            direction * before.iter().fold(self.mdp.reward_bound, |far, v| far.max(v.abs())) * (1u64 << 32) as f64;
-        states().for_each(|state| self.values[state] += far);
-        let steps = self.steps;
-        (0..sweeps).for_each(|_| _ = self.sweep::<C>());
-        let pairs = || steps.iter().map(|&(state, _)| state as usize).zip(&before);
-        let runs_off = pairs().all(|(state, before)| (self.values[state] - (before + far)) * direction > 0.0);
-        pairs().for_each(|(state, &before)| self.values[state] = if runs_off { direction * ENDLESS } else { before });
-        runs_off
+        Some(is_defined)
     }
 }

@@ -1,9 +1,5 @@
 //! The criterion that a run is judged by, in `f64`, on the model as the user gave it.
 
-use super::Chain;
-use super::policy_evar::{Objective, TOLERANCE};
-use crate::algo::whole_return::lambda_at;
-use crate::algo::{Choice, Greedy, Progress, Run};
 use crate::criterion::{Backup, Criterion, Outcomes, Risk, Utility, Watch, WithBackup, hedged};
 use crate::env::{Mdp, Outcome};
 use crate::num::{Precision, Real};
@@ -16,7 +12,8 @@ pub(crate) struct Yardstick {
     pub gamma: f64,
 }
 
-pub(super) struct Worths<'a> {
+/// Outcomes that are each worth r + γ·V(next).
+pub(crate) struct Worths<'a> {
     pub outcomes: &'a [Outcome],
     pub values: &'a [f64],
     pub gamma: f64,
@@ -73,15 +70,24 @@ impl Yardstick {
         }
     }
 
-    /// The Q of the action with the outcomes `taken`, and the value of its `state` under a policy that takes it.
+    /// Whether a state's value depends on its worst action too.
+    pub fn minds_every_action(&self) -> bool {
+        self.criterion.traits().hedges && self.parameter > 0.0
+    }
+
+    /// What a state is worth, from the Q of the action that is `meant` there and of the `worst`.
+    pub fn state_value(&self, meant: f64, worst: f64) -> f64 {
+        if self.minds_every_action() { hedged(meant, worst, self.parameter) } else { meant }
+    }
+
+    /// The Q of the action with the outcomes `taken`, and the value of a state that takes it and has the `others`.
     #[inline(always)]
-    pub(super) fn step<C: Backup>(
+    pub(super) fn step<'a, C: Backup>(
         &self,
-        mdp: &Mdp,
         risk: &Risk<f64>,
         values: &[f64],
-        state: u32,
-        taken: &[Outcome],
+        taken: &'a [Outcome],
+        others: impl Iterator<Item = &'a [Outcome]>,
     ) -> (f64, f64) {
         let worths = |outcomes| Worths { outcomes, values, gamma: self.gamma };
         let q = C::backup(&worths(taken), risk, &mut self.watch());
@@ -89,78 +95,9 @@ impl Yardstick {
             return (q, q);
         }
         let mut worst = q;
-        for other in mdp.pairs(state as usize) {
-            worst = worst.at_most(C::backup(&worths(mdp.outcomes(other)), risk, &mut self.watch()));
+        for other in others {
+            worst = worst.at_most(C::backup(&worths(other), risk, &mut self.watch()));
         }
         (q, hedged(q, worst, self.parameter))
-    }
-
-    /// The value at the start of a policy over so many `steps`, by backward induction. `evar` takes 0 for no end.
-    pub fn over_time(&self, mdp: &Mdp, greedy: &Greedy, steps: u32, progress: &Progress) -> Option<f64> {
-        if self.criterion == Criterion::Evar {
-            let first = mdp.acting_states().map(|state| (state, greedy.policy[state]));
-            let taken = first.chain(greedy.changes.iter().map(|change| (change.state as usize, change.action)));
-            let outcomes = taken.flat_map(|(state, action)| mdp.outcomes(mdp.pairs(state).start + action as usize));
-            let objective = Objective::new(self.parameter, outcomes);
-            let erm = |parameter| {
-                let run = Run { gamma: self.gamma, parameter, horizon: steps, tolerance: TOLERANCE, ..Run::default() };
-                let Run { horizon: steps, risky_steps, .. } = run.deepened(objective.largest);
-                let yardstick = &Self::of(Criterion::Erm, parameter, self.gamma);
-                Induction { yardstick, mdp, greedy, steps, risky_steps, progress }.solve()
-            };
-            return objective.peak(erm);
-        }
-        Induction { yardstick: self, mdp, greedy, steps, risky_steps: steps, progress }.solve()
-    }
-}
-
-struct Induction<'a> {
-    yardstick: &'a Yardstick,
-    mdp: &'a Mdp,
-    greedy: &'a Greedy,
-    steps: u32,
-    /// Those of `erm` that are not taken as neutral.
-    risky_steps: u32,
-    progress: &'a Progress,
-}
-
-impl Induction<'_> {
-    fn solve(self) -> Option<f64> {
-        self.yardstick.criterion.with_backup(self).expect("a yardstick has a backup")
-    }
-}
-
-impl WithBackup for Induction<'_> {
-    type Output = Option<f64>;
-
-    fn with<C: Backup>(self) -> Option<f64> {
-        let Self { yardstick, mdp, greedy, steps, risky_steps, progress } = self;
-        // Going forward through the changes leaves the last policy, and in each change the action that it replaced.
-        let (mut policy, mut changes) = (greedy.policy.clone(), greedy.changes.clone());
-        changes.iter_mut().for_each(|change| std::mem::swap(&mut policy[change.state as usize], &mut change.action));
-        let (mut values, mut fresh) = (vec![0.0; mdp.states()], vec![0.0; mdp.states()]);
-        // Only the states that it can reach count.
-        let mut chain = Chain::default();
-        chain.follow(mdp, &policy, !changes.is_empty() || C::TRAITS.hedges);
-        for step in (0..steps).rev() {
-            while let Some(Choice { state, action, .. }) = changes.pop_if(|change| change.step > step) {
-                policy[state as usize] = action;
-            }
-            let lambda =
-                || if step < risky_steps { lambda_at(yardstick.parameter, yardstick.gamma, step) } else { 0.0 };
-            let risk = if C::TRAITS.is_whole { Risk::default().with_parameter(lambda()) } else { yardstick.risk() };
-            accelerated!(f64, (), {
-                for state in chain.steps.iter().map(|&(state, _)| state as usize) {
-                    let taken = mdp.outcomes(mdp.pairs(state).start + policy[state] as usize);
-                    let (q, value) = yardstick.step::<C>(mdp, &risk, &values, state as u32, taken);
-                    fresh[state] = if step == 0 { q } else { value };
-                }
-            });
-            std::mem::swap(&mut values, &mut fresh);
-            if progress.is_stopped() {
-                return None;
-            }
-        }
-        Some(yardstick.at_start(mdp, mdp.start_states().map(|state| values[state])))
     }
 }

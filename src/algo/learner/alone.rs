@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::act::{GREEDY, row_worth};
+use super::act::{UNDECIDED, row_worth};
 use super::buffer::Buffer;
 use super::model::{END, LearnerModel, Transition};
 use super::run::LearnerRun;
@@ -146,11 +146,11 @@ impl<T: Float, C: Update> Learner<'_, T, C> {
     fn step_on_policy(&mut self) {
         let LearnerRun { planned, state, choice, .. } = self.run;
         let action =
-            if planned == GREEDY as u32 { self.run.choose(self.model, self.table, state, choice) } else { planned };
+            if planned == UNDECIDED { self.run.choose(self.model, self.table, state, choice) } else { planned };
         self.run.choice = random::next_word(&mut self.run.stream);
         let Transition { reward, next, slot } = self.model.transitions[self.run.step(self.model, action).0 as usize];
         let action = self.run.choose(self.model, self.table, next, self.run.choice);
-        self.run.planned = if self.run.state == END { GREEDY as u32 } else { action };
+        self.run.planned = if self.run.state == END { UNDECIDED } else { action };
         self.update(slot, self.table[(next + action) as usize].fma(self.run.gamma, reward));
     }
 

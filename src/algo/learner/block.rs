@@ -47,8 +47,9 @@ pub(super) struct Block<'a, L: Lanes> {
     pub start: Words<L::Isa>,
     /// With short rows, the Q of `state` by action, as they were before the last update.
     pub columns: [L; ROW],
-    /// The action to take, unless that is left to the greedy one.
+    /// The action to take, unless that is left to the greedy one, and the word that chose so.
     pub explored: Words<L::Isa>,
+    pub word: Words<L::Isa>,
     /// With long rows, the number of actions in the row aimed at.
     pub actions: Words<L::Isa>,
     /// `sarsa`: the word that chooses the next action, and the action if the last update has already used it.
@@ -100,6 +101,7 @@ impl<'a, L: Lanes> Block<'a, L> {
             start: none,
             columns: [zero; ROW],
             explored: none,
+            word: none,
             actions: none,
             choice: none,
             planned: none,

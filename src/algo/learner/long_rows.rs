@@ -1,10 +1,10 @@
 //! Rows of any length, for a block: four actions at a time, with those past the end of a lane's row masked.
 
-use super::act::{UNDECIDED, explore_any};
+use super::act::{UNDECIDED, explore_any, which_tie};
 use super::block::Block;
 use super::model::{END, LearnerModel, ROW};
 use crate::criterion::hedged;
-use crate::num::{Lanes, Word, Words};
+use crate::num::{Lanes, Mask, Word, Words};
 
 impl<L: Lanes> Block<'_, L> {
     /// Aims the tables at `rows`, and notes how many `actions` they have.
@@ -22,32 +22,33 @@ impl<L: Lanes> Block<'_, L> {
         }
     }
 
-    /// Of the rows aimed at: the best Q, the first action that has it, and if `WORST` the worst Q.
+    /// Passes each action of the rows aimed at, whether a lane has it, and its Q.
     #[inline(always)]
-    fn scan<const WORST: bool>(&self) -> (L, Words<L::Isa>, L) {
-        let (mut best, mut worst) = (self.q.constant(f64::NEG_INFINITY), self.q.constant(f64::INFINITY));
-        let (mut greedy, mut action) = (self.actions.constant(0), self.actions.constant(0));
+    fn scan(&self, mut visit: impl FnMut(Words<L::Isa>, L::Mask, L)) {
+        let mut action = self.actions.constant(0);
         for first in (0..self.actions.largest() as usize).step_by(ROW) {
             for q in self.tables.columns::<L>(first) {
-                let is_there = L::mask(action.is_less(self.actions));
-                let is_better = is_there & best.below(q);
-                (best, greedy) = (L::select(is_better, q, best), Words::select(L::flags(is_better), action, greedy));
-                if WORST {
-                    worst = L::select(is_there, worst.at_most(q), worst);
-                }
+                visit(action, L::mask(action.is_less(self.actions)), q);
                 action = action.plus(action.constant(1));
             }
         }
-        (best, greedy, worst)
     }
 
     /// What the rows aimed at are worth.
     #[inline(always)]
     pub fn scanned_worth(&self) -> L {
+        let (mut best, mut worst) = (self.q.constant(f64::NEG_INFINITY), self.q.constant(f64::INFINITY));
+        self.scan(
+            #[inline(always)]
+            |_, is_there, q| best = L::select(is_there, best.at_least(q), best),
+        );
         if !self.hedges {
-            return self.scan::<false>().0;
+            return best;
         }
-        let (best, _, worst) = self.scan::<true>();
+        self.scan(
+            #[inline(always)]
+            |_, is_there, q| worst = L::select(is_there, worst.at_most(q), worst),
+        );
         hedged(best, worst, self.risk.parameter)
     }
 
@@ -57,10 +58,32 @@ impl<L: Lanes> Block<'_, L> {
         explore_any(choice, self.explore_below, self.actions)
     }
 
-    /// The action `explored`, or else the greedy one in the row aimed at.
+    /// The action `explored` by `word`, or else a greedy one in the row aimed at.
     #[inline(always)]
-    pub fn choose_long(&self, explored: Words<L::Isa>) -> Words<L::Isa> {
-        Words::select(explored.is(UNDECIDED), self.scan::<false>().1, explored)
+    pub fn choose_long(&self, explored: Words<L::Isa>, word: Words<L::Isa>) -> Words<L::Isa> {
+        let (mut best, none) = (self.q.constant(f64::NEG_INFINITY), explored.constant(0));
+        let (mut greedy, mut ties) = (none, none);
+        self.scan(
+            #[inline(always)]
+            |action, is_there, q| {
+                let is_better = is_there & best.below(q);
+                (best, greedy) = (L::select(is_better, q, best), Words::select(L::flags(is_better), action, greedy));
+                ties =
+                    Words::select(L::flags(is_better), none, ties).plus_where(L::flags(is_there & q.equals(best)), 1);
+            },
+        );
+        if (explored.is(UNDECIDED) & none.constant(1).is_less(ties)).any() {
+            let mut left = which_tie(word, ties);
+            self.scan(
+                #[inline(always)]
+                |action, is_there, q| {
+                    let is_tied = L::flags(is_there & q.equals(best));
+                    (greedy, left) =
+                        (Words::select(is_tied & left.is(0), action, greedy), left.plus_where(is_tied, u32::MAX));
+                },
+            );
+        }
+        Words::select(explored.is(UNDECIDED), greedy, explored)
     }
 }
 
@@ -68,7 +91,7 @@ impl<L: Lanes> Block<'_, L> {
 #[inline(always)]
 pub(super) fn act<L: Lanes>(blocks: &mut [Block<L>]) {
     for block in &mut *blocks {
-        block.slot = block.state.plus(block.choose_long(block.explored));
+        block.slot = block.state.plus(block.choose_long(block.explored, block.word));
         block.aim(block.slot);
         block.sampler.take(block.slot);
     }

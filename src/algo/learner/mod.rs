@@ -20,14 +20,18 @@ mod sarsa;
 mod trail;
 mod update;
 
-pub(crate) use act::{GREEDY, best, explore, row_worth};
+pub(crate) use act::{best, exploit, explore, row_worth};
 pub(crate) use alone::train_alone;
 use block::{Block, Worker};
 pub(crate) use buffer::Buffer;
 pub(crate) use model::{END, LearnerModel, ROW, Transition};
 pub(crate) use run::LearnerRun;
 #[cfg(test)]
-pub(crate) use {act::SPREAD, buffer::PERIOD, trail::FIRST_VISIT};
+pub(crate) use {
+    act::{SPREAD, UNDECIDED},
+    buffer::PERIOD,
+    trail::FIRST_VISIT,
+};
 
 use super::{Algo, Progress, Queue, Solution};
 use crate::num::{Lanes, Real};

@@ -137,8 +137,10 @@ impl<T: Float> LearnerModel<T> {
         for state in job.mdp.acting_states() {
             for (action, pair) in job.mdp.pairs(state).enumerate() {
                 let is_open = policy.is_none_or(|policy| policy[state] as usize == action);
-                let q = if is_open { values.map_or(run.q_init, |values| values[pair]) } else { f64::NEG_INFINITY };
-                table[self.rows[state] as usize + action] = job.kind.precision.stored(T::from_f64(q));
+                let q = job.kind.precision.stored(T::from_f64(values.map_or(run.q_init, |values| values[pair])));
+                // A first value that overflows does so upward, since a row that is all −∞ would tie with its padding.
+                let q = if q.finite() { q } else { T::from_f64(f64::INFINITY) };
+                table[self.rows[state] as usize + action] = if is_open { q } else { T::from_f64(f64::NEG_INFINITY) };
             }
         }
     }

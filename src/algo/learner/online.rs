@@ -23,8 +23,8 @@ pub(super) fn slice<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
                     block.settle(worker);
                 }
                 if tick < SLICE {
-                    let choice = block.draw();
-                    block.explored = explore_short(choice, block.explore_below, actions);
+                    block.word = block.draw();
+                    block.explored = explore_short(block.word, block.explore_below, actions);
                     block.act();
                 }
             }
@@ -51,8 +51,8 @@ pub(super) fn slice<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
 fn tick_in_long_rows<L: Lanes>(blocks: &mut [Block<L>], worker: &mut Worker<L>) {
     for block in &mut *blocks {
         block.aim_at_rows(block.state, worker.model);
-        let choice = block.draw();
-        block.explored = block.explore_long(choice);
+        block.word = block.draw();
+        block.explored = block.explore_long(block.word);
     }
     long_rows::act(blocks);
     step(blocks, true, worker.model);
@@ -101,7 +101,7 @@ impl<L: Lanes> Block<'_, L> {
         for action in 0..ROW {
             columns[action] = L::select(L::mask(updated.is(action as u32)), self.q, columns[action]);
         }
-        (self.slot, self.q) = take(self.state, columns, self.explored);
+        (self.slot, self.q) = take(self.state, columns, (self.explored, &self.word));
         self.sampler.take(self.slot);
     }
 

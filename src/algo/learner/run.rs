@@ -1,6 +1,6 @@
 //! A learner's run: its settings, its counters and what they come to.
 
-use super::act::{GREEDY, best, explore};
+use super::act::{UNDECIDED, exploit, explore};
 use super::buffer::PERIOD;
 use super::model::{END, LearnerModel, ROW, Transition};
 use crate::algo::solution::utility_met;
@@ -49,7 +49,7 @@ impl<T: Float> LearnerRun<T> {
     pub fn with_stream(job: &Job, model: &LearnerModel<T>, run: &Run, mut stream: [u32; 4]) -> Self {
         Self {
             choice: if job.kind.algo == Algo::Sarsa { random::next_word(&mut stream) } else { 0 },
-            planned: GREEDY as u32,
+            planned: UNDECIDED,
             state: model.start(|| random::next_word(&mut stream)),
             risk: run.risk(&job.mdp),
             gamma: T::from_f64(run.gamma),
@@ -67,8 +67,8 @@ impl<T: Float> LearnerRun<T> {
     #[inline(always)]
     pub(super) fn choose(&self, model: &LearnerModel<T>, table: &[T], row: u32, word: u32) -> u32 {
         match explore(word, self.explore_below, model.count(row)) {
-            GREEDY => best(model.row(table, row)).1,
-            explored => explored as u32,
+            None => exploit(model.row(table, row), word),
+            Some(explored) => explored,
         }
     }
 

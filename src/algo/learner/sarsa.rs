@@ -31,7 +31,7 @@ fn step_in_short_rows<L: Lanes>(blocks: &mut [Block<L>], actions: u32, model: &L
     for block in blocks {
         block.columns = block.tables.columns(0);
         let explored = explore_short(block.choice, block.explore_below, actions);
-        let (action, q) = take(explored.constant(0), block.columns, explored);
+        let (action, q) = take(explored.constant(0), block.columns, (explored, &block.choice));
         block.plan(action);
         block.aim_for(L::select(L::mask(block.next.is(END)), q.constant(0.0), q));
         if block.cut != 0 {
@@ -49,7 +49,7 @@ fn step_in_long_rows<L: Lanes>(blocks: &mut [Block<L>], model: &LearnerModel<L::
     long_rows::act(blocks);
     step(blocks, true, model);
     for block in &mut *blocks {
-        let action = block.choose_long(block.explore_long(block.choice));
+        let action = block.choose_long(block.explore_long(block.choice), block.choice);
         block.plan(action);
         block.aim(block.next.plus(action));
     }
@@ -63,7 +63,7 @@ impl<L: Lanes> Block<'_, L> {
     #[inline(always)]
     fn keep_to_plan(&mut self, explored: Words<L::Isa>) {
         self.explored = Words::select(self.planned.is(UNDECIDED), explored, self.planned);
-        self.choice = self.draw();
+        (self.word, self.choice) = (self.choice, self.draw());
     }
 
     /// A new episode chooses its first action only after the update.

@@ -1,21 +1,26 @@
 //! `vi`, `vi-damped`, `pi` and `lspi`. All lanes read the same entry of the model, so nothing is gathered.
 
+mod answer;
 mod basis;
+mod bound;
 mod model;
 mod order;
 mod run;
 mod sweep;
 mod tables;
-mod ties;
+#[cfg(test)]
+mod tests;
+mod undiscounted;
 
 use std::hash::BuildHasher;
 
+pub(crate) use answer::{Ended, tie};
 pub(crate) use basis::Basis;
 pub(crate) use model::{PlannerModel, Term};
-pub(crate) use run::PlannerRun;
 use run::SweepReport;
 #[cfg(test)]
-pub(crate) use run::{CLEAR, STEADY};
+pub(crate) use run::{AIM, CLEAR, FARTHEST_LEAP, PLAIN_LEAP, STEADY};
+pub(crate) use run::{PlannerRun, few_ulps};
 use tables::Tables;
 
 use super::{Choice, CurvePoint, Job, Progress, Queue, Solution, Verdict};
@@ -102,21 +107,23 @@ fn advance<R: Real>(
         let swept = tables.sweep(evaluating);
         if evaluating != 0 {
             for (lane, own) in lanes.iter_mut().enumerate().filter(|(lane, _)| evaluating >> lane & 1 == 1) {
-                own.as_mut().expect("an evaluating lane is busy").run.count_evaluation(swept.change.lane(lane).into());
+                own.as_mut().expect("an evaluating lane is busy").run.count_evaluation(swept.excess.lane(lane).into());
             }
             continue;
         }
 
+        let (start, slack) = (tables.v[model.start], few_ulps(job.kind.precision));
         let report = |lane: usize| SweepReport {
             change: swept.change.lane(lane).into(),
-            lowest: swept.lowest.lane(lane).into(),
-            highest: swept.highest.lane(lane).into(),
+            excess: swept.excess.lane(lane).into(),
+            size: swept.size.lane(lane).into(),
+            start: start.lane(lane).into(),
             overflowed: swept.overflowed >> lane & 1 == 1,
             vanished: swept.vanished >> lane & 1 == 1,
             underflowed: swept.underflowed >> lane & 1 == 1,
         };
         for (lane, slot) in lanes.iter_mut().enumerate() {
-            slot.iter_mut().for_each(|own| _ = own.run.judge(&report(lane)));
+            slot.iter_mut().for_each(|own| _ = own.run.judge(&report(lane), slack));
         }
         let leap = |lane: usize| lanes.get(lane).and_then(Option::as_ref).map_or(0.0, |own| own.run.leap);
         if (0..lanes.len()).any(|lane| leap(lane) > 0.0) {
@@ -135,14 +142,18 @@ fn advance<R: Real>(
                 run.judge_fit(&report(lane), policies[..policies.len() - 1].contains(&policies[policies.len() - 1]));
             }
             let (verdict, given) = (Verdict::from_code(run.verdict), &job.runs[*index]);
-            if job.keep.curves && swept.overflowed >> lane & 1 == 0 && verdict != Verdict::Vanished {
+            if job.keep.curves
+                && run.has_policy == 1
+                && swept.overflowed >> lane & 1 == 0
+                && verdict != Verdict::Vanished
+            {
                 let q = |state| model.pairs_of_state(state).map(|pair| tables.q[pair].lane(lane).to_f64());
                 let starts = job.mdp.start_states().map(|state| q(state).fold(f64::NEG_INFINITY, f64::at_least));
                 sweeps.curve.push(CurvePoint::new(job, given, starts, swept.largest.lane(lane).into(), None));
             }
             if verdict != Verdict::Running {
-                let q = || model.by_pair(|pair| tables.q[pair].lane(lane));
-                solved.push((*index, run.solution(job, given, std::mem::take(sweeps), q)));
+                let ended = Ended { job, model, given, run, progress };
+                solved.push((*index, ended.solution(std::mem::take(sweeps), |pair| tables.q[pair].lane(lane))));
                 *slot = take(queue, tables, lane);
             } else if job.kind.decays {
                 tables.risk.set_lane(lane, &run.risk);
@@ -159,13 +170,15 @@ fn choose<R: Real>(
     tables: &mut Tables<R>,
     lanes: &mut [Option<Lane<R::Float>>],
 ) {
-    let is_kept = job.keeps_steps();
-    let own = |lane: usize| lanes.get(lane).and_then(Option::as_ref).filter(|_| is_kept);
-    let tie = tables.vector(|lane| own(lane).map_or(0.0, |own| own.run.tie()));
-    tables.choose(tie, |place, lane, action| {
-        if let Some(Some(Lane { run, sweeps, .. })) = lanes.get_mut(lane).filter(|_| is_kept) {
-            let (step, state) = (run.horizon - run.iterations as u32, model.order.states[place]);
-            sweeps.choices.push(Choice { step, state, action });
+    // The first step after a tail has to note every action, and not only those that differ from the tail's last sweep.
+    let in_tail = lanes.iter().enumerate().filter(|(_, own)| own.as_ref().is_some_and(|own| own.run.has_policy == 0));
+    let in_tail: Vec<_> = in_tail.map(|(lane, _)| lane).collect();
+    tables.choose(|place, lane, action| {
+        if let Some(Some(Lane { run, sweeps, .. })) =
+            lanes.get_mut(lane).filter(|_| job.keeps_steps() && !in_tail.contains(&lane))
+        {
+            sweeps.choices.push(Choice { step: run.steps_left, state: model.order.states[place], action });
         }
     });
+    in_tail.into_iter().for_each(|lane| tables.forget_policy(lane));
 }

@@ -19,6 +19,8 @@ device_struct! {
 pub(crate) struct PlannerModel<T> {
     pub order: Order,
     pub place_of: Vec<u32>,
+    /// The place of the likeliest start.
+    pub start: usize,
     /// Where each pair of the MDP is.
     pair_of: Vec<u32>,
     /// By place, and by pair in the order of the places.
@@ -50,7 +52,9 @@ impl<T: Float> PlannerModel<T> {
             first_pair.push(first_term.len() as u32);
         }
         first_term.push(terms.len() as u32);
-        Self { order, place_of, pair_of, first_pair, first_term, terms, evaluations: super::run::evaluations(job) }
+        let start = mdp.start_states().next().map_or(order.states.len(), |state| place_of[state] as usize);
+        let evaluations = super::run::evaluations(job, order.bounds.len());
+        Self { order, place_of, start, pair_of, first_pair, first_term, terms, evaluations }
     }
 
     pub fn places(&self) -> usize {

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::{PlannerModel, Term};
+use super::{PlannerModel, Term, few_ulps};
 use crate::algo::{Algo, Kind};
 use crate::criterion::{Backup, Outcomes, Risk, Rule, Update, Watch, WithBackup, WithUpdate, hedged};
 use crate::num::{Mask, Real};
@@ -33,7 +33,7 @@ pub(super) struct Part<'a, R> {
     pub places: Range<usize>,
     pub v: Values<'a, R>,
     pub q: &'a mut [R],
-    /// How far the sweep moves each V.
+    /// How far the sweep moves each V, or 0 if that is only rounding.
     pub moves: &'a mut [R],
 }
 
@@ -66,10 +66,10 @@ impl<R: Real> Outcomes<R> for Worths<'_, R> {
 
 /// What a sweep, or a part of one, did to each lane. Parts merge in any order to the same bits.
 pub(super) struct Swept<R: Real> {
+    /// As in a `SweepReport`, and then the largest utility.
     pub change: R,
-    /// The extremes of V, with the 0 of the episode's end, and the largest utility.
-    pub lowest: R,
-    pub highest: R,
+    pub excess: R,
+    pub size: R,
     pub largest: R,
     /// Lanes, as bits.
     pub overflowed: u64,
@@ -81,8 +81,8 @@ impl<R: Real> Swept<R> {
     pub fn merge(self, other: Self) -> Self {
         Self {
             change: self.change.at_least(other.change),
-            lowest: self.lowest.at_most(other.lowest),
-            highest: self.highest.at_least(other.highest),
+            excess: self.excess.at_least(other.excess),
+            size: self.size.at_least(other.size),
             largest: self.largest.at_least(other.largest),
             overflowed: self.overflowed | other.overflowed,
             vanished: self.vanished | other.vanished,
@@ -102,7 +102,8 @@ fn visit<R: Real, C: Rule>(
     let (zero, first_place, first_pair) = (gamma.constant(0.0), places.start, model.pairs(places.clone()).start);
     let mut watch = kind.watch(gamma.isa());
     // `poison` stays 0 until it meets an infinity or a NaN.
-    let (mut change, mut lowest, mut highest, mut poison) = (zero, zero, zero, zero);
+    let (mut change, mut excess, mut size, mut poison) = (zero, zero, zero, zero);
+    let slack = zero.constant(few_ulps(kind.precision));
     for place in places {
         let old: &[R] = match &v {
             Values::InPlace(old) => old,
@@ -131,9 +132,11 @@ fn visit<R: Real, C: Rule>(
         if let Some((lanes, _)) = evaluated {
             value = R::select(lanes, value, old[place]);
         }
-        moves[place - first_place] = value - old[place];
-        change = change.at_least((value - old[place]).magnitude());
-        (lowest, highest) = (lowest.at_most(value), highest.at_least(value));
+        let moved = value - old[place];
+        let past_rounding = R::select((slack * value.magnitude()).below(moved.magnitude()), moved, zero);
+        moves[place - first_place] = past_rounding;
+        (change, excess) = (change.at_least(moved.magnitude()), excess.at_least(past_rounding.magnitude()));
+        size = size.at_least(value.magnitude());
         match &mut v {
             Values::InPlace(new) => new[place] = value,
             Values::Apart { new, .. } => new[place - first_place] = value,
@@ -142,8 +145,8 @@ fn visit<R: Real, C: Rule>(
     let (overflowed, vanished) = ((!(poison + watch.largest).finite()).bits(), watch.vanished.bits());
     Swept {
         change,
-        lowest,
-        highest,
+        excess,
+        size,
         largest: watch.largest,
         overflowed,
         vanished,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::sweep::{self, Part, Shared, Swept, Values, Visit};
-use super::{Basis, PlannerModel, PlannerRun};
+use super::{Basis, PlannerModel, PlannerRun, few_ulps, tie};
 use crate::algo::{Algo, Job};
 use crate::criterion::Risk;
 use crate::num::{Float, Mask, Real};
@@ -19,7 +19,7 @@ pub(super) struct Tables<'a, R: Real> {
     visit: Visit<R>,
     /// The places of a sweep, in runs of stages, each with whether threads share it.
     stretches: Vec<(Range<usize>, bool)>,
-    v: Vec<R>,
+    pub v: Vec<R>,
     /// New values, until they may replace the old.
     fresh: Vec<R>,
     moves: Vec<R>,
@@ -62,9 +62,14 @@ impl<'a, R: Real> Tables<'a, R> {
         // Only `vi-damped` reads Q before it writes it.
         let read: &mut [R] = if self.job.kind.algo == Algo::ViDamped { &mut self.q } else { &mut [] };
         self.v.iter_mut().chain(read).for_each(|entry| entry.set_lane(lane, Default::default()));
-        self.policy.iter_mut().for_each(|action| action.set_lane(lane, R::Float::from_i32(-1)));
+        self.forget_policy(lane);
         self.risk.set_lane(lane, &run.risk);
         self.gamma.set_lane(lane, R::Float::from_f64(run.gamma));
+    }
+
+    /// Makes the next policy of `lane` count as changed in every place.
+    pub fn forget_policy(&mut self, lane: usize) {
+        self.policy.iter_mut().for_each(|action| action.set_lane(lane, R::Float::from_i32(-1)));
     }
 
     /// Carries on with these `lanes` of `other`, in its own first ones.
@@ -107,6 +112,11 @@ impl<'a, R: Real> Tables<'a, R> {
             };
             if let Some(basis) = &job.given.basis {
                 swept.change = Basis::project(basis, job.kind.precision, lanes, v, new);
+                swept.excess = R::select(
+                    (swept.size * gamma.constant(few_ulps(job.kind.precision))).below(swept.change),
+                    swept.change,
+                    gamma.constant(0.0),
+                );
             }
             if new.len() < 1 << 15 {
                 v[places].copy_from_slice(new);
@@ -130,8 +140,9 @@ impl<'a, R: Real> Tables<'a, R> {
         });
     }
 
-    /// Sets the policy to the first action within `tie` of the best, and passes each `(place, lane)` where it changed.
-    pub fn choose(&mut self, tie: R, mut changed: impl FnMut(usize, usize, u32)) {
+    /// Sets the policy to the first action that ties with the best, and passes each `(place, lane)` where it changed.
+    pub fn choose(&mut self, mut changed: impl FnMut(usize, usize, u32)) {
+        let tie = self.gamma.constant(tie::<R::Float>());
         accelerated!(R, tie.isa(), {
             for (place, action) in self.policy.iter_mut().enumerate() {
                 let row = &self.q[self.model.pairs(place..place + 1)];
@@ -139,7 +150,7 @@ impl<'a, R: Real> Tables<'a, R> {
                 for &q in row {
                     enough = enough.at_least(q);
                 }
-                let (enough, mut chosen) = (enough - tie, tie.constant(0.0));
+                let (enough, mut chosen) = (enough.magnitude().fma(-tie, enough), tie.constant(0.0));
                 for (other, q) in row.iter().enumerate().rev() {
                     chosen = R::select(q.below(enough), chosen, tie.constant(other as f64));
                 }

@@ -11,8 +11,8 @@ use super::planner::{ColumnsLaunch, PLANNER_WARPS, PlannerLaunch, SWEPT_LENGTH};
 use super::probe::{CriterionProbeLaunch, NetworkProbeLaunch};
 use super::slices::{RECORD_HEAD, REPORT_LENGTH, Slice};
 use crate::algo::dqn::{DqnRun, MOST_FITTED, NEVER_FROZEN};
-use crate::algo::learner::{END, FIRST_VISIT, GREEDY, LearnerRun, PERIOD, ROW, SPREAD, Transition};
-use crate::algo::planner::{CLEAR, PlannerRun, STEADY, Term};
+use crate::algo::learner::{END, FIRST_VISIT, LearnerRun, PERIOD, ROW, SPREAD, Transition, UNDECIDED};
+use crate::algo::planner::{AIM, CLEAR, FARTHEST_LEAP, PLAIN_LEAP, PlannerRun, STEADY, Term, tie};
 use crate::algo::{Algo, Verdict};
 use crate::backend::probe::Phase;
 use crate::criterion::{Criterion, MOST_KL_STEPS, Risk, SMALLEST_BLEND};
@@ -21,6 +21,7 @@ use crate::num::{DeviceType, Float, Precision};
 fn constants<T: Float>(cpp: &str) -> String {
     let scalars = [
         ("ROUNDING", T::ROUNDING),
+        ("TIE", tie::<T>()),
         ("ONES", T::ONES),
         ("EXPONENT_BIAS", T::EXPONENT_BIAS),
         ("SMALLEST_NORMAL", T::SMALLEST_NORMAL),
@@ -79,9 +80,9 @@ fn header() -> String {
         "#pragma once\n#include \"num/base.cuh\"\n".into(),
         constants::<f32>("float"),
         constants::<f64>("double"),
-        declare!("u32" "u": END ROW PERIOD SPREAD GREEDY FIRST_VISIT MOST_KL_STEPS),
+        declare!("u32" "u": END ROW PERIOD SPREAD UNDECIDED FIRST_VISIT MOST_KL_STEPS),
         declare!("u32" "": PLANNER_WARPS SWEPT_LENGTH REPORT_LENGTH RECORD_HEAD),
-        declare!("double" "": STEADY CLEAR),
+        declare!("double" "": STEADY CLEAR AIM PLAIN_LEAP FARTHEST_LEAP),
         network_constants(),
         codes::<Precision>("Precision")
             + &codes::<Verdict>("Verdict")

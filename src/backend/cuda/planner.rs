@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::Batch;
 use super::device::{Array, Device, thread_for_each};
 use super::slices::{self, Slice};
-use crate::algo::planner::{PlannerModel, PlannerRun, Sweeps, Term};
+use crate::algo::planner::{Ended, PlannerModel, PlannerRun, Sweeps, Term, few_ulps};
 use crate::algo::{Algo, Choice, Solution};
 use crate::error::Result;
 use crate::num::{Float, Pointer, device_struct};
@@ -42,6 +42,8 @@ device_struct! {
         first_pair: Pointer<u32>,
         first_term: Pointer<u32>,
         terms: Pointer<Term<T>>,
+        /// [`few_ulps`].
+        slack: f64,
         run_count: u32,
         places: u32,
         is_apart: u32,
@@ -94,6 +96,7 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
         first_pair: first_pair.pointer,
         first_term: first_term.pointer,
         terms: terms.pointer,
+        slack: few_ulps(job.kind.precision),
         run_count: count as u32,
         places: places as u32,
         is_apart: model.order.is_apart.into(),
@@ -141,7 +144,10 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
     device.download_each(
         (sweeps.collect(), pairs),
         |part| columns(device, (&q, pairs, count), part),
-        |index, sweeps, q| runs[index].solution(job, &given[index], sweeps, || model.by_pair(|pair| q[pair])),
+        |index, sweeps, q| {
+            Ended { job, model: &model, given: &given[index], run: &runs[index], progress: batch.progress }
+                .solution(sweeps, |pair| q[pair])
+        },
     )
 }
 

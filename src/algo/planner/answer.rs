@@ -1,0 +1,96 @@
+//! What a planner's run comes to once its sweeps have ended: its policy, its status and its error bound.
+
+use super::bound::Audit;
+use super::undiscounted::Search;
+use super::{PlannerModel, PlannerRun, Sweeps};
+use crate::algo::{Algo, Greedy, Job, Progress, Run, Solution, Span, Verdict};
+use crate::num::{Float, Precision};
+
+/// Actions are tied if their Q differ by no more than this part of the best, in a precision that computes in `T`.
+pub(crate) fn tie<T: Float>() -> f64 {
+    8.0 * T::ROUNDING
+}
+
+/// A run whose sweeps have ended, and what it was asked.
+pub(crate) struct Ended<'a, T> {
+    pub job: &'a Job,
+    pub model: &'a PlannerModel<T>,
+    pub given: &'a Run,
+    pub run: &'a PlannerRun<T>,
+    pub progress: &'a Progress,
+}
+
+impl<T: Float> Ended<'_, T> {
+    /// `q(pair)` is the run's table, by pair of the planner's model.
+    pub fn solution(&self, Sweeps { curve, choices }: Sweeps, q: impl Fn(usize) -> T) -> Solution {
+        let Self { job, model, given, run, .. } = *self;
+        let (verdict, q) = (Verdict::from_code(run.verdict), || model.by_pair(&q));
+        let backs_up = job.kind.algo != Algo::ViDamped && job.given.basis.is_none();
+        let (verdict, found) = if backs_up && job.kind.span == Span::Undiscounted {
+            self.without_discount(verdict, q)
+        } else {
+            let with_policy =
+                |q: Vec<f64>| (Greedy::new(job, given, tie::<T>(), &q).over_time(given, &job.mdp, choices), q);
+            (verdict, verdict.leaves_values().then(q).map(with_policy))
+        };
+        // An exact solve is a yardstick, whose bound nothing reads.
+        let is_bounded = backs_up
+            && given.tolerance > 0.0
+            && !job.keep.skips_bound
+            && matches!(verdict, Verdict::Finished | Verdict::Exhausted);
+        let bound = found.as_ref().filter(|_| is_bounded).and_then(|(greedy, q)| self.error_bound(verdict, greedy, q));
+        let greedy = || found.map(|(greedy, q)| greedy.keeping(job, q)).expect("this verdict leaves values");
+        let (iterations, error_bound) = (Some(run.iterations), bound.filter(|bound| bound.is_finite()));
+        Solution { iterations, error_bound, ..Solution::new(verdict, curve, greedy) }
+    }
+
+    /// The verdict, and the policy with its Q, of a run with γ = 1.
+    fn without_discount(&self, verdict: Verdict, q: impl Fn() -> Vec<f64>) -> (Verdict, Option<(Greedy, Vec<f64>)>) {
+        let Self { job, model, given, run, progress } = *self;
+        let (mdp, precision) = (&*job.mdp, job.kind.precision);
+        let is_handed_over = verdict == Verdict::Diverged && run.iterations < given.max_iterations;
+        if !verdict.leaves_values() && !is_handed_over {
+            return (verdict, None);
+        }
+        let q = q();
+        let greedy = Greedy::new(job, given, tie::<T>(), &q);
+        // Where no loop is free, or no reward is positive, values that have settled from 0 are right, and so is their policy.
+        if verdict != Verdict::Diverged && (mdp.charges_for_going_on() || mdp.best_reward == 0.0) {
+            return (verdict, Some((greedy, q)));
+        }
+        let (yardstick, states) = (job.kind.yardstick(given), &model.order.states[..]);
+        let search = Search { mdp, yardstick, states, sweeps: given.max_iterations, progress };
+        let is_hopeless = is_handed_over && search.is_hopeless(&q);
+        let Some((mut greedy, mut q)) = (!is_hopeless).then(|| search.solve(greedy.policy)).flatten() else {
+            return (Verdict::Diverged, None);
+        };
+        if precision != Precision::F64 {
+            q.iter_mut().chain([&mut greedy.v_start]).for_each(|value| *value = precision.stored(*value as f32).into());
+        }
+        let verdict = if is_handed_over { Verdict::Finished } else { verdict };
+        if greedy.v_start.is_finite() { (verdict, Some((greedy, q))) } else { (Verdict::Overflowed, None) }
+    }
+
+    fn error_bound(&self, verdict: Verdict, greedy: &Greedy, q: &[f64]) -> Option<f64> {
+        let Self { job, model, given, run, progress } = *self;
+        let audit = || Audit::new(&job.mdp, job.kind.yardstick(given), q);
+        if job.kind.span == Span::Undiscounted {
+            return audit().undiscounted(&model.order.states, progress);
+        }
+        // The steps over which rounding adds up.
+        let has_horizon = job.kind.span == Span::Horizon;
+        let steps = (1.0 / (1.0 - run.gamma)).min(if has_horizon { run.iterations as f64 } else { f64::INFINITY });
+        let everywhere = run.error_bound + run.reward_noise * steps;
+        let is_near_the_least = everywhere <= 32.0 * (run.per_size * run.start_size + run.floor) * steps;
+        let bound = if is_near_the_least || everywhere <= run.allowed() && !has_horizon {
+            everywhere
+        } else if has_horizon {
+            everywhere.min(audit().over_time(greedy, steps, run.per_size) + run.floor * steps + run.truncation)
+        } else {
+            // Unless it went on to rounding, the other states are only as close as its own bound says.
+            let has_stopped_short = verdict == Verdict::Exhausted || run.error_bound <= run.allowed();
+            audit().discounted(everywhere).max(if has_stopped_short { run.error_bound } else { 0.0 })
+        };
+        Some(bound + given.truncation)
+    }
+}
