@@ -40,6 +40,8 @@ mod algo;
 
 mod spec;
 
+mod threads;
+
 mod plan;
 
 mod backend;
@@ -75,3 +77,4 @@ pub use spec::{BackendChoice, Format, Isa, Label, Options, Setting, Settings, Sh
 pub use study::Study;
 pub use sweep::Sweep;
 pub use table::{Column, Frame};
+pub use threads::with_threads;

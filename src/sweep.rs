@@ -88,7 +88,7 @@ impl Sweep {
     /// that look misspelt.
     pub fn doubts(&self) -> impl Iterator<Item = String> {
         let left_out = self.plan.left_out.iter().map(|reason| format!("left out: {reason}"));
-        left_out.chain(self.plan.files.iter().filter_map(|(file, _)| file.doubt()))
+        left_out.chain(self.plan.files.iter().flat_map(|(file, _)| file.doubts()))
     }
 
     /// How it understood each MDP file, in a line.
@@ -201,9 +201,7 @@ impl Sweep {
     }
 
     pub(crate) fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.cpu.threads).build();
-        pool.map_err(|cause| Error::Backend(format!("cannot start {} threads: {cause}", self.cpu.threads)))?
-            .install(work)
+        crate::with_threads(self.cpu.threads, work)
     }
 
     /// Solves and judges each window after the runs that are `done`, but for the seeds that are `held` elsewhere.

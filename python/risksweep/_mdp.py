@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _native
+from ._gymnasium import check_table
 from ._request import Request
 
 if TYPE_CHECKING:
@@ -48,23 +49,31 @@ class Mdp:
         like `P`. Only with the last can a reward depend on the outcome, and so be a risk in itself. `start` gives each
         state's probability, and by default the model starts in state 0.
 
+        A state lacks an action whose row of `P` is all zeros, or whose reward is -inf. With no action left by `P`, it
+        ends the episode.
+
         These shapes hold one reward for each next state. Averaging several into it would erase their risk, so use
-        `from_frame` for such a model, and for names, endings, or states with different actions.
+        `from_frame` for such a model, and for names.
         """
         import numpy as np
 
-        matrices = [matrix if hasattr(matrix, "tocoo") else np.asarray(matrix, float) for matrix in P]
+        matrices = [_matrix(matrix) for matrix in P]
         shapes = {matrix.shape for matrix in matrices}
         if len(shapes) != 1 or len(shape := shapes.pop()) != 2 or shape[0] != shape[1]:
             raise ValueError("P must be (A, S, S): a square matrix of one size for each action")
         parts = []
         for action, (matrix, rewards) in enumerate(zip(matrices, _rewards(R, len(matrices), shape[0]), strict=True)):
             states, following = matrix.nonzero()
-            if len(empty := np.setdiff1d(np.arange(shape[0]), states)):
-                raise ValueError(f"the probabilities of state {empty[0]}, action {action} sum to 0; make them sum to 1")
             moves = np.column_stack([states, np.full_like(states, action), following, np.zeros_like(states)])
             parts.append((moves, _entries(matrix, states, following), _entries(rewards, states, following)))
         moves, probabilities, rewards = map(np.concatenate, zip(*parts, strict=True))
+        if not len(moves):
+            raise ValueError("P is all zeros, so no state has an action")
+        # A state that has no action and that nothing leads to is still one of the model's, as an impossible outcome.
+        unseen = np.flatnonzero(np.bincount(moves[:, [0, 2]].ravel(), minlength=shape[0]) == 0)
+        if len(unseen):
+            moves = np.vstack([moves, [(*moves[0, :2], state, 0) for state in unseen]])
+            probabilities, rewards = (np.pad(column, (0, len(unseen))) for column in (probabilities, rewards))
         if start is not None and np.shape(start) != shape[:1]:
             raise ValueError(f"start must have a probability for each of the {shape[0]} states")
         return cls._of_rows(name, moves, probabilities, rewards, start)
@@ -73,7 +82,8 @@ class Mdp:
     def from_gymnasium(cls, env: Any) -> Mdp:
         """A Gymnasium environment that has a table `P`, such as FrozenLake or Taxi, with its start distribution.
 
-        Wrappers are no part of it, and neither is a time limit: give `horizon` or `max_steps` for that.
+        A copy of it is played, and it is refused if `step` does what `P` does not say, or if a wrapper changes the
+        rewards or the actions. A time limit is no part of the model: give `horizon` or `max_steps` for that.
         """
         import numpy as np
 
@@ -90,6 +100,7 @@ class Mdp:
             float,
         )
         name = getattr(getattr(env, "spec", None), "id", type(inner).__name__)
+        check_table(env, name)
         return cls._of_rows(name, rows[:, :4], rows[:, 4], rows[:, 5], getattr(inner, "initial_state_distrib", None))
 
     @classmethod
@@ -100,7 +111,7 @@ class Mdp:
 
         for what, wrong in [
             ("probability that is negative or not finite", ~(np.isfinite(probabilities) & (probabilities >= 0))),
-            ("reward that is not finite", ~np.isfinite(rewards)),
+            ("reward that is not finite, nor -inf to forbid it", ~(rewards < np.inf)),
         ]:
             for state, action, *_ in moves[wrong][:1].astype(int):
                 raise ValueError(f"state {state}, action {action} has a {what}")
@@ -120,10 +131,17 @@ class Mdp:
         return cls(name, {name + suffix: text for suffix, text in files.items()})
 
 
+def _matrix(given: Any) -> Any:
+    """A sparse one has its repeated entries summed, as SciPy means them."""
+    import numpy as np
+
+    return given.tocoo().tocsr() if hasattr(given, "tocoo") else np.asarray(given, float)
+
+
 def _entries(matrix: Any, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
     import numpy as np
 
-    return np.asarray((matrix.tocsr() if hasattr(matrix, "tocsr") else matrix)[rows, columns], float).ravel()
+    return np.asarray(matrix[rows, columns], float).ravel() if len(rows) else np.zeros(0)
 
 
 def _rewards(R: Any, actions: int, states: int) -> Iterator[Any]:
@@ -138,4 +156,4 @@ def _rewards(R: Any, actions: int, states: int) -> Iterator[Any]:
             R = [np.broadcast_to(own[:, None], (states, states)) for own in by_action]
     if [np.shape(own) for own in R] != [(states, states)] * actions:
         raise ValueError(f"R must be ({states},), ({states}, {actions}) or ({actions}, {states}, {states})")
-    return (own if hasattr(own, "tocsr") else np.asarray(own) for own in R)
+    return map(_matrix, R)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import html
 import json
 import os
+import shutil
+import tempfile
 import weakref
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -20,15 +21,23 @@ if TYPE_CHECKING:
 _REPORTED: list[Folder] = []
 
 
+def _remove(folder: str, owner: int) -> None:
+    # A forked child has copies of its parent's objects, and would take their folders with it.
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 class Folder:
     """A results folder. Its tables are read when they are first used, and an empty cell is missing."""
 
-    def __init__(self, path: Path, temporary: TemporaryDirectory[str] | None = None) -> None:
-        self.path = path.absolute()
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self._is_temporary = path is None
+        if path is None:
+            temporary = tempfile.mkdtemp(prefix="risksweep-")
+            weakref.finalize(self, _remove, temporary, os.getpid())
+            path = Path(temporary, "results")
+        self.path = Path(path).absolute()
         """Where it is. Unless `out` was given, the folder lasts only as long as this object."""
-        self._is_temporary = temporary is not None
-        if temporary:
-            weakref.finalize(self, temporary.cleanup)
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[Path, bytes]]:
         """A temporary folder travels with the object, since a copy can outlive it or be on another machine."""
@@ -38,8 +47,7 @@ class Folder:
     def __setstate__(self, state: tuple[dict[str, Any], dict[Path, bytes]]) -> None:
         self.__dict__.update(state[0])
         if self._is_temporary:
-            temporary = TemporaryDirectory(prefix="risksweep-")
-            Folder.__init__(self, Path(temporary.name), temporary)
+            Folder.__init__(self)
             for name, content in state[1].items():
                 (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.path / name).write_bytes(content)
@@ -137,5 +145,5 @@ class Frontier(Folder):
 def load(folder: str | os.PathLike[str]) -> Any:
     """Opens stored results: a `Result`, or a `Frontier`. A folder that is unfinished or damaged raises ValueError."""
     _native.check(Path(folder))
-    result = Result(Path(folder))
+    result = Result(folder)
     return Frontier(result.path) if result.manifest["spec"].get("frontier") else result

@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from . import _native
@@ -52,9 +51,8 @@ def run(file: Location | None = None, /, *, progress: bool | None = None, **sett
     """
     if not isinstance(file, str | os.PathLike | None):
         raise TypeError("the first argument is a sweep file; give a model as env=")
-    request, spare = request_of(settings), TemporaryDirectory(prefix="risksweep-")
+    request, result = request_of(settings), Result()
     request.file = None if file is None else Path(file)
-    result = Result(Path(spare.name), spare)
     sweep = _native.Sweep(request, result.path)
     for doubt in sweep.doubts:
         warnings.warn(doubt, stacklevel=2)
@@ -79,7 +77,7 @@ _declare_settings(run)
 def merge(shards: Iterable[Location], out: Location) -> Result:
     """Puts the folders of all the shards of a sweep together."""
     _native.merge([Path(shard) for shard in shards], Path(out))
-    return Result(Path(out))
+    return Result(out)
 
 
 def frontier(
@@ -93,10 +91,7 @@ def frontier(
     ends = lambda_.split(":") if isinstance(lambda_, str) else lambda_
     if len(ends) != 2:
         raise ValueError("lambda_ is an interval; give its two ends, such as (-1.5, 1.5)")
-    spare = TemporaryDirectory(prefix="risksweep-")
-    found = Frontier(Path(spare.name), spare) if out is None else Frontier(Path(out))
-    if out is not None:
-        spare.cleanup()
+    found = Frontier(out)
     request = request_of({**settings, "out": found.path})
     doubts, found.spacing, pick = _native.frontier(request, (float(ends[0]), float(ends[1])), require)
     for doubt in doubts:

@@ -69,9 +69,7 @@ def run(
     """
     for name in {"shard", "reuse"} & settings.keys():
         raise TypeError(f"{name} is not available on Ray")
-    spare = None if out else TemporaryDirectory(prefix="risksweep-")
-    result = Result(Path(spare.name, "results") if spare else Path(out or ""), spare)
-    request = request_of(settings)
+    result, request = Result(out or None), request_of(settings)
     # The driver need have neither the workers' GPUs nor their instruction set.
     here = replace(request, settings={k: v for k, v in request.settings.items() if k not in ("devices", "isa")})
     here = _with(here, backend="cpu")

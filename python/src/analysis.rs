@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use risksweep::{Frontier, Report, Requirement, Stored};
 
 use crate::sweep::Request;
-use crate::work::{exception, watched};
+use crate::work::{detached, exception, watched};
 
 /// Writes the frontier, and returns its doubts, its spacing and the policy that is picked: its number, whether it meets the
 /// requirement, and that in words.
@@ -27,12 +28,12 @@ pub fn frontier(
 
 #[pyfunction]
 pub fn report(py: Python, folder: PathBuf, out: PathBuf) -> PyResult<PathBuf> {
-    py.detach(|| Report::of_folder(&folder)?.write(&out)).map_err(exception)
+    detached(py, || Report::of_folder(&folder)?.write(&out))
 }
 
 #[pyfunction]
 pub fn figures(py: Python, folder: PathBuf) -> PyResult<String> {
-    py.detach(|| Ok(Report::of_folder(&folder)?.html())).map_err(exception)
+    detached(py, || Ok(Report::of_folder(&folder)?.html()))
 }
 
 type Pick = (usize, bool, String);
@@ -57,6 +58,18 @@ impl Returns {
     #[new]
     fn new(py: Python, folder: PathBuf, run: u64) -> PyResult<Self> {
         watched(py, None, |progress| risksweep::Returns::of_run(&Stored::open(folder)?, run, progress).map(Self))
+    }
+
+    #[staticmethod]
+    fn _unpack(version: &str, bytes: &[u8]) -> PyResult<Self> {
+        let unpacked = (version == env!("CARGO_PKG_VERSION")).then(|| risksweep::Returns::unpack(bytes)).flatten();
+        let foreign =
+            || PyValueError::new_err(format!("these returns were pickled by risksweep {version}; use that one"));
+        unpacked.map(Self).ok_or_else(foreign)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (&'static str, Vec<u8>))> {
+        Ok((py.get_type::<Self>().getattr("_unpack")?, (env!("CARGO_PKG_VERSION"), self.0.pack())))
     }
 
     /// The mean, exact.

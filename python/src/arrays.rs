@@ -8,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use risksweep::{Column, Criterion, Stored, Table};
 
-use crate::work::exception;
+use crate::work::{detached, exception};
 
 type Reals<'py> = PyReadonlyArray1<'py, f64>;
 
@@ -28,7 +28,7 @@ fn masked<T: Element + Default>(py: Python, name: String, cells: Vec<Option<T>>)
 #[pyfunction]
 pub fn read_table<'py>(py: Python<'py>, folder: PathBuf, table: &str) -> PyResult<Vec<Packed<'py>>> {
     let table: Table = named("table", table)?;
-    let frame = py.detach(|| Stored::open(folder)?.table(table)).map_err(exception)?;
+    let frame = detached(py, || Stored::open_table(folder, table))?;
     let pack = |(name, column)| {
         Ok(match column {
             Column::Real(cells) => (name, cells.into_pyarray(py).into_any(), None),

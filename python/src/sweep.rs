@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use risksweep::{Spec, Stored};
 
-use crate::work::{exception, watched};
+use crate::work::{detached, watched};
 
 /// Settings as the flags would take them, the files that they name and that are in memory, and a sweep file.
 #[derive(FromPyObject)]
@@ -58,12 +58,12 @@ impl Sweep {
             let (inputs, doubts) = (sweep.inputs().map(String::from).collect(), sweep.doubts().collect());
             Ok(Self { runs: sweep.runs(), inputs, doubts, outlines: sweep.outlines().collect(), out, sweep })
         };
-        py.detach(check).map_err(exception)
+        detached(py, check)
     }
 
     /// Whether `folder` holds all of it, made on any backend. One that holds anything else is refused.
-    fn is_in(&self, folder: PathBuf) -> PyResult<bool> {
-        self.sweep.is_in(&folder).map_err(exception)
+    fn is_in(&self, py: Python, folder: PathBuf) -> PyResult<bool> {
+        detached(py, || self.sweep.is_in(&folder))
     }
 
     /// Returns its cautions.
@@ -75,8 +75,8 @@ impl Sweep {
 
 /// Refuses a folder that does not hold complete results.
 #[pyfunction]
-pub fn check(folder: PathBuf) -> PyResult<()> {
-    Stored::open(folder).map(drop).map_err(exception)
+pub fn check(py: Python, folder: PathBuf) -> PyResult<()> {
+    detached(py, || Stored::open(folder).map(drop))
 }
 
 #[pyfunction]

@@ -1,11 +1,13 @@
 //! Running the library from Python: without the GIL, stopped by Ctrl-C, and with ordinary exceptions.
+//!
+//! Each call has threads of its own, since those of rayon's global pool would be missing in a forked child.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use risksweep::{Error, Progress};
+use risksweep::{Error, Progress, with_threads};
 
 pub fn exception(error: Error) -> PyErr {
     match error {
@@ -14,6 +16,11 @@ pub fn exception(error: Error) -> PyErr {
         Error::Interrupted => PyKeyboardInterrupt::new_err(()),
         _ => PyRuntimeError::new_err(error.to_string()),
     }
+}
+
+/// Does `work` that is too short to need stopping.
+pub fn detached<T: Send>(py: Python, work: impl FnOnce() -> risksweep::Result<T> + Send) -> PyResult<T> {
+    py.detach(|| with_threads(0, work)).map_err(exception)
 }
 
 /// Does `work` on another thread, since only this one sees Python's signals. `watch` is told the runs that are done.
@@ -26,7 +33,7 @@ pub fn watched<T: Send>(
     std::thread::scope(|scope| {
         let worker = scope.spawn(move || {
             let _until_done = working;
-            work(progress)
+            with_threads(0, || work(progress))
         });
         let mut raised = Ok(());
         while py.detach({

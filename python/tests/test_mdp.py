@@ -38,11 +38,65 @@ def test_every_shape_of_pymdptoolbox():
         np.testing.assert_allclose(runs["v_start"], entropic_values(P, full, 0.9, -0.7), atol=1e-6)
 
 
+def test_repeated_entries_are_summed():
+    P, R = random_model()
+    rows, columns = np.tile(np.indices((6, 6)).reshape(2, -1), 2)
+    halves = [[sparse.coo_matrix((own[rows, columns] / 2, (rows, columns))) for own in array] for array in (P, R)]
+    runs = risksweep.run(env=Mdp.from_arrays(*halves), gamma=0.9, lambda_=-0.7, start=range(6)).runs
+    np.testing.assert_allclose(runs["v_start"], entropic_values(P, R, 0.9, -0.7), atol=1e-6)
+    assert halves[0][0].nnz == 72
+
+
+def test_a_row_of_zeros_or_an_infinite_penalty_forbids_an_action():
+    P, R = random_model()
+    P[:, :, 5], R = 0, R[:, :, 0].T
+    P[:, :, 4] += 1 - P.sum(-1)
+    is_allowed = np.array([[0, 1, 1], [1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 0], [0, 0, 0]], bool)
+    v = np.zeros(6)
+    for _ in range(400):
+        v[:4] = np.where(is_allowed, R + 0.9 * (P @ v).T, -np.inf).max(1)[:4]
+    ending, forbidding = P * is_allowed.any(1)[:, None], P * is_allowed.T[:, :, None]
+    penalties = np.where(is_allowed, R, -np.inf)
+    for given in [(forbidding, R), (ending, penalties), ([*map(sparse.csr_array, forbidding)], penalties)]:
+        result = risksweep.run(env=Mdp.from_arrays(*given, start=np.full(6, 1 / 6)), gamma=0.9, save="values")
+        assert result.runs["v_start"][0] == pytest.approx(v.mean(), abs=1e-6)
+        assert result.values[["state", "action"]].to_numpy().tolist() == np.argwhere(is_allowed).tolist()
+
+
+def newest(name, **settings):
+    return gymnasium.make(max(id for id in gymnasium.registry if id.startswith(f"{name}-v")), **settings)
+
+
+def test_an_environment_that_does_more_than_its_table_says_is_refused():
+    class Steadier(type(newest("FrozenLake").unwrapped)):
+        def step(self, action):
+            if self.np_random.random() < 0.7:
+                return super().step(action)
+            _, self.s, reward, ends = self.P[self.s][action][1]
+            return self.s, reward, ends, False, {}
+
+    for env, clue in [
+        (newest("Taxi", fickle_passenger=True), "Taxi.* does not follow its table P: action"),
+        (Steadier(), "Steadier does not follow .* probabilities"),
+        (gymnasium.wrappers.TransformReward(newest("FrozenLake"), lambda reward: reward - 1), "TransformReward"),
+    ]:
+        with pytest.raises(ValueError, match=clue):
+            Mdp.from_gymnasium(env)
+    for env in [newest("Taxi", is_rainy=True), newest("CliffWalking", is_slippery=True), newest("FrozenLake8x8")]:
+        state, _ = env.reset(seed=1)
+        stream = env.unwrapped.np_random.bit_generator.state
+        Mdp.from_gymnasium(env)
+        assert (env.unwrapped.s, env.unwrapped.np_random.bit_generator.state) == (state, stream)
+
+
 def test_bad_arrays_are_refused():
     P, R = random_model()
     for given_p, given_r, clue in [
         (P * 0.5, R, "state 0, action 0 sum to 0.5"),
-        (P * (np.arange(6) != 2)[:, None], R, "state 2, action 0 sum to 0"),
+        (P * 0, R, "all zeros"),
+        (P, np.where(np.arange(6) == 2, -np.inf, 0), "every action of state 2"),
+        (P, np.where(np.eye(6), -np.inf, R), "only some outcomes"),
+        (P, np.where(np.eye(6), np.inf, R), "state 0, action 0 has a reward that is not finite"),
         (P.transpose(1, 0, 2), R, "P must be"),
         (P, R[0, :3], "R must be"),
         (P, 1.0, "R must be"),
@@ -54,7 +108,7 @@ def test_bad_arrays_are_refused():
 
 @pytest.mark.parametrize("name", ["FrozenLake", "Taxi", "CliffWalking"])
 def test_a_gymnasium_policy_earns_its_value_in_the_real_environment(name):
-    env = gymnasium.make(max(id for id in gymnasium.registry if id.startswith(f"{name}-v")), max_episode_steps=10**6)
+    env = newest(name, max_episode_steps=10**6)
     result = risksweep.run(env=Mdp.from_gymnasium(env), gamma=0.95, save="policy")
     policy, returns = dict(zip(result.policy["state"], result.policy["action"], strict=True)), []
     for seed in range(1500):
@@ -100,3 +154,13 @@ def test_a_dataframe_is_a_model():
     assert list(risksweep.run(env=table, lambda_=[-1, 0]).runs.action_start) == ["keep", "bet"]
     assert "2 states" in repr(risksweep.Mdp.from_frame(table))
     assert risksweep.run(env=table, save="policy").report().read_text().count("<title>bet</title>") == 1
+
+
+@pytest.mark.parametrize(
+    "name, settings",
+    [("FrozenLake", {"map_name": size, "is_slippery": slips}) for size in ["4x4", "8x8"] for slips in [False, True]]
+    + [("CliffWalking", {}), ("Taxi", {})],
+)
+def test_q_learning_learns_at_its_defaults(name, settings):
+    runs = risksweep.run(env=Mdp.from_gymnasium(newest(name, **settings)), algo="ql", seeds=30).runs
+    assert runs["regret"].median() < abs(runs["v_optimal"][0]) / 5

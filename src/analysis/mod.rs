@@ -2,6 +2,7 @@
 
 mod frontier;
 mod gamble;
+mod packed;
 mod requirement;
 mod returns;
 

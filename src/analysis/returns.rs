@@ -38,10 +38,10 @@ pub struct Returns {
     pub sd: f64,
     /// The root mean square distance between the true return and that of `atoms`. A CVaR is within `error`/√level.
     pub error: f64,
-    mdp: Arc<Mdp>,
-    greedy: Greedy,
-    gamma: f64,
-    horizon: Option<u32>,
+    pub(super) mdp: Arc<Mdp>,
+    pub(super) greedy: Greedy,
+    pub(super) gamma: f64,
+    pub(super) horizon: Option<u32>,
 }
 
 fn check_level(flag: &str, level: f64) -> Result<()> {

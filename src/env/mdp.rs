@@ -8,7 +8,7 @@ use super::file::whole;
 use super::{Grid, Labels};
 
 /// One thing that can follow an action.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Outcome {
     /// `None` where the episode ends.
     pub next: Option<u32>,

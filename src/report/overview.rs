@@ -276,8 +276,6 @@ impl<'a> Section<'a> {
         let point = |x: f64, group: usize| {
             let [y, low, high] = (measure.of)(groups, group);
             let is_infinite = measure.name == "regret" && groups.summary.number("regret_infinite", group) > Some(0.0);
-            // The interval of a regret can reach below 0, where no regret lies.
-            let low = if measure.name == REGRET.name && low < 0.0 { 0.0 } else { low };
             Point { x, y, low, high, failed: has_failed(groups, group) || is_infinite }
         };
         let finish = |mut series: Vec<Series>, mut exact: Vec<Point>| {

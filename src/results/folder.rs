@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
+use strum::VariantArray;
 
+use super::checksum::Checksum;
 use super::manifest::MANIFEST;
 use super::stored::{INPUTS, Records, weights_name};
 use super::{Lines, Manifest, Summary, Table};
@@ -39,11 +41,24 @@ pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&File) -> io::Result<(
     steps().map_err(Error::writing(path))
 }
 
+/// A table that is being written.
+struct Appender {
+    file: BufWriter<File>,
+    checksum: Checksum,
+}
+
+impl Appender {
+    fn append(&mut self, lines: &Text) -> io::Result<()> {
+        self.checksum.add(lines.0.as_bytes());
+        self.file.write_all(lines.0.as_bytes())
+    }
+}
+
 /// A folder that is being written. Its lock lasts as long as this does, and ends with the process.
 pub(crate) struct Folder {
     path: PathBuf,
     pub manifest: Manifest,
-    tables: Vec<(Table, BufWriter<File>)>,
+    tables: Vec<(Table, Appender)>,
     /// When the manifest last caught up with the tables.
     checked: Instant,
     _lock: File,
@@ -72,7 +87,7 @@ impl Folder {
             refuse!("--out {path}: {why}; delete it, or choose another folder, where --reuse {path} saves work");
         }
         let obstacle = if stored.complete {
-            stored.damage(path)
+            stored.check(path, Table::VARIANTS).err()
         } else {
             wanted.other_numbers(&stored).filter(|_| stored.done > 0)
         };
@@ -112,29 +127,33 @@ impl Folder {
             _ = fs::rename(path.join(table.file_name(Format::Csv)), growing(table));
         }
         let is_intact = |stored: &Manifest| {
-            stored
-                .tables
-                .iter()
-                .all(|(name, &bytes)| fs::metadata(path.join(name)).is_ok_and(|file| file.len() >= bytes))
+            stored.tables.iter().all(|(name, &bytes)| {
+                Checksum::of_start(&path.join(name), bytes)
+                    .is_ok_and(|(found, _)| stored.checksums.get(name) == Some(&found))
+            })
         };
         if let Some(stored) = stored.filter(|stored| summary.is_some() && is_intact(stored)) {
             (manifest.done, manifest.seconds, manifest.tables) = (stored.done, stored.seconds, stored.tables);
+            manifest.checksums = stored.checksums;
         }
 
         let mut folder =
             Self { path: path.to_owned(), manifest, tables: Vec::new(), checked: Instant::now(), _lock: lock };
         folder.write_manifest()?;
         for (table, header) in headers {
-            let kept = folder.manifest.tables.get(&partial(&table.file_name(Format::Csv))).copied().unwrap_or(0);
+            let name = partial(&table.file_name(Format::Csv));
+            let (kept, checksum) = folder.manifest.forget(&name).unwrap_or_default();
             let open = || {
                 let mut file = File::options().create(true).truncate(false).write(true).open(growing(table))?;
                 file.set_len(kept)?;
                 file.seek(SeekFrom::End(0))?;
-                file.write_all(if kept == 0 { header.0.as_bytes() } else { &[] }).map(|()| file)
+                let mut table = Appender { file: BufWriter::with_capacity(1 << 18, file), checksum };
+                if kept == 0 {
+                    table.append(&header)?;
+                }
+                table.file.flush().map(|()| table)
             };
-            folder
-                .tables
-                .push((table, BufWriter::with_capacity(1 << 18, open().map_err(Error::writing(&growing(table)))?)));
+            folder.tables.push((table, open().map_err(Error::writing(&growing(table)))?));
         }
         if let Some(summary) = summary {
             let mut runs = Records::open(&growing(Table::Runs))?;
@@ -165,12 +184,12 @@ impl Folder {
     pub fn add_summary(&mut self, lines: &[Text]) -> Result<()> {
         let (_, file) =
             self.tables.iter_mut().find(|(table, _)| *table == Table::Summary).expect("every sweep has a summary");
-        lines.iter().try_for_each(|text| file.write_all(text.0.as_bytes())).map_err(Error::writing(&self.path))
+        lines.iter().try_for_each(|text| file.append(text)).map_err(Error::writing(&self.path))
     }
 
     pub fn add(&mut self, window: &[Lines]) -> Result<()> {
         self.tables.par_iter_mut().try_for_each(|(table, file)| {
-            let written = window.iter().try_for_each(|lines| file.write_all(lines.text[*table as usize].0.as_bytes()));
+            let written = window.iter().try_for_each(|lines| file.append(&lines.text[*table as usize]));
             written.map_err(Error::writing(&self.path.join(table.file_name(Format::Csv))))
         })?;
         window.par_iter().flat_map(|lines| &lines.weights).try_for_each(|(run, bytes)| {
@@ -187,16 +206,17 @@ impl Folder {
     /// Makes sure of the runs so far. The summary is made again from them, and so needs no part in this.
     pub fn checkpoint(&mut self) -> Result<()> {
         self.sync()?;
-        self.manifest.tables.remove(&partial(&Table::Summary.file_name(Format::Csv)));
+        self.manifest.forget(&partial(&Table::Summary.file_name(Format::Csv)));
         self.write_manifest()
     }
 
     fn sync(&mut self) -> Result<()> {
-        for (table, file) in &mut self.tables {
+        for (table, Appender { file, checksum }) in &mut self.tables {
             let name = table.file_name(Format::Csv);
             let synced =
                 file.flush().and_then(|()| file.get_ref().sync_data()).and_then(|()| file.get_ref().metadata());
-            self.manifest.tables.insert(partial(&name), synced.map_err(Error::writing(&self.path.join(name)))?.len());
+            let bytes = synced.map_err(Error::writing(&self.path.join(&name)))?.len();
+            self.manifest.record(partial(&name), bytes, *checksum);
         }
         self.manifest.seconds += std::mem::replace(&mut self.checked, Instant::now()).elapsed().as_secs_f64();
         Ok(())
@@ -206,18 +226,22 @@ impl Folder {
         let format = self.manifest.table_format();
         if format == Format::Csv { self.sync() } else { self.checkpoint() }?;
         let tables: Vec<_> = self.tables.drain(..).map(|(table, _)| table).collect();
-        let lengths = std::mem::take(&mut self.manifest.tables);
         // `runs` comes last, for whoever waits for it to appear.
         for table in tables.iter().rev() {
             let (growing, name) = (partial(&table.file_name(Format::Csv)), table.file_name(format));
             let (from, to) = (self.path.join(&growing), self.path.join(&name));
-            let bytes = match format {
-                Format::Csv => fs::rename(from, &to).map(|()| lengths[&growing]).map_err(Error::writing(&to))?,
-                Format::Parquet => write_whole(&to, |out| {
-                    Typed::reading(File::open(from)?, |name| table.kind(name), |table| parquet::write(table, out))
-                })?,
-            };
-            self.manifest.tables.insert(name, bytes);
+            let as_csv = self.manifest.forget(&growing);
+            let (bytes, checksum) = match format {
+                Format::Csv => fs::rename(from, &to).map(|()| as_csv.expect("it was synced")),
+                Format::Parquet => {
+                    let bytes = write_whole(&to, |out| {
+                        Typed::reading(File::open(from)?, |name| table.kind(name), |table| parquet::write(table, out))
+                    })?;
+                    Checksum::of(&to).map(|(checksum, _)| (bytes, checksum))
+                }
+            }
+            .map_err(Error::writing(&to))?;
+            self.manifest.record(name, bytes, checksum);
         }
         self.manifest.complete = true;
         self.write_manifest()?;

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::checksum::Checksum;
 use crate::backend::Backend;
 use crate::plan::Plan;
 use crate::spec::{Axis, Format, Settings, Shard};
@@ -35,6 +36,9 @@ pub(crate) struct Manifest {
     pub complete: bool,
     /// The bytes in each table.
     pub tables: BTreeMap<String, u64>,
+    /// Of those bytes. Folders with `numbers` 1 have none.
+    #[serde(default)]
+    pub checksums: BTreeMap<String, Checksum>,
 }
 
 impl Manifest {
@@ -81,6 +85,7 @@ impl Manifest {
             seconds: 0.0,
             complete: false,
             tables: BTreeMap::new(),
+            checksums: BTreeMap::new(),
         }
     }
 
@@ -101,6 +106,7 @@ impl Manifest {
             done: 0,
             complete: false,
             tables: BTreeMap::new(),
+            checksums: BTreeMap::new(),
             ..first
         }
     }
@@ -115,6 +121,16 @@ impl Manifest {
             Some(format) if format > FORMAT => Err(format!("it has format {format}, from a newer risksweep")),
             _ => serde_json::from_value(json).map_err(foreign),
         }
+    }
+
+    pub(super) fn record(&mut self, table: String, bytes: u64, checksum: Checksum) {
+        self.checksums.insert(table.clone(), checksum);
+        self.tables.insert(table, bytes);
+    }
+
+    /// Returns what was recorded of `table`.
+    pub(super) fn forget(&mut self, table: &str) -> Option<(u64, Checksum)> {
+        self.tables.remove(table).zip(self.checksums.remove(table))
     }
 
     fn setting<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
@@ -132,13 +148,6 @@ impl Manifest {
     /// What was given to `--save`.
     pub(super) fn saved(&self) -> impl Iterator<Item = &str> {
         self.spec.get("save").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
-    }
-
-    /// What is wrong with the tables of a complete `folder`.
-    pub(super) fn damage(&self, folder: &Path) -> Option<String> {
-        let length = |name: &str| std::fs::metadata(folder.join(name)).ok().map(|file| file.len());
-        let (name, _) = self.tables.iter().find(|&(name, &bytes)| length(name) != Some(bytes))?;
-        Some(format!("{name} has since been changed or removed"))
     }
 
     pub(crate) fn changed_input(&self, stored: &Self) -> Option<String> {

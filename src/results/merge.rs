@@ -20,6 +20,7 @@ fn check(folders: &[impl AsRef<Path>]) -> Result<Vec<Stored>> {
     for folder in folders {
         let (stored, shown) = (Stored::open(folder)?, folder.as_ref().display());
         let Some(shard) = stored.manifest.shard() else { refuse!("{shown} is no shard: it was run without --shard") };
+        stored.check_order()?;
         if let Some(first) = shards.values().next() {
             let same_count = count == Some(shard.count);
             let difference = first.manifest.difference(&stored.manifest, if same_count { &["shard"] } else { &[] });

@@ -1,6 +1,8 @@
 //! From solutions to rows, from rows to lines of the tables, and the folder that holds those.
 
+mod checksum;
 mod folder;
+mod intact;
 mod manifest;
 mod merge;
 mod reuse;

@@ -61,7 +61,7 @@ impl Reuse {
         if let Some(obstacle) = obstacle {
             refuse!("--reuse {shown}: {obstacle}");
         }
-        Ok(stored)
+        stored.check_order().map(|()| stored)
     }
 
     pub fn open(stored: Stored, layout: &Layout) -> Result<(Holdings, Self)> {

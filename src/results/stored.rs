@@ -6,7 +6,9 @@ use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
 use csv::StringRecord;
+use strum::VariantArray;
 
+use super::intact::{Order, sort_by_group, sort_by_run};
 use super::tally::RunColumns;
 use super::{Lines, Manifest, Table};
 use crate::env::sha256;
@@ -35,12 +37,23 @@ pub(super) fn damaged(path: &Path, cause: impl Display) -> Error {
 pub struct Stored {
     pub(crate) path: PathBuf,
     pub(crate) manifest: Manifest,
+    orders: Vec<(Table, Order)>,
 }
 
 impl Stored {
-    /// Refuses a folder that is unfinished, damaged, or from a newer risksweep.
+    /// Refuses a folder that is unfinished, damaged, or from a newer risksweep. Lines that were only reordered, or given
+    /// other line ends, are no damage.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, shown) = (path.as_ref(), path.as_ref().display());
+        Self::checking(path.as_ref(), Table::VARIANTS)
+    }
+
+    /// Reads one `table` of a folder, without the time that it takes to check the others.
+    pub fn open_table(path: impl AsRef<Path>, table: Table) -> Result<Frame> {
+        Self::checking(path.as_ref(), &[table])?.table(table)
+    }
+
+    fn checking(path: &Path, tables: &[Table]) -> Result<Self> {
+        let shown = path.display();
         if path.join(STUDY).exists() {
             refuse!("{shown} holds a study; name the folder of one of its sweeps, which are inside it");
         }
@@ -52,14 +65,38 @@ impl Stored {
                 manifest.runs
             );
         }
-        manifest
-            .damage(path)
-            .map_or_else(|| Ok(Self { path: path.to_owned(), manifest }), |cause| Err(damaged(path, cause)))
+        let orders = manifest.check(path, tables).map_err(|cause| damaged(path, cause))?;
+        Ok(Self { path: path.to_owned(), manifest, orders })
+    }
+
+    fn order(&self, table: Table) -> Order {
+        self.orders.iter().find(|own| own.0 == table).map_or(Order::Unknown, |own| own.1)
+    }
+
+    /// Refuses a folder whose lines cannot be copied as they come.
+    pub(super) fn check_order(&self) -> Result<()> {
+        let is_by_run = |table| {
+            let mut records = self.records(table)?;
+            while let Some(run) = records.run() {
+                records.advance()?;
+                if records.run().is_some_and(|next| next < run) {
+                    return Ok(false);
+                }
+            }
+            Ok::<_, Error>(true)
+        };
+        for &(table, order) in self.orders.iter().filter(|own| Table::BY_RUN.contains(&own.0)) {
+            if order == Order::Changed || order == Order::Unknown && !is_by_run(table)? {
+                let file = self.file(table)?;
+                refuse!("the lines of {} have been reordered; put them back as they were, by run", file.display());
+            }
+        }
+        Ok(())
     }
 
     /// Whether the sweep saved `table`.
     pub fn has(&self, table: Table) -> bool {
-        self.manifest.tables.contains_key(&table.file_name(self.manifest.table_format()))
+        self.manifest.has(table)
     }
 
     fn file(&self, table: Table) -> Result<PathBuf> {
@@ -81,7 +118,7 @@ impl Stored {
         Records::new(csv, path)
     }
 
-    /// Reads `table`, with users' names as they gave them.
+    /// Reads `table`, with users' names as they gave them. Lines that were reordered go by run again.
     pub fn table(&self, table: Table) -> Result<Frame> {
         self.rows_of(table, |_| true)
     }
@@ -93,6 +130,26 @@ impl Stored {
 
     /// Those rows, with each column of this `kind`. Parquet has its own, and only leaves out those unwanted.
     pub(crate) fn read(
+        &self,
+        table: Table,
+        kind: impl Fn(&str) -> Kind,
+        wanted: impl Fn(u64) -> bool + Sync,
+    ) -> Result<Frame> {
+        let (mut frame, order) = (self.read_as_it_is(table, kind, wanted)?, self.order(table));
+        if order != Order::Kept && table == Table::Summary {
+            let is_axis = |name: &str| Axis::ALL.iter().any(|&axis| axis != Axis::Seed && axis.column() == name);
+            let kind =
+                |name: &str| if name == "run" || is_axis(name) { Table::Runs.kind(name) } else { Kind::Unwanted };
+            let mut runs = self.read_as_it_is(Table::Runs, kind, |_| true)?;
+            sort_by_run(&mut runs, Table::Runs, Order::Unknown);
+            sort_by_group(&mut frame, &runs);
+        } else if order != Order::Kept {
+            sort_by_run(&mut frame, table, order);
+        }
+        Ok(frame)
+    }
+
+    fn read_as_it_is(
         &self,
         table: Table,
         kind: impl Fn(&str) -> Kind,
@@ -154,7 +211,7 @@ impl Stored {
     /// The settings of run number `run`, as `(column, text)`. A frontier's policies all have the same.
     fn settings_of(&self, run: u64) -> Result<Vec<(String, String)>> {
         let mut runs = self.records(if self.has(Table::Frontier) { Table::Frontier } else { Table::Runs })?;
-        while runs.run().is_some_and(|own| own < run) {
+        while runs.run().is_some_and(|own| own != run) {
             runs.advance()?;
         }
         if runs.run() != Some(run) {

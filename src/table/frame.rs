@@ -1,5 +1,7 @@
 //! Typed columns.
 
+use super::growing::Known;
+
 /// What a column holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -49,6 +51,26 @@ impl Frame {
     /// The number in that column's `row`.
     pub fn number(&self, name: &str, row: usize) -> Option<f64> {
         self.column(name)?.number(row)
+    }
+
+    /// Puts all its `rows` in that order, as if it had been read so.
+    pub(crate) fn reorder(&mut self, rows: &[usize]) {
+        fn take<T: Copy>(cells: &mut Vec<T>, rows: &[usize]) {
+            *cells = rows.iter().map(|&row| cells[row]).collect();
+        }
+        for (_, column) in &mut self.columns {
+            match column {
+                Column::Real(cells) => take(cells, rows),
+                Column::Integer(cells) => take(cells, rows),
+                Column::Unsigned(cells) => take(cells, rows),
+                Column::Flag(cells) => take(cells, rows),
+                Column::Text(texts, places) => {
+                    let (mut known, mut met) = (Known::new(), vec![String::new()]);
+                    *places = rows.iter().map(|&row| known.place_of(&texts[places[row] as usize], &mut met)).collect();
+                    *texts = met;
+                }
+            }
+        }
     }
 }
 

@@ -14,6 +14,11 @@ pub(super) fn parts_at_once() -> usize {
 pub(super) struct Known(FxHashMap<String, u32>);
 
 impl Known {
+    /// Of a column that has only the empty text.
+    pub fn new() -> Self {
+        Self(FxHashMap::from_iter([(String::new(), 0)]))
+    }
+
     /// The place of `text` among the column's `texts`, where it is added if it is new.
     #[inline(always)]
     pub fn place_of(&mut self, text: &str, texts: &mut Vec<String>) -> u32 {
@@ -44,7 +49,7 @@ impl Growing {
             };
             Some((name.clone(), cells))
         };
-        let known = vec![Known(FxHashMap::from_iter([(String::new(), 0)])); columns.len()];
+        let known = vec![Known::new(); columns.len()];
         Self { frame: Frame { columns: columns.iter().filter_map(column).collect(), rows: 0 }, known }
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::support::{Results, column, fails, files, read, risksweep, run, runs, said};
 
 /// What `risksweep returns` prints, by name.
-fn returns(results: &Results, flags: &str) -> HashMap<String, f64> {
+pub fn returns(results: &Results, flags: &str) -> HashMap<String, f64> {
     let said = said(risksweep(&format!("returns {flags}")).arg(results.folder.path()));
     assert_eq!(said.code, Some(0), "{}", said.stderr);
     let line = |line: &str| line.rsplit_once(' ').map(|(name, x)| (name.trim().into(), x.parse().unwrap()));

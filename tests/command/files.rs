@@ -95,6 +95,9 @@ fn a_bad_file_is_refused_with_its_line() {
     for (rows, clues) in [
         ("0,0,1,1,0,0\r\n\r\n0,1,1,-0.5,0,0", &["model.csv, line 4", "'-0.5' is negative"][..]),
         ("0,0,1,1,nan,0", &["line 2", "reward 'nan'"]),
+        ("0,0,1,1,inf,0", &["line 2", "reward 'inf'"]),
+        ("0,0,1,1,0,0\n1,0,1,1,-inf,0\n1,1,0,1,-inf,0", &["every action of state 1", "-inf"]),
+        ("0,0,1,1,0,0\n0,1,1,0.5,-inf,0\n0,1,0,0.5,1,0", &["state 0, action 1", "only some outcomes"]),
         ("0,0,1,inf,0,0", &["line 2", "probability 'inf'"]),
         ("0,,1,1,0,0", &["line 2", "idaction is empty"]),
         ("0,0,1,1", &["line 2", "reward is empty"]),
@@ -166,11 +169,95 @@ fn each_model_of_a_file_is_a_run_and_a_changed_file_is_another_sweep() {
 }
 
 #[test]
-fn plain_column_names_and_gymnasium_s_flag_are_understood() {
-    for ends in ["done", "Terminated"] {
+fn plain_column_names_and_the_usual_endings_are_understood() {
+    for ends in ["done", "Terminated", "is_terminal", "IsDone", "terminal?", "dones", "end of episode", "Final"] {
         let text = format!("state,action,next_state,probability,reward,{ends}\na,go,a,0.5,1,0\na,go,a,0.5,1,1\n");
         let (mut command, _file) = on_file(text, "--gamma 0.9");
         Results::of(&mut command).table("runs")[0].is_near("v_start", 1.0 / (1.0 - 0.45), 1e-6);
+    }
+}
+
+#[test]
+fn a_column_that_looks_like_an_ending_is_not_ignored_in_silence() {
+    let model = |titles: &str, first: &str, second: &str| {
+        on_file(
+            format!("state,action,next_state,probability,reward,{titles}\na,go,b,1,1,{first}\nb,go,b,1,5,{second}"),
+            "",
+        )
+    };
+    for title in ["game_over", "reachedGoal", "terminal_state"] {
+        fails(&mut model(title, "TRUE", "").0, 2, &[title, "call it terminal"]);
+    }
+    fails(&mut model("is_terminal", "x", "0").0, 2, &["line 2", "is_terminal 'x'"]);
+    for (titles, first, second, doubted) in [
+        ("fertig", "1", "0", Some("fertig")),
+        ("end", "17", "1", Some("end")),
+        ("terminated,truncated", "0,1", "0,0", Some("truncated")),
+        ("note,weight,done_by,done", "new,1,Ann,0", "0,1,Bo,0", None),
+    ] {
+        let (mut command, _file) = model(titles, first, second);
+        let results = Results::of(&mut command);
+        results.table("runs")[0].is_near("v_start", 1.0 + 0.99 * 500.0, 1e-6);
+        assert_eq!(results.said.stderr.split('\'').nth(1), doubted, "{}", results.said.stderr);
+    }
+}
+
+#[test]
+fn an_infinite_penalty_takes_the_action_away() {
+    let without = format!("{HEADER}a,go,b,1,-1,0\nb,stay,b,1,1,0\n");
+    let tables = |text: String| {
+        let (mut command, _file) =
+            on_file(text, "--algo vi,ql --episodes 9 --criterion pessimistic --beta 0.5 --save values");
+        Results::of(&mut command).bytes()
+    };
+    for penalty in ["-inf", "-Inf", "-Infinity", "−∞"] {
+        let with = format!("{without}a,jump,a,0.5,{penalty},0\na,jump,b,0.5,{penalty},0\na,jump,b,0,3,0\n");
+        assert_eq!(tables(with), tables(without.clone()));
+    }
+}
+
+#[test]
+fn thousands_are_not_taken_for_decimals() {
+    for (delimiter, probability, rewards, best) in [
+        ("\t", "1", ["1,300", "12,000"], None),
+        ("\t", "1", ["-1,234", "7"], None),
+        ("\t", "1", ["1.300", "12.000"], None),
+        (";", "1", ["1.234", "7"], None),
+        (";", "1", ["1,300", "12,000"], None),
+        (";", "1", ["1,234", "1"], Some(1.234)),
+        ("\t", "1", ["1.234", "1"], Some(1.234)),
+        ("\t", "1", ["1,300", "0,5"], Some(1.3)),
+        ("\t", "1.000", ["1.300", "12.000"], Some(12.0)),
+        (",", "1", ["1.300", "12.000"], Some(12.0)),
+    ] {
+        let row = |action: usize| ["a", &action.to_string(), "b", probability, rewards[action], "1\n"].join(delimiter);
+        let (mut command, _file) = on_file(HEADER.replace(',', delimiter) + &row(0) + &row(1), "");
+        match best {
+            Some(best) => Results::of(&mut command).table("runs")[0].is_near("v_start", best, 1e-12),
+            None => fails(&mut command, 2, &["line 2", rewards[0], "thousands"]),
+        }
+    }
+}
+
+#[test]
+fn an_index_is_no_feature() {
+    let fitted = |features: &str| {
+        let model = format!("{HEADER}0,0,1,1,1,0\n1,0,2,1,7,0\n2,0,3,1,2,0\n3,0,9,1,-4,0\n");
+        let (mut command, folder) = on_file(model, "--algo lspi --features f.csv --gamma 0.5 --save values");
+        std::fs::write(folder.path().join("f.csv"), features).unwrap();
+        Results::of(&mut command).table("values")
+    };
+    let clean = fitted("x,y\n1,5\n1,3\n1,4\n1,0\n");
+    for features in [
+        ",x,y\n0,1,5\n1,1,3\n2,1,4\n3,1,0\n",
+        ",0,1\n3,1,0\n0,1,5\n1,1,3\n2,1,4\n",
+        "\"\",\"x\",\"y\"\n\"1\",1,5\n\"2\",1,3\n\"3\",1,4\n\"4\",1,0\n",
+        ",Unnamed: 0,x,y\n0,0,1,5\n1,1,1,3\n2,2,1,4\n3,3,1,0\n",
+        "x,idstate,y\n1,3,0\n1,0,5\n1,1,3\n1,2,4\n",
+        ",state,x,y\n0,3,1,0\n1,0,1,5\n2,1,1,3\n3,2,1,4\n",
+        "0,1\n1,5\n1,3\n1,4\n1,0\n1,0\n",
+    ] {
+        assert_eq!(fitted(features), clean, "{features}");
     }
 }
 

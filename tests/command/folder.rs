@@ -1,8 +1,11 @@
 //! The results folder is never overwritten, and never taken for finished when it is not.
 
 use std::fs;
+use std::path::Path;
 
-use crate::support::{fails, files, risksweep, run, said};
+use risksweep::{Stored, Table};
+
+use crate::support::{Results, fails, files, risksweep, run, said};
 
 #[test]
 fn a_folder_with_anything_else_is_refused_and_left_untouched() {
@@ -36,6 +39,76 @@ fn the_same_sweep_again_does_nothing_and_another_is_refused() {
 
     fs::write(path.join("runs.csv"), "edited").unwrap();
     fails(risksweep("run --lambda -1:1:1 --out").arg(path), 2, &["runs.csv", "changed"]);
+}
+
+const SAVED: &str =
+    "--size 4 --algo vi,ql --horizon 3 --lambda 1,-1,0 --seeds 4 --episodes 12 --save values,policy,curves";
+const TABLES: [Table; 5] = [Table::Runs, Table::Summary, Table::Values, Table::Policy, Table::Curves];
+
+/// The sweep of `flags`, with or without the checksums that older folders lack.
+pub fn stored(flags: &str, has_checksums: bool) -> Results {
+    let results = run(flags);
+    let mut manifest = results.manifest();
+    if !has_checksums {
+        manifest.as_object_mut().unwrap().remove("checksums").unwrap();
+    }
+    fs::write(results.folder.path().join("manifest.json"), manifest.to_string()).unwrap();
+    results
+}
+
+/// Changes the lines under the header, and ends each with `end`.
+fn rewrite(folder: &Path, table: Table, end: &str, change: impl Fn(&mut [&str])) {
+    let path = folder.join(<&str>::from(table)).with_extension("csv");
+    let text = fs::read_to_string(&path).unwrap();
+    let mut lines: Vec<_> = text.lines().collect();
+    change(&mut lines[1..]);
+    fs::write(&path, lines.join(end) + end).unwrap();
+}
+
+#[test]
+fn lines_that_were_reordered_or_given_crlf_read_the_same_and_are_not_copied_wrongly() {
+    for has_checksums in [true, false] {
+        let results = stored(SAVED, has_checksums);
+        let (path, before) = (results.folder.path(), results.bytes());
+        let read = || {
+            let stored = Stored::open(path).unwrap();
+            let returns = [1, 7].map(|run| said(risksweep(&format!("returns --run {run}")).arg(path)).stdout);
+            assert!(returns.iter().all(|told| told.starts_with("mean")));
+            let page = risksweep::Report::of_folder(path).unwrap().html();
+            (TABLES.map(|table| format!("{:?}", stored.table(table).unwrap())), returns, page)
+        };
+        let reuse = || {
+            let mut command = risksweep(&format!("run {SAVED} --reuse"));
+            command.arg(path);
+            command
+        };
+        let expected = read();
+        TABLES.into_iter().for_each(|table| rewrite(path, table, "\r\n", |_| {}));
+        assert!(read() == expected && Results::of(&mut reuse()).bytes() == before);
+        for table in TABLES.into_iter().rev() {
+            rewrite(path, table, "\n", |lines| lines.sort_by_key(|line| line.bytes().rev().collect::<Vec<_>>()));
+            assert!(read() == expected, "{table:?}");
+            let out = path.join("grown");
+            fails(reuse().arg("--out").arg(&out), 2, &["reordered"]);
+            assert!(!out.exists());
+        }
+    }
+}
+
+#[test]
+fn an_edit_of_the_same_length_is_noticed() {
+    for (flags, name) in [("", "runs.csv"), ("", "curves.csv"), ("--format parquet", "values.parquet")] {
+        let results = run(&format!("{SAVED} {flags}"));
+        let (path, mut bytes) = (results.folder.path(), fs::read(results.folder.path().join(name)).unwrap());
+        *bytes.iter_mut().rfind(|byte| **byte == b'1').unwrap() = b'2';
+        fs::write(path.join(name), bytes).unwrap();
+        for words in ["report", "returns --run 0", "run --reuse", "merge --out nowhere"] {
+            fails(risksweep(words).arg(path), 2, &[name, "changed"]);
+        }
+    }
+    let older = stored("--env bandit --algo ql --episodes 1 --seeds 3 --epsilon 0 --spread 0", false);
+    rewrite(older.folder.path(), Table::Runs, "\n", |lines| lines[2] = lines[1]);
+    fails(risksweep("report").arg(older.folder.path()), 2, &["runs.csv", "changed"]);
 }
 
 #[cfg(unix)]

@@ -7,6 +7,7 @@ mod counts;
 mod criteria;
 #[cfg(target_os = "linux")]
 mod cuda;
+mod defaults;
 mod dqn;
 mod files;
 mod folder;

@@ -56,6 +56,10 @@ fn the_figures_follow_the_axes_and_show_the_stored_numbers() {
     let failed: Vec<_> = own.iter().map(|row| (&row["ok"] != "5").to_string()).collect();
     assert!(column(&drawn, "failed") == failed && failed.contains(&"true".into()));
 
+    let lows = |table, name| results.table(table).iter().filter_map(|row| row[name].parse().ok()).fold(0.0, f64::min);
+    let lowest = lows("summary", "regret_low");
+    assert!(lowest < 0.0 && lowest == lows("figures/regret-by-lambda", "low"));
+
     let bars = results.table("figures/outcomes-by-lambda");
     let overflowed = results.table("runs").iter().filter(|row| &row["status"] == "overflow").count();
     assert_eq!(bars.iter().map(|bar| bar.number("overflow")).sum::<f64>(), overflowed as f64);

@@ -144,8 +144,8 @@ fn reused_rows_are_taken_as_they_are() {
             run(&format!("{common} --algo ql --gamma 0.9 --lambda 1,5 --seed 3:200,7777,1 --format {format}"));
         assert!(Results::of(&mut reusing(&larger, earlier.folder.path())).bytes() == run(&larger).bytes());
     }
-    // A row that was changed by hand shows that it is not computed again.
-    let earlier = run("--algo ql --episodes 5 --seeds 2");
+    // A row that was changed, where no checksum tells, shows that it is not computed again.
+    let earlier = crate::folder::stored("--algo ql --episodes 5 --seeds 2", false);
     let path = earlier.folder.path().join("runs.csv");
     fs::write(&path, fs::read_to_string(&path).unwrap().replacen(",ok,false,", ",ok,FALSE,", 1)).unwrap();
     assert_eq!(

@@ -28,6 +28,8 @@ pub struct StateFile {
     /// `width` for each row.
     numbers: Vec<f64>,
     pub(crate) width: usize,
+    /// The first row is 0, 1, 2 and so on, which is also what pandas calls columns that have no names.
+    may_start_with_header: bool,
 }
 
 impl fmt::Debug for StateFile {
@@ -39,6 +41,23 @@ impl fmt::Debug for StateFile {
 impl PartialEq for StateFile {
     fn eq(&self, other: &Self) -> bool {
         (&self.name, &self.sha256) == (&other.name, &other.sha256)
+    }
+}
+
+/// What the columns of states and of actions may be called. The second are the names of craam2.
+const SPELLINGS: [[&str; 2]; 3] = [["state", "action"], ["idstate", "idaction"], ["stateid", "actionid"]];
+
+/// Under a header that has the columns of `content`, in any of those spellings.
+fn sheet(text: &str, content: Content) -> Result<Sheet<'_>, String> {
+    let spelt = |[state, action]: [&str; 2]| match content {
+        Content::Start => Sheet::with_columns(text, &[state, "probability"]),
+        Content::Values => Sheet::with_columns(text, &[state, action, "q"]),
+        Content::Policy => Sheet::with_columns(text, &[state, action]),
+        Content::Features => Sheet::with_columns(text, &[state]),
+    };
+    match spelt(SPELLINGS[0]).or_else(|cause| SPELLINGS[1..].iter().find_map(|&own| spelt(own).ok()).ok_or(cause)) {
+        Err(_) if content == Content::Features => Sheet::of_numbers(text),
+        sheet => sheet,
     }
 }
 
@@ -56,26 +75,34 @@ impl StateFile {
     pub(crate) fn read(name: &str, bytes: &[u8], content: Content) -> Result<Self, String> {
         let path = Self::path(name);
         let (states, actions, numbers) = Default::default();
-        let mut file = Self { name: name.into(), sha256: sha256(bytes), states, actions, numbers, width: 0 };
+        let mut file = Self {
+            name: name.into(),
+            sha256: sha256(bytes),
+            states,
+            actions,
+            numbers,
+            width: 0,
+            may_start_with_header: false,
+        };
         file.read_rows(bytes, content).map_err(|cause| format!("{path}{cause}"))?;
         Ok(file)
     }
 
     fn read_rows(&mut self, bytes: &[u8], content: Content) -> Result<(), String> {
-        let (text, wanted) = (Sheet::decode(bytes)?, split_run(&self.name).1);
-        let (sheet, number) = match content {
-            Content::Start => (Sheet::with_columns(text, &["state", "probability"])?, Some("probability")),
-            Content::Values => (Sheet::with_columns(text, &["state", "action", "q"])?, Some("q")),
-            Content::Policy => (Sheet::with_columns(text, &["state", "action"])?, None),
-            Content::Features => (Sheet::with_columns(text, &["state"]).or_else(|_| Sheet::of_numbers(text))?, None),
-        };
+        let (sheet, wanted) = (sheet(Sheet::decode(bytes)?, content)?, split_run(&self.name).1);
         let is_saved = matches!(content, Content::Values | Content::Policy);
-        let saved = |column| Ok::<_, String>(sheet.place(column)?.filter(|_| is_saved));
-        let (state, action, run, step) = (sheet.place("state")?, saved("action")?, saved("run")?, saved("step")?);
-        let columns: Vec<usize> = match number {
-            Some(column) => sheet.place(column)?.into_iter().collect(),
-            None if is_saved => Vec::new(),
-            None => (0..sheet.names.len()).filter(|&place| Some(place) != state).collect(),
+        let spelt = |which: usize| SPELLINGS.iter().find_map(|own| sheet.place(own[which]).transpose()).transpose();
+        let saved = |place: Option<usize>| place.filter(|_| is_saved);
+        let (action, run, step) = (saved(spelt(1)?), saved(sheet.place("run")?), saved(sheet.place("step")?));
+        let (state, places) = (spelt(0)?, 0..sheet.names.len());
+        let index = places.clone().rfind(|&place| state.is_none() && sheet.is_index(place));
+        let state = state.or(index);
+        let is_label = |place| sheet.is_index(place) || SPELLINGS.iter().any(|own| own[0] == sheet.names[place]);
+        let columns: Vec<usize> = match content {
+            Content::Start => sheet.place("probability")?.into_iter().collect(),
+            Content::Values => sheet.place("q")?.into_iter().collect(),
+            Content::Policy => Vec::new(),
+            Content::Features => places.filter(|&place| !is_label(place)).collect(),
         };
         self.width = columns.len();
 
@@ -102,10 +129,19 @@ impl StateFile {
             }
             Ok(())
         })?;
+        sheet.check_marks(&numbers)?;
+        // An index that only counts the rows, from 0 as in pandas or from 1 as in R, names no states.
+        let counts_from =
+            |first: i64| self.states.iter().zip(first..).all(|(state, count)| whole(state) == Some(count));
+        if index.is_some() && (counts_from(0) || counts_from(1)) {
+            self.states.clear();
+        }
+        self.may_start_with_header = !sheet.has_header()
+            && self.numbers.iter().take(self.width).zip(0..).all(|(&x, count)| x == f64::from(count));
         match wanted {
             Some(wanted) if run.is_none() || self.states.is_empty() => Err(format!(" has no rows of run {wanted}")),
-            _ if self.states.is_empty() && self.numbers.is_empty() => Err(" has no rows under its header".into()),
             _ if self.width == 0 && content == Content::Features => Err(" has no column beside state".into()),
+            _ if self.states.is_empty() && self.numbers.is_empty() => Err(" has no rows under its header".into()),
             _ => Ok(()),
         }
     }
@@ -185,21 +221,30 @@ impl StateFile {
         self.by_state(mdp, |row, state| self.action(row, state, mdp))
     }
 
+    /// The row of each state that has actions, where the rows go by the order of all states or of just those.
+    fn rows_in_order(&self, mdp: &Mdp) -> Result<Vec<usize>, String> {
+        let (name, count, states) = (&self.name, self.numbers.len() / self.width, mdp.states());
+        let after = |first: usize| match count - first {
+            rows if rows == states => Some(mdp.acting_states().map(|state| first + state).collect()),
+            rows => (rows == mdp.acting_states().count()).then(|| (first..count).collect()),
+        };
+        match (after(0), after(1).filter(|_| self.may_start_with_header)) {
+            // With fewer columns, such a row is too usual a first state to doubt.
+            (Some(_), Some(_)) if self.width > 2 => {
+                Err(format!("the first row of {name} may be a header or a state; add a column state"))
+            }
+            (Some(rows), _) | (_, Some(rows)) => Ok(rows),
+            _ => Err(format!("{name} has {count} rows for {states} states; give one for each, or add a column state")),
+        }
+    }
+
     /// Each feature, over the states that have actions.
     pub(crate) fn features(&self, mdp: &Mdp) -> Result<Vec<Vec<f64>>, String> {
-        let (count, acting) = (self.numbers.len() / self.width, mdp.acting_states().count());
-        let rows: Vec<usize> = if !self.states.is_empty() {
+        let rows: Vec<usize> = if self.states.is_empty() {
+            self.rows_in_order(mdp)?
+        } else {
             let rows = self.by_state(mdp, |row, _| Ok(row))?;
             mdp.acting_states().filter_map(|state| rows[state]).collect()
-        } else if count == mdp.states() {
-            mdp.acting_states().collect()
-        } else if count == acting {
-            (0..count).collect()
-        } else {
-            let (name, states) = (&self.name, mdp.states());
-            return Err(format!(
-                "{name} has {count} rows for {states} states; give one for each, or add a column state"
-            ));
         };
         Ok((0..self.width)
             .map(|column| rows.iter().map(|row| self.numbers[row * self.width + column]).collect())

@@ -48,7 +48,7 @@ impl MdpFile {
     }
 
     /// A warning, if one is a slip of the finger away from another state. Names in a series differ at their ends.
-    pub(crate) fn doubt(&self) -> Option<String> {
+    pub(super) fn misspelling(&self) -> Option<String> {
         let digits = |name: &str| name.replace(|c: char| !c.is_ascii_digit(), "");
         let (end, other) = self.lookalike(|end, other| {
             let is_series = end.len() == other.len() && end.chars().last() != other.chars().last();

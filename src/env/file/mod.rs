@@ -2,7 +2,9 @@
 
 mod by_state;
 mod dead_ends;
+mod ending;
 mod labels;
+mod numbers;
 mod rows;
 mod sheet;
 
@@ -39,6 +41,8 @@ pub struct MdpFile {
     rows: Vec<Row>,
     /// Each model's rows.
     parts: Vec<(Range<usize>, Footprint)>,
+    /// The titles of ignored columns that look as if they marked where episodes end.
+    lookalikes: Vec<String>,
 }
 
 impl fmt::Debug for MdpFile {
@@ -69,12 +73,13 @@ impl MdpFile {
     /// An error continues the file's name.
     fn parse(path: &str, bytes: &[u8]) -> Result<Self, String> {
         let (table, sha256) = rayon::join(|| rows::read(bytes), || sha256(bytes));
-        let rows::Table { mut rows, states, actions, models } = table?;
+        let rows::Table { mut rows, states, actions, models, lookalikes } = table?;
         if !rows.is_sorted_by_key(Row::key) {
             rows.par_sort_by_key(Row::key);
         }
         let (states, actions) = (Arc::new(states), Arc::new(actions));
-        let mut file = Self { path: path.into(), sha256, states, actions, models, rows, parts: Vec::new() };
+        let mut file = Self { path: path.into(), sha256, states, actions, models, rows, parts: Vec::new(), lookalikes };
+        file.drop_forbidden()?;
         for model in file.rows.chunk_by(|a, b| a.model == b.model) {
             let first = file.parts.last().map_or(0, |(rows, _)| rows.end);
             file.parts.push((first..first + model.len(), file.measure(model)?));
@@ -82,17 +87,59 @@ impl MdpFile {
         file.check_dead_ends().map(|()| file)
     }
 
+    /// The words for the state that `row` is from.
+    fn state_of(&self, row: &Row) -> String {
+        let model = self.models.as_ref().map_or(String::new(), |models| format!("model {}, ", models.text(row.model)));
+        format!("{model}state {}", self.states.text(row.from))
+    }
+
+    fn pair_of(&self, row: &Row) -> String {
+        format!("{}, action {}", self.state_of(row), self.actions.text(row.action))
+    }
+
+    /// Leaves out the actions that pay −∞ whatever follows.
+    fn drop_forbidden(&mut self) -> Result<(), String> {
+        let forbids = |row: &Row| row.reward == f64::NEG_INFINITY;
+        if !self.rows.iter().any(forbids) {
+            return Ok(());
+        }
+        let is_forbidden =
+            |pair: &[Row]| pair.iter().any(forbids) && pair.iter().all(|row| forbids(row) || row.probability == 0.0);
+        let mut allowed = Vec::with_capacity(self.rows.len());
+        for state in self.rows.chunk_by(|a, b| (a.model, a.from) == (b.model, b.from)) {
+            if by_pair(state).all(is_forbidden) {
+                return Err(format!(
+                    ": every action of {} has the reward -inf; allow one, or remove them all to end the episode there",
+                    self.state_of(&state[0])
+                ));
+            }
+            allowed.extend(by_pair(state).filter(|pair| !is_forbidden(pair)).flatten());
+        }
+        if let Some(row) = allowed.iter().find(|row| forbids(row) && row.probability > 0.0) {
+            return Err(format!(
+                ": {} has the reward -inf on only some outcomes; give it to all of them to forbid the action, or use a \
+                 finite penalty",
+                self.pair_of(row)
+            ));
+        }
+        self.rows = allowed;
+        Ok(())
+    }
+
+    /// What may be a mistake, though the file can be read.
+    pub(crate) fn doubts(&self) -> impl Iterator<Item = String> {
+        let ignored = |title| {
+            format!("in {}, column '{title}' is ignored; if it marks where episodes end, call it terminal", self.path)
+        };
+        self.lookalikes.iter().map(ignored).chain(self.misspelling())
+    }
+
     /// Checks the sums of one model's probabilities.
     fn measure(&self, rows: &[Row]) -> Result<Footprint, String> {
         let (mut pairs, mut actions, mut smallest_probability, mut latest) = (0, 0, 1.0, (u32::MAX, 0));
         for pair in by_pair(rows) {
-            let Row { model, from, action, .. } = pair[0];
-            let what = || {
-                let model =
-                    self.models.as_ref().map_or(String::new(), |models| format!("model {}, ", models.text(model)));
-                format!("{model}state {}, action {}", self.states.text(from), self.actions.text(action))
-            };
-            check_total(total(pair), what).map_err(|cause| format!(": {cause}"))?;
+            let from = pair[0].from;
+            check_total(total(pair), || self.pair_of(&pair[0])).map_err(|cause| format!(": {cause}"))?;
             // The state, and its actions so far.
             latest = (from, if from == latest.0 { latest.1 + 1 } else { 1 });
             (pairs, actions) = (pairs + 1, actions.max(latest.1));
@@ -150,7 +197,7 @@ mod tests {
 
         #[test]
         fn a_damaged_file_is_refused_or_gives_sound_models(
-            edits in prop::collection::vec((0..SAMPLE.len(), 0..4usize, "[\",;\t\r\n.e0-9-]{0,3}|nan|inf|\u{feff}"), 1..4),
+            edits in prop::collection::vec((0..SAMPLE.len(), 0..4usize, "[\",;\t\r\n.e0-9-]{0,3}|nan|-?inf|\u{feff}"), 1..4),
         ) {
             let mut bytes = SAMPLE.as_bytes().to_vec();
             for (at, removed, added) in edits {

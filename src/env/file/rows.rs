@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::ending::{Ending, read_flag};
 use super::labels::{Interner, Labels};
 use super::sheet::Sheet;
 use crate::env::{MAX_OUTCOMES, MAX_STATES};
@@ -9,8 +10,6 @@ use crate::env::{MAX_OUTCOMES, MAX_STATES};
 const REQUIRED: [&str; 5] = ["idstatefrom", "idaction", "idstateto", "probability", "reward"];
 /// The same columns, as people call them who have not met that layout.
 const PLAIN: [&str; 5] = ["state", "action", "nextstate", "probability", "reward"];
-/// The first of these that a file has says which outcomes end the episode. The others are Gymnasium's words.
-const TERMINAL: [&str; 3] = ["terminal", "terminated", "done"];
 /// Small enough that a part stays in cache.
 const PART_BYTES: usize = if cfg!(test) { 16 } else { 1 << 18 };
 
@@ -36,6 +35,8 @@ pub(super) struct Table {
     pub states: Labels,
     pub actions: Labels,
     pub models: Option<Labels>,
+    /// As in [`Ending`].
+    pub lookalikes: Vec<String>,
 }
 
 /// Rows whose states, actions and models are numbered as they first appear, or in a part of the file only noted.
@@ -58,13 +59,12 @@ impl Draft {
         Self { rows: Vec::with_capacity(rows), states, actions, ..Self::default() }
     }
 
-    fn read(sheet: &Sheet, required: [&str; 5]) -> Result<Self, String> {
+    fn read(sheet: &Sheet, required: [&str; 5], terminal: Option<usize>) -> Result<Self, String> {
         let mut places = [0; REQUIRED.len()];
         for (place, column) in places.iter_mut().zip(required) {
             *place = sheet.place(column)?.expect("the header has the required columns");
         }
-        let ends = TERMINAL.into_iter().find(|&name| sheet.names.iter().any(|own| own == name)).unwrap_or_default();
-        let (terminal, model) = (if ends.is_empty() { None } else { sheet.place(ends)? }, sheet.place("idoutcome")?);
+        let (ends, model) = (terminal.map_or("", |place| &sheet.titles[place]), sheet.place("idoutcome")?);
         let (rows, mut numbers) = (Vec::with_capacity(sheet.lines().min(MAX_OUTCOMES as usize / 10)), sheet.numbers());
         let mut draft = Self { rows, has_models: model.is_some(), ..Self::default() };
         sheet.for_each(|cells| {
@@ -80,7 +80,7 @@ impl Draft {
                 action: draft.actions.note(&numbers.label(action)?),
                 to: draft.states.note(&numbers.label(to)?),
                 probability: numbers.read("probability", probability)?,
-                reward: numbers.read("reward", reward)?,
+                reward: numbers.reward(reward)?,
                 ends: terminal.map_or(Ok(false), flag)?,
             };
             (draft.highest, draft.rises) =
@@ -92,7 +92,7 @@ impl Draft {
                 draft.check_limits()
             }
         })?;
-        Ok(draft)
+        sheet.check_marks(&numbers).map(|()| draft)
     }
 
     fn check_limits(&self) -> Result<(), String> {
@@ -119,12 +119,12 @@ impl Draft {
         }));
     }
 
-    fn finish(mut self) -> Result<Table, String> {
+    fn finish(mut self, lookalikes: Vec<String>) -> Result<Table, String> {
         let ((states, state), (actions, action)) = (self.states.finish("state")?, self.actions.finish("action")?);
         let (models, model) = self.models.finish("model")?;
         let places = [state, action, model];
         self.rows.par_iter_mut().with_min_len(1 << 14).for_each(|row| *row = renumbered(*row, &places));
-        Ok(Table { rows: self.rows, states, actions, models: (models.len() > 0).then_some(models) })
+        Ok(Table { rows: self.rows, states, actions, models: (models.len() > 0).then_some(models), lookalikes })
     }
 }
 
@@ -137,6 +137,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Table, String> {
     let text = Sheet::decode(bytes)?;
     let under = |names: [&'static str; 5]| Sheet::with_columns(text, &names).map(|sheet| (sheet, names));
     let (sheet, required) = under(REQUIRED).or_else(|cause| under(PLAIN).or(Err(cause)))?;
+    let Ending { place, lookalikes } = Ending::find(&sheet, &[&required[..], &["idoutcome"]].concat())?;
     // A row takes a line, and at least ten bytes.
     let mut all = Draft::expecting(sheet.lines().min(bytes.len() / 10).min(MAX_OUTCOMES as usize));
     // Each round reads some parts while it takes in those of the round before.
@@ -148,21 +149,13 @@ pub(super) fn read(bytes: &[u8]) -> Result<Table, String> {
                 all.check_limits().map_err(|cause| format!(": {cause}"))
             })
         };
-        let (taken, read) = rayon::join(take_in, || parts.par_iter().map(|part| Draft::read(part, required)).collect());
+        let (taken, read) =
+            rayon::join(take_in, || parts.par_iter().map(|part| Draft::read(part, required, place)).collect());
         taken?;
         pending = read;
     }
     if all.rows.is_empty() {
         return Err(" has no rows under its header".into());
     }
-    all.finish()
-}
-
-fn read_flag(cell: &str) -> Option<bool> {
-    let is = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(cell));
-    if is(["0", "false", "no", "0.0", "0,0"]) {
-        Some(false)
-    } else {
-        is(["1", "true", "yes", "1.0", "1,0"]).then_some(true)
-    }
+    all.finish(lookalikes)
 }

@@ -1,9 +1,9 @@
 //! CSV as people save it, for every file that a user gives. Errors continue the file's name.
 
-use std::borrow::Cow;
-
 use csv::{ReaderBuilder, StringRecord};
 use sha2::{Digest, Sha256};
+
+use super::numbers::Numbers;
 
 /// The header may come after this many title rows.
 const MOST_TITLES: usize = 100;
@@ -32,6 +32,8 @@ pub(super) struct Sheet<'a> {
     delimiter: u8,
     /// The header's, without case, spaces and underscores. A sheet with no header has empty ones.
     pub names: Vec<String>,
+    /// The same as they were written.
+    pub titles: Vec<String>,
 }
 
 impl<'a> Sheet<'a> {
@@ -49,7 +51,8 @@ impl<'a> Sheet<'a> {
                 let record = reader.records().find(|record| !record.as_ref().is_ok_and(is_blank))?.ok()?;
                 let plain = |name: &str| name.replace(|c: char| c.is_whitespace() || c == '_', "").to_lowercase();
                 let rows = reader.position().byte() as usize..text.len();
-                Some(Self { text, rows, delimiter, names: record.iter().map(plain).collect() })
+                let titles = record.iter().map(|title| title.trim().into()).collect();
+                Some(Self { text, rows, delimiter, names: record.iter().map(plain).collect(), titles })
             };
             std::iter::from_fn(next).take(MOST_TITLES + 1)
         })
@@ -79,6 +82,7 @@ impl<'a> Sheet<'a> {
         if sheet.names.iter().all(|name| numbers.read("", name).is_ok()) {
             sheet.rows.start = 0;
             sheet.names.fill(String::new());
+            sheet.titles.fill(String::new());
         }
         Ok(sheet)
     }
@@ -90,7 +94,25 @@ impl<'a> Sheet<'a> {
     }
 
     pub fn numbers(&self) -> Numbers {
-        Numbers { decimal_comma: self.delimiter != b',', mark: None }
+        Numbers::new(self.delimiter)
+    }
+
+    /// Refuses the sheet if its `numbers`, all read, leave open whether their mark is a decimal one.
+    pub fn check_marks(&self, numbers: &Numbers) -> Result<(), String> {
+        let Some((cell, cause)) = numbers.ambiguity() else { return Ok(()) };
+        self.for_each(|cells| if cells.0.iter().any(|own| own.trim() == cell) { Err(cause.clone()) } else { Ok(()) })
+    }
+
+    pub fn has_header(&self) -> bool {
+        self.rows.start > 0
+    }
+
+    /// Whether the column is one that pandas, R or a database adds to tell the rows apart.
+    pub fn is_index(&self, place: usize) -> bool {
+        match &*self.names[place] {
+            "" => place == 0 && self.has_header(),
+            name => ["unnamed:0", "unnamed:0.1", "index", "id", "indexlevel0", "level0"].contains(&name),
+        }
     }
 
     /// No fewer than its rows.
@@ -154,51 +176,5 @@ impl<'a> Cells<'a> {
     #[inline]
     pub fn filled(self, column: &str, place: usize) -> Result<&'a str, String> {
         Some(self.get(place)).filter(|cell| !cell.is_empty()).ok_or_else(|| format!("{column} is empty; fill it in"))
-    }
-}
-
-/// Reads numbers, and holds a file to one decimal mark: with both, one of them may be grouping thousands.
-pub(super) struct Numbers {
-    decimal_comma: bool,
-    mark: Option<char>,
-}
-
-impl Numbers {
-    #[inline(always)]
-    pub fn read(&mut self, column: &str, cell: &str) -> Result<f64, String> {
-        if !self.decimal_comma
-            && let Ok(number) = cell.parse::<f64>()
-            && number.is_finite()
-        {
-            return Ok(number);
-        }
-        self.read_with_marks(column, cell)
-    }
-
-    fn read_with_marks(&mut self, column: &str, cell: &str) -> Result<f64, String> {
-        if let Some(mark) = self.decimal_comma.then(|| cell.chars().find(|&c| c == '.' || c == ',')).flatten()
-            && *self.mark.get_or_insert(mark) != mark
-        {
-            return Err(format!(
-                "{column} '{cell}' has another decimal mark than earlier numbers; use one, and no grouping"
-            ));
-        }
-        let plain = || cell.replace('−', "-").replace(',', if self.decimal_comma { "." } else { "," }).parse();
-        let number = cell.parse().or_else(|_| plain()).ok().filter(|number: &f64| number.is_finite());
-        let example = if column == "probability" { "0.25" } else { "-1234.5" };
-        number.ok_or_else(|| format!("{column} '{cell}' is not a finite number; write it like {example}"))
-    }
-
-    /// A state's or an action's label, with a decimal point if it is a number.
-    #[inline(always)]
-    pub fn label<'a>(&self, cell: &'a str) -> Result<Cow<'a, str>, String> {
-        let Some((_, fraction)) = self.decimal_comma.then(|| cell.split_once(['.', ','])).flatten() else {
-            return Ok(cell.into());
-        };
-        if fraction.len() == 3 && cell.replace(['.', ','], "").parse::<i64>().is_ok() {
-            return Err(format!("'{cell}' may have decimals or group thousands; write it as a plain whole number"));
-        }
-        let pointed = cell.replace(',', ".");
-        Ok(if super::labels::whole(&pointed).is_some() { pointed.into() } else { cell.into() })
     }
 }

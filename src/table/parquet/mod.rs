@@ -19,7 +19,7 @@ pub(crate) fn to_csv(parquet: impl ChunkReader + 'static) -> Result<String> {
         for (_, field) in row?.get_column_iter() {
             match field {
                 Field::Null => text.empty(),
-                Field::Double(x) => text.real(*x),
+                Field::Double(x) if !x.is_infinite() => text.real(*x),
                 Field::Long(n) => text.whole(*n),
                 Field::Str(name) => text.name(name),
                 other => text.cell(&other.to_string()),

@@ -1,0 +1,59 @@
+//! [`Returns`] as bytes, with the model and the policy that its EVaR needs.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Returns;
+use crate::algo::{Choice, Greedy};
+use crate::env::{MdpBuilder, Outcome};
+
+#[derive(Serialize, Deserialize)]
+struct Packed {
+    atoms: Vec<(f64, f64)>,
+    numbers: [f64; 4],
+    horizon: Option<u32>,
+    /// By state, and then by action.
+    outcomes: Vec<Vec<Vec<Outcome>>>,
+    starts: Vec<Outcome>,
+    policy: Vec<u32>,
+    steps: u32,
+    changes: Vec<[u32; 3]>,
+}
+
+impl Returns {
+    /// For another process that has this version of risksweep. It is no format to keep.
+    #[doc(hidden)]
+    pub fn pack(&self) -> Vec<u8> {
+        let Self { mdp, greedy, .. } = self;
+        let of_state = |state| mdp.pairs(state).map(|pair| mdp.outcomes(pair).to_vec()).collect();
+        let packed = Packed {
+            atoms: self.atoms.clone(),
+            numbers: [self.mean, self.sd, self.error, self.gamma],
+            horizon: self.horizon,
+            outcomes: (0..mdp.states()).map(of_state).collect(),
+            starts: mdp.starts.clone(),
+            policy: greedy.policy.clone(),
+            steps: greedy.steps,
+            changes: greedy.changes.iter().map(|change| [change.step, change.state, change.action]).collect(),
+        };
+        postcard::to_stdvec(&packed).expect("it is plain data")
+    }
+
+    /// `None` if the bytes are not from [`Self::pack`].
+    #[doc(hidden)]
+    pub fn unpack(bytes: &[u8]) -> Option<Self> {
+        let Packed { atoms, numbers: [mean, sd, error, gamma], horizon, outcomes, starts, policy, steps, changes } =
+            postcard::from_bytes(bytes).ok()?;
+        let mut builder = MdpBuilder::new(0);
+        for actions in outcomes {
+            actions.into_iter().for_each(|outcomes| builder.action(outcomes));
+            builder.end_state();
+        }
+        let mut mdp = builder.finish();
+        mdp.starts = starts;
+        let changes = changes.into_iter().map(|[step, state, action]| Choice { step, state, action }).collect();
+        let greedy = Greedy { v_start: mean, action_start: None, policy, steps, changes, values: Vec::new() };
+        Some(Self { atoms, mean, sd, error, mdp: Arc::new(mdp), greedy, gamma, horizon })
+    }
+}
