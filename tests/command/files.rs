@@ -105,6 +105,7 @@ fn a_bad_file_is_refused_with_its_line() {
         ("0,0,1,1,2,5,0", &["line 2", "more cells"]),
         ("0,0,1,1,\"1,500\",0", &["line 2", "'1,500'"]),
         ("", &["no rows"]),
+        ("0,0,#REF!,1,0,0", &["#REF! among its states"]),
         ("1,0,07,1,0,0\n7,0,1,1,0,0", &["'07' and '7'", "one state"]),
         ("1,0,2,1,0,0\n1,00,2,1,0,0", &["'0' and '00'", "one action"]),
         ("1,0,0,1,0,0", &["--start", "state 0", "no actions"]),
@@ -255,6 +256,8 @@ fn an_index_is_no_feature() {
         ",Unnamed: 0,x,y\n0,0,1,5\n1,1,1,3\n2,2,1,4\n3,3,1,0\n",
         "x,idstate,y\n1,3,0\n1,0,5\n1,1,3\n1,2,4\n",
         ",state,x,y\n0,3,1,0\n1,0,1,5\n2,1,1,3\n3,2,1,4\n",
+        "My features\n\nx;y;\n1;5;\n1;3;\n1;4;\n1;0;\n",
+        "1,5,\n1,3,\n1,4,\n1,0,\n",
         "0,1\n1,5\n1,3\n1,4\n1,0\n1,0\n",
     ] {
         assert_eq!(fitted(features), clean, "{features}");

@@ -49,15 +49,15 @@ const SPELLINGS: [[&str; 2]; 3] = [["state", "action"], ["idstate", "idaction"],
 
 /// Under a header that has the columns of `content`, in any of those spellings.
 fn sheet(text: &str, content: Content) -> Result<Sheet<'_>, String> {
-    let spelt = |[state, action]: [&str; 2]| match content {
-        Content::Start => Sheet::with_columns(text, &[state, "probability"]),
-        Content::Values => Sheet::with_columns(text, &[state, action, "q"]),
-        Content::Policy => Sheet::with_columns(text, &[state, action]),
-        Content::Features => Sheet::with_columns(text, &[state]),
-    };
-    match spelt(SPELLINGS[0]).or_else(|cause| SPELLINGS[1..].iter().find_map(|&own| spelt(own).ok()).ok_or(cause)) {
+    let layouts = SPELLINGS.map(|[state, action]| match content {
+        Content::Start => vec![state, "probability"],
+        Content::Values => vec![state, action, "q"],
+        Content::Policy => vec![state, action],
+        Content::Features => vec![state],
+    });
+    match Sheet::with_columns(text, &layouts.each_ref().map(Vec::as_slice)) {
         Err(_) if content == Content::Features => Sheet::of_numbers(text),
-        sheet => sheet,
+        found => found.map(|(sheet, _)| sheet),
     }
 }
 
@@ -94,7 +94,7 @@ impl StateFile {
         let spelt = |which: usize| SPELLINGS.iter().find_map(|own| sheet.place(own[which]).transpose()).transpose();
         let saved = |place: Option<usize>| place.filter(|_| is_saved);
         let (action, run, step) = (saved(spelt(1)?), saved(sheet.place("run")?), saved(sheet.place("step")?));
-        let (state, places) = (spelt(0)?, 0..sheet.names.len());
+        let (state, places) = (spelt(0)?, 0..sheet.titled());
         let index = places.clone().rfind(|&place| state.is_none() && sheet.is_index(place));
         let state = state.or(index);
         let is_label = |place| sheet.is_index(place) || SPELLINGS.iter().any(|own| own[0] == sheet.names[place]);

@@ -82,6 +82,7 @@ impl Labels {
     }
 }
 
+const SPREADSHEET_ERRORS: [&str; 6] = ["#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!"];
 /// From this on, a note is the index of a label.
 const LISTED: i64 = 1 << 31;
 
@@ -151,6 +152,9 @@ impl Interner {
 
     /// The labels in their final order, which is by number if all read as numbers, and each index's place in it.
     pub fn finish(self, kind: &str) -> Result<(Labels, Vec<u32>), String> {
+        if let Some(error) = SPREADSHEET_ERRORS.iter().find(|&&error| self.names.contains_key(error)) {
+            return Err(format!(" has the spreadsheet error {error} among its {kind}s; mend that cell"));
+        }
         let numbered = self.labels.iter().zip(0..).filter_map(|(label, index)| Some((label.as_number()?, index)));
         let mut ordered: Vec<(i64, usize)> = numbered.collect();
         ordered.par_sort_unstable();

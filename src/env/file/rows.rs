@@ -134,9 +134,8 @@ fn renumbered(row: Row, [states, actions, models]: &[Vec<u32>; 3]) -> Row {
 }
 
 pub(super) fn read(bytes: &[u8]) -> Result<Table, String> {
-    let text = Sheet::decode(bytes)?;
-    let under = |names: [&'static str; 5]| Sheet::with_columns(text, &names).map(|sheet| (sheet, names));
-    let (sheet, required) = under(REQUIRED).or_else(|cause| under(PLAIN).or(Err(cause)))?;
+    let (sheet, layout) = Sheet::with_columns(Sheet::decode(bytes)?, &[&REQUIRED, &PLAIN])?;
+    let required = [REQUIRED, PLAIN][layout];
     let Ending { place, lookalikes } = Ending::find(&sheet, &[&required[..], &["idoutcome"]].concat())?;
     // A row takes a line, and at least ten bytes.
     let mut all = Draft::expecting(sheet.lines().min(bytes.len() / 10).min(MAX_OUTCOMES as usize));

@@ -49,37 +49,42 @@ impl<'a> Sheet<'a> {
             let mut reader = reader(text, delimiter);
             let next = move || {
                 let record = reader.records().find(|record| !record.as_ref().is_ok_and(is_blank))?.ok()?;
-                let plain = |name: &str| name.replace(|c: char| c.is_whitespace() || c == '_', "").to_lowercase();
+                let plain = |name: &String| name.replace(|c: char| c.is_whitespace() || c == '_', "").to_lowercase();
                 let rows = reader.position().byte() as usize..text.len();
-                let titles = record.iter().map(|title| title.trim().into()).collect();
-                Some(Self { text, rows, delimiter, names: record.iter().map(plain).collect(), titles })
+                let titles: Vec<String> = record.iter().map(|title| title.trim().into()).collect();
+                Some(Self { text, rows, delimiter, names: titles.iter().map(plain).collect(), titles })
             };
             std::iter::from_fn(next).take(MOST_TITLES + 1)
         })
     }
 
-    /// Under the first row, with any delimiter, that has the `required` columns.
-    pub fn with_columns(text: &'a str, required: &[&str]) -> Result<Self, String> {
-        let mut fewest_missing = required.to_vec();
-        for sheet in Self::candidates(text) {
-            let missing: Vec<_> =
-                required.iter().copied().filter(|&name| !sheet.names.iter().any(|n| n == name)).collect();
-            if missing.is_empty() {
-                return Ok(sheet);
-            } else if missing.len() < fewest_missing.len() {
-                fewest_missing = missing;
+    /// Under the first row, with any delimiter, that has the columns of one of the `layouts`, and which that is.
+    pub fn with_columns(text: &'a str, layouts: &[&[&str]]) -> Result<(Self, usize), String> {
+        let mut nearest = (layouts[0].to_vec(), layouts[0]);
+        for (index, &layout) in layouts.iter().enumerate() {
+            for sheet in Self::candidates(text) {
+                let missing: Vec<_> =
+                    layout.iter().copied().filter(|&name| !sheet.names.iter().any(|n| n == name)).collect();
+                if missing.is_empty() {
+                    return Ok((sheet, index));
+                } else if missing.len() < nearest.0.len() {
+                    nearest = (missing, layout);
+                }
             }
         }
-        Err(format!(" has no column {}; its header needs {}", fewest_missing.join(", "), required.join(", ")))
+        Err(format!(" has no column {}; its header needs {}", nearest.0.join(", "), nearest.1.join(", ")))
     }
 
-    /// A sheet whose columns have no fixed names. Its first row is a header unless it is all numbers.
+    /// A sheet whose columns have no fixed names. The row above the first numbers is its header, unless it is all numbers.
     pub fn of_numbers(text: &'a str) -> Result<Self, String> {
-        let first_line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-        let delimiter = b"\t;".iter().copied().find(|&mark| first_line.contains(char::from(mark))).unwrap_or(b',');
-        let mut sheet = Self::candidates(text).find(|sheet| sheet.delimiter == delimiter).ok_or(" is empty")?;
-        let mut numbers = sheet.numbers();
-        if sheet.names.iter().all(|name| numbers.read("", name).is_ok()) {
+        let last_line = text.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+        let delimiter = b"\t;".iter().copied().find(|&mark| last_line.contains(char::from(mark))).unwrap_or(b',');
+        let rows: Vec<_> = Self::candidates(text).filter(|sheet| sheet.delimiter == delimiter).collect();
+        let is_number = |name: &String| Numbers::new(delimiter).read("", name).is_ok();
+        let above_numbers = rows.iter().position(|row| row.names.iter().any(is_number)).map_or(0, |row| row.max(1) - 1);
+        let mut sheet = rows.into_iter().nth(above_numbers).ok_or(" is empty")?;
+        if sheet.names[..sheet.titled()].iter().all(is_number) {
+            sheet.names.truncate(sheet.titled());
             sheet.rows.start = 0;
             sheet.names.fill(String::new());
             sheet.titles.fill(String::new());
@@ -101,6 +106,11 @@ impl<'a> Sheet<'a> {
     pub fn check_marks(&self, numbers: &Numbers) -> Result<(), String> {
         let Some((cell, cause)) = numbers.ambiguity() else { return Ok(()) };
         self.for_each(|cells| if cells.0.iter().any(|own| own.trim() == cell) { Err(cause.clone()) } else { Ok(()) })
+    }
+
+    /// Its columns, less the nameless ones with which a spreadsheet pads the header.
+    pub fn titled(&self) -> usize {
+        self.names.iter().rposition(|name| !name.is_empty()).map_or(self.names.len(), |last| last + 1)
     }
 
     pub fn has_header(&self) -> bool {
