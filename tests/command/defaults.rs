@@ -57,6 +57,13 @@ fn a_discount_near_1_gives_what_1_does_where_episodes_are_short() {
 }
 
 #[test]
+fn a_damped_run_that_is_stuck_far_out_is_not_ok() {
+    // The first step of the second is 0.1·e⁴⁰, and one back is 0.1.
+    let rows = runs("--env bandit --r0 2,40 --algo vi-damped --criterion etd --lambda 1 --gamma 0.9,1");
+    assert_eq!(column(&rows, "status"), ["ok", "ok", "not-converged", "not-converged"]);
+}
+
+#[test]
 fn an_absorbing_goal_ends_a_learner_s_episode() {
     let row = &runs("--env tests/mdps/parked.csv --algo ql")[0];
     row.is_near("v_start", -1.0, 1e-9);

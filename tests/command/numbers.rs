@@ -28,7 +28,7 @@ fn entropic_is_right_at_any_lambda() {
 fn eeu_and_etd_overflow_where_their_formulas_do() {
     let results = run("--cost 100 --lambda -1.5 --algo vi,vi-damped,ql,ql-replay --criterion eeu,etd");
     assert!(results.said.stderr.contains("vi cannot run etd"));
-    assert!(results.said.stdout.contains("7 runs: 1 ok, 6 overflow"));
+    assert!(results.said.stdout.contains("7 runs: 0 ok, 6 overflow, 0 underflow, 1 not-converged"));
     let mut rows = results.table("runs");
     // One damped etd sweep takes every Q to −α·e^150, which is finite. Steps of α then round away, and it stops.
     rows.remove(2).is_near("v_start", -0.1 * 150_f64.exp(), 1e-12);

@@ -25,6 +25,7 @@ impl<T: Float> Ended<'_, T> {
     pub fn solution(&self, Sweeps { curve, choices }: Sweeps, q: impl Fn(usize) -> T) -> Solution {
         let Self { job, model, given, run, .. } = *self;
         let (verdict, q) = (Verdict::from_code(run.verdict), || model.by_pair(&q));
+        let verdict = if job.kind.algo == Algo::ViDamped { self.unless_stuck(verdict, q) } else { verdict };
         let backs_up = job.kind.algo != Algo::ViDamped && job.given.basis.is_none();
         let (verdict, found) = if backs_up && job.kind.span == Span::Undiscounted {
             self.without_discount(verdict, q)
@@ -42,6 +43,24 @@ impl<T: Float> Ended<'_, T> {
         let greedy = || found.map(|(greedy, q)| greedy.keeping(job, q)).expect("this verdict leaves values");
         let (iterations, error_bound) = (Some(run.iterations), bound.filter(|bound| bound.is_finite()));
         Solution { iterations, error_bound, ..Solution::new(verdict, curve, greedy) }
+    }
+
+    /// `etd` can leap so far that its steps back round away. No value then moves, but no rewards add up to them either.
+    fn unless_stuck(&self, verdict: Verdict, q: impl Fn() -> Vec<f64>) -> Verdict {
+        let Self { job, given, run, .. } = *self;
+        let most = 2.0 * job.mdp.reward_bound * (1.0 / (1.0 - run.gamma)).min(given.max_iterations.max(1000) as f64);
+        let rounds_away =
+            |value: &f64| value.abs() > most && value.abs() * job.kind.precision.rounding() > run.threshold;
+        match verdict {
+            Verdict::Finished if q().iter().any(rounds_away) => {
+                if run.gamma < 1.0 {
+                    Verdict::Exhausted
+                } else {
+                    Verdict::Diverged
+                }
+            }
+            verdict => verdict,
+        }
     }
 
     /// The verdict, and the policy with its Q, of a run with γ = 1.
