@@ -36,7 +36,7 @@ def check_table(env: Any, name: str) -> None:
 
 
 def _difference(env: Any) -> str | None:
-    # How much more often than it should each action had the first, second, ... of its outcomes, and the variance of that.
+    # The surplus of each action's first, second, ... outcome over its expected count, and the variance of that.
     surplus, variance = defaultdict[tuple[int, int], float](float), defaultdict[tuple[int, int], float](float)
     for state, action, (following, reward, ends) in _play(_twin(env)):
         is_listed = False
@@ -75,7 +75,7 @@ def _play(env: Any) -> Iterator[tuple[int, int, Any]]:
     env.reset(seed=0)
     while steps < STEPS:
         state, length = env.reset()[0], 200
-        # Gymnasium's own keep their state in `s`. Going on from any state that was seen gets further than the start does.
+        # Gymnasium's own environments keep their state in `s`. Resuming from a seen state explores further.
         if seen and getattr(env, "s", None) == state:
             env.s = state = chance.choice([*seen])
             length = 20
