@@ -64,7 +64,8 @@ template <class T> DEVICE bool settles(PlannerRun<T>& run, const Swept<T>& sweep
     bool has_progress = !is_negligible && (excess < run.least_excess || start_move < run.least_start_move);
     run.least_excess = is_negligible ? run.least_excess : at_most(run.least_excess, excess);
     run.least_start_move = at_most(run.least_start_move, start_move);
-    run.waited = has_progress ? 0 : run.waited + (is_negligible || change <= noise + run.reward_noise);
+    double built_up = run.gamma < 1.0 ? 2.0 / (1.0 - run.gamma) : 1.0;
+    run.waited = has_progress ? 0 : run.waited + (is_negligible || change <= built_up * (noise + run.reward_noise));
     bool is_close = is_negligible || (run.gamma < 1.0 && excess <= CLEAR * rounding);
 
     double ratio = excess / run.last_excess;

@@ -219,7 +219,9 @@ impl<T: Float> PlannerRun<T> {
         let has_progress = !is_negligible && (sweep.excess < self.least_excess || start_move < self.least_start_move);
         self.least_excess = if is_negligible { self.least_excess } else { self.least_excess.at_most(sweep.excess) };
         self.least_start_move = self.least_start_move.at_most(start_move);
-        let is_noise = is_negligible || sweep.change <= noise + self.reward_noise;
+        // Rounding errors add up, so values that swing to and fro can keep doing so by far more than one of them.
+        let built_up = if self.gamma < 1.0 { 2.0 / (1.0 - self.gamma) } else { 1.0 };
+        let is_noise = is_negligible || sweep.change <= built_up * (noise + self.reward_noise);
         self.waited = if has_progress { 0 } else { self.waited + u32::from(is_noise) };
         let is_close = is_negligible || self.gamma < 1.0 && sweep.excess <= CLEAR * rounding;
 

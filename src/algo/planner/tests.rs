@@ -120,6 +120,15 @@ proptest! {
         prop_assert!(states.iter().zip(&greedy.policy).all(|(actions, &action)| action as usize >= actions.len() / 2));
     }
 
+    /// Sure steps make cycles, round which a rounding error swings for ever.
+    #[test]
+    fn an_exact_solve_ends(planner in any_planner(), mut states in any_states(), gamma in 0.98..0.995) {
+        prop_assume!(!planner.1.traits().is_whole);
+        states.iter_mut().flatten().for_each(|outcomes| outcomes.truncate(1));
+        let run = Run { gamma, tolerance: 0.0, horizon: 0, max_iterations: 50_000, ..planner.2 };
+        prop_assert_eq!(Planner(Algo::Vi, planner.1, run).solve(&states).status, Status::Ok);
+    }
+
     /// An agent that is averse to risk rightly minds the disaster, and one that seeks it the prize.
     #[test]
     fn a_rare_outcome_costs_the_other_numbers_no_digits(planner in any_planner(), states in any_states(), is_prize: bool) {
