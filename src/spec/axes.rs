@@ -176,9 +176,9 @@ axes! {
     Batch batch: u32 = "100"; COUNT; replay;
     /// The policy that td0 and mc follow: optimal, uniform, or a saved one as FILE or FILE#RUN.
     Policy policy: Source = "optimal"; Domain::Source(Content::Policy); |run| run.algo.predicts();
-    /// The error bound at which vi, pi and lspi stop, unless there is a horizon. That of evar is relative.
+    /// The error bound at which vi, pi and lspi stop, unless there is a horizon. It is relative for values below 1, and for evar.
     Tolerance tolerance: f64 = "1e-6", "1e-4" for evar; POSITIVE; |run| evar(run) || run.algo.backs_up() && !has_horizon(run);
-    /// The change in V below which vi-damped stops.
+    /// The change in V below which vi-damped stops. It is relative for values below 1.
     Threshold threshold: f64 = "1e-3"; POSITIVE; |run| run.algo == Algo::ViDamped;
     /// The iterations after which a planner with no horizon gives up.
     MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); |run| !learner(run) && !has_horizon(run) && !run.criterion.traits().is_whole;
