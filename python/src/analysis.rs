@@ -37,6 +37,8 @@ pub fn figures(py: Python, folder: PathBuf) -> PyResult<String> {
 }
 
 type Pick = (usize, bool, String);
+/// The version that made the bytes, and the bytes.
+type Pickled = (&'static str, Vec<u8>);
 
 #[pyfunction]
 pub fn calibrate(gamble: Vec<(f64, f64)>, worth: f64) -> PyResult<f64> {
@@ -68,7 +70,7 @@ impl Returns {
         unpacked.map(Self).ok_or_else(foreign)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (&'static str, Vec<u8>))> {
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Pickled)> {
         Ok((py.get_type::<Self>().getattr("_unpack")?, (env!("CARGO_PKG_VERSION"), self.0.pack())))
     }
 
