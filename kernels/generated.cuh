@@ -48,15 +48,15 @@ constexpr u32 FIRST_VISIT = 2147483648u;
 constexpr u32 MOST_KL_STEPS = 100u;
 
 constexpr u32 PLANNER_WARPS = 8;
-constexpr u32 SWEPT_LENGTH = 5;
+constexpr u32 SWEEP_STATS_LENGTH = 5;
 constexpr u32 REPORT_LENGTH = 3;
 constexpr u32 RECORD_HEAD = 3;
 
 constexpr double STEADY = 0.05;
 constexpr double CLEAR = 16.0;
 constexpr double AIM = 0.9;
-constexpr double PLAIN_LEAP = 128.0;
-constexpr double FARTHEST_LEAP = 4.0;
+constexpr double PLAIN_EXTRAPOLATION = 128.0;
+constexpr double FARTHEST_EXTRAPOLATION = 4.0;
 
 constexpr u32 DQN_THREADS = 256;
 constexpr u32 MOST_FITTED = 256;
@@ -77,7 +77,7 @@ constexpr double EPSILON = 1e-7;
 constexpr double NEGLIGIBLE = 1e-30;
 
 enum class Precision : u32 { F64, F32, F16, Bf16 };
-enum class Verdict : u32 { Running, Finished, Underflowed, Exhausted, Diverged, Overflowed, Vanished };
+enum class RunState : u32 { Running, Finished, Underflowed, Exhausted, Diverged, Overflowed, Vanished };
 enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd, Piecewise, WorstCase, Pessimistic, Cvar, RobustL1, RobustL2, RobustKl, RobustInterval, Erm, Evar, Shortfall };
 enum class Algo : u32 { Vi, ViDamped, Pi, Lspi, Ql, QlReplay, Sarsa, Td0, Mc, Dqn };
 enum class Phase : u32 { Forward, Backward, Adam };
@@ -208,7 +208,7 @@ template <class T> struct LearnerRun {
     T max_utility;
     T episode_utility;
     T episode_return;
-    Words stream;
+    Stream stream;
     u64 warmup;
     u64 steps;
     u64 updates;
@@ -234,14 +234,14 @@ template <class T> struct LearnerLaunch {
     T* counts;
     u32* buffers;
     u32* actions;
-    u32* first_fork;
+    u32* first_bucket;
     u32* chances;
     Transition<T>* transitions;
     u32* starts;
     u32 slots;
     u32 buffer;
     u32 buffer_words;
-    u32 start_forks;
+    u32 start_buckets;
     u32 start;
     u32 narrow;
 };

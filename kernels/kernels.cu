@@ -1,8 +1,8 @@
 // Every kernel's entry point. Each folder here mirrors the one of the same name in src/, where the methods are
 // explained: a formula has the same operations in the same order on both sides, so that it gives the same bits.
 #include "algo/dqn.cuh"
-#include "algo/learner.cuh"
-#include "algo/planner.cuh"
+#include "engine/learner.cuh"
+#include "engine/planner.cuh"
 #include "probe.cuh"
 
 #define PLANNER_KERNELS(name, T, DAMPED, blocks)                                                  \

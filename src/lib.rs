@@ -25,6 +25,7 @@
 
 // Each module imports only from those above it.
 mod error;
+mod progress;
 
 #[macro_use]
 mod num;
@@ -32,9 +33,15 @@ mod num;
 mod table;
 
 mod criterion;
-mod env;
+mod model;
+
+mod policy;
 
 mod nn;
+
+mod evaluate;
+
+mod engine;
 
 mod algo;
 
@@ -63,14 +70,17 @@ pub mod bench;
 #[cfg(test)]
 mod testing;
 
-pub use algo::{Algo, Choice, CurvePoint, Greedy, Progress, Solution, Status, Targets};
+pub use algo::{Algo, Targets};
 pub use analysis::{Frontier, FrontierPolicy, Pick, Requirement, Returns, backup, calibrate, update};
 pub use backend::Gpu;
 pub use criterion::{Criterion, Utility};
-pub use env::{Env, MdpFile, Size, StateFile};
+pub use engine::{CurvePoint, Greedy, Solution, Status};
 pub use error::{Error, Result};
+pub use model::{Env, MdpFile, Size, StateFile};
 pub use nn::{Hidden, NetKind, Tensor};
 pub use num::Precision;
+pub use policy::Policy;
+pub use progress::Progress;
 pub use report::Report;
 pub use results::{Row, Rows, Stored, Summary, Table, merge};
 pub use spec::{BackendChoice, Format, Isa, Label, Options, Setting, Settings, Shard, Source, Spec};

@@ -7,10 +7,10 @@ use std::time::Instant;
 use rayon::prelude::*;
 use toml::de::{DeTable, DeValue};
 
-use crate::algo::Progress;
 use crate::analysis::Returns;
 use crate::backend::Gpu;
 use crate::error::{Error, Result, refuse};
+use crate::progress::Progress;
 use crate::report::Report;
 use crate::results::{STUDY, Stored, Table, write_whole};
 use crate::spec::{Axis, Isa, Spec};

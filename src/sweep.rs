@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
-use crate::algo::Progress;
 use crate::backend::{self, Backend, Cpu, WIDE_RUNS_PER_THREAD};
 use crate::error::{Error, Result, refuse};
 use crate::plan::{Demand, Plan, Reused};
+use crate::progress::Progress;
 use crate::results::{self, Folder, Layout, Manifest, Reuse, Rows, Stored, Summary};
 use crate::spec::{Settings, Spec};
 
@@ -129,7 +129,7 @@ impl Sweep {
             let reuse = self.reused.clone().map(|stored| Reuse::open(stored, &layout)).transpose()?;
             let (holdings, mut reuse) = reuse.unzip();
             let done = folder.as_ref().map_or(0, |folder| folder.manifest.done);
-            progress.skip(done);
+            progress.add(done);
 
             let held = |group: &Settings| holdings.as_ref().map_or(Vec::new(), |held| held.seeds(&layout, group));
             let outcome = self.windows(done, held, progress, |rows, reused| {
@@ -137,7 +137,7 @@ impl Sweep {
                 for piece in reused {
                     let (reuse, holdings) = reuse.as_mut().zip(holdings.as_ref()).expect("only it holds runs");
                     window.push(reuse.lines(holdings, &layout, piece)?);
-                    progress.skip(piece.seeds.len() as u64);
+                    progress.add(piece.seeds.len() as u64);
                 }
                 window.sort_by_key(|lines| lines.first_run);
                 let groups = summary.add(&window);

@@ -6,12 +6,14 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::algo::{Algo, Given, Job, Keep, Kind, Progress, Run, Solution, Span, Targets};
+use crate::algo::Algo;
 use crate::backend::{Backend, Cpu};
 use crate::criterion::{Criterion, Parameter, Utility};
-use crate::env::{Mdp, MdpBuilder, Outcome};
+use crate::engine::{Job, JobInputs, Keep, Kind, Run, Solution, Span, Targets};
+use crate::model::{Mdp, MdpBuilder, Outcome};
 use crate::nn::{Hidden, Net};
 use crate::num::Precision;
+use crate::progress::Progress;
 use crate::spec::{BackendChoice, Options};
 
 /// The same `cases` on every run of the tests.
@@ -111,14 +113,14 @@ pub fn job(mdp: &Arc<Mdp>, algo: Algo, criterion: Criterion, precision: Precisio
     };
     let decays = criterion.traits().is_whole || runs.iter().any(|run| run.alpha_decay > 0.0);
     let kind = Kind { algo, criterion, precision, utility: Utility::LINEAR, span, decays, buffer, net };
-    let (keep, given) = (Keep { values: true, curves: true, weights: true, ..Keep::default() }, Given::default());
+    let (keep, inputs) = (Keep { values: true, curves: true, weights: true, ..Keep::default() }, JobInputs::default());
     Job {
         mdp: mdp.clone(),
         form: None,
         kind,
         keep,
-        given,
-        is_yardstick: false,
+        inputs,
+        is_auxiliary: false,
         runs,
         work: 1.0,
         run_bytes: 1000,

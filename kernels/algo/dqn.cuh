@@ -2,7 +2,7 @@
 // and all threads work on the network.
 #pragma once
 #include "../nn/network.cuh"
-#include "learner.cuh"
+#include "../engine/learner.cuh"
 
 // Thread 0 does `work`, once all have finished reading what it may change. All then see what it did.
 template <class F> DEVICE void alone(F work) {
@@ -23,7 +23,7 @@ struct Agent {
     float* errors;
 
     DEVICE u32 state_of(u32 slot) const { return launch.state_of[slot / ROW]; }
-    DEVICE void overflow() const { run.learner.verdict = u32(Verdict::Overflowed); }
+    DEVICE void overflow() const { run.learner.verdict = u32(RunState::Overflowed); }
 
     // For thread 0: empties the list of states to pass through, and adds to it.
     DEVICE void clear_list() const {

@@ -3,7 +3,7 @@
 #include "../num/elementary.cuh"
 
 // Sets the step for an entry's `count`-th update.
-template <class T> DEVICE void slow_down(Risk<T>& risk, T count) {
+template <class T> DEVICE void decay_step(Risk<T>& risk, T count) {
     Reduced<T> reduced(-risk.decay * logarithm(count));
     T scale = shift_into_exponent(reduced.rounded);
     risk.alpha = risk.first_alpha * fused(scale, reduced.rest, scale);

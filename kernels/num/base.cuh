@@ -23,7 +23,7 @@ template <class X, int N> struct Array {
     DEVICE const X& operator[](int i) const { return items[i]; }
 };
 
-using Words = Array<u32, 4>;
+using Stream = Array<u32, 4>;
 
 // The constants of a number type, in generated.cuh.
 template <class T> struct Float;

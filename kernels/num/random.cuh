@@ -4,7 +4,7 @@
 
 DEVICE u32 rotate_left(u32 x, u32 by) { return x << by | x >> (32 - by); }
 
-DEVICE u32 next_word(Words& s) {
+DEVICE u32 next_word(Stream& s) {
     u32 word = rotate_left(s[0] + s[3], 7) + s[0], shifted = s[1] << 9;
     s[2] ^= s[0];
     s[3] ^= s[1];

@@ -1,20 +1,8 @@
 //! The algorithms, each written once for scalars and for every vector width. `kernels/algo` holds them for CUDA.
 
 pub(crate) mod dqn;
-pub(crate) mod evaluate;
-mod job;
-pub(crate) mod learner;
-pub(crate) mod planner;
-mod solution;
-#[cfg(test)]
-mod tests;
-pub(crate) mod whole_return;
 
 pub use dqn::Targets;
-pub use job::Progress;
-pub(crate) use job::{Form, Given, Job, Keep, Kind, LARGE_RUN, Queue, Run, Span};
-pub(crate) use solution::Verdict;
-pub use solution::{Choice, CurvePoint, Greedy, Solution, Status};
 
 use crate::criterion::Criterion;
 

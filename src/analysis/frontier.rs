@@ -7,10 +7,12 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::Returns;
-use crate::algo::evaluate::Chain;
-use crate::algo::{Greedy, Progress, Status};
-use crate::env::{Mdp, Outcome};
+use crate::engine::{Greedy, Status};
 use crate::error::{Error, Result, refuse};
+use crate::evaluate::Chain;
+use crate::model::{Mdp, Outcome};
+use crate::policy::Policy;
+use crate::progress::Progress;
 use crate::results::{self, Folder, Table, aligned, rounded};
 use crate::spec::{Axis, Options, Spec, Value, Values};
 use crate::sweep::Sweep;
@@ -86,7 +88,7 @@ struct Solver {
 fn steady_policy(mdp: &Mdp, greedy: &Greedy, gamma: f64) -> Vec<u32> {
     // With no discount, an action that only waits ties with the best, and must not replace it.
     if gamma == 1.0 && !mdp.charges_for_going_on() {
-        return greedy.policy.clone();
+        return greedy.policy.actions.clone();
     }
     Greedy::choose(mdp, &greedy.values, 32.0 * f64::EPSILON / (1.0 - gamma).max(1e-3))
 }
@@ -107,7 +109,10 @@ impl Solver {
                         let outcomes = chain.steps.iter().flat_map(|&(_, pair)| rows.mdp.outcomes(pair as usize));
                         let finest = |finest: f64, own: &Outcome| finest.min(RESOLUTION / own.reward.abs()).max(1e-296);
                         self.resolution = outcomes.fold(self.resolution, finest);
-                        self.policies.push((rows.mdp.clone(), Greedy { policy, values: Vec::new(), ..greedy.clone() }));
+                        self.policies.push((
+                            rows.mdp.clone(),
+                            Greedy { policy: Policy::stationary(policy), values: Vec::new(), ..greedy.clone() },
+                        ));
                         self.policies.len() - 1
                     })
                 });
@@ -228,15 +233,15 @@ impl Frontier {
         let spacing = to / count - from / count;
         let measure = |&(number, lambda_from, lambda_to): &(usize, f64, f64)| {
             let (mdp, greedy) = solver.policies[number].clone();
-            let safe_steps = settings.environment().safe_steps(|step, state| greedy.action(step, state));
-            let returns = match Returns::new(mdp, greedy.clone(), settings.gamma, None, progress) {
+            let safe_steps = mdp.measure(&|step, state| greedy.policy.action(step, state))[0];
+            let returns = match Returns::new(mdp, greedy.policy.clone(), settings.gamma, None, progress) {
                 Err(Error::Input(_)) => None,
                 returns => Some(returns?),
             };
             let (mean, sd) = returns.as_ref().map(|returns| (returns.mean, returns.sd)).unzip();
             let cvar = returns.as_ref().map(|returns| returns.cvar(level)).transpose()?;
             Ok((
-                FrontierPolicy { lambda_from, lambda_to, safe_steps, mean, sd, cvar, policy: greedy.policy },
+                FrontierPolicy { lambda_from, lambda_to, safe_steps, mean, sd, cvar, policy: greedy.policy.actions },
                 (number, returns),
             ))
         };

@@ -1,9 +1,9 @@
 //! The criteria on their own, for one gamble at a time.
 
-use crate::algo::evaluate::Yardstick;
 use crate::criterion::{Criterion, Risk, Sure, Update, Utility, Watch, WithUpdate};
-use crate::env::check_total;
 use crate::error::{Error, Result, refuse};
+use crate::evaluate::Objective;
+use crate::model::check_total;
 use crate::num::Precision;
 use crate::spec::Axis;
 
@@ -44,8 +44,8 @@ fn checked(gamble: impl IntoIterator<Item = (f64, f64)>) -> Result<Vec<(f64, f64
 /// ```
 pub fn backup(criterion: Criterion, parameter: f64, gamble: impl IntoIterator<Item = (f64, f64)>) -> Result<f64> {
     // `eeu` can fail, which one number could not tell.
-    check_criterion(criterion, parameter, criterion.has_backup() && criterion.yardstick() == criterion, "backup")?;
-    Ok(Yardstick::of(criterion, parameter, 1.0).backup(&checked(gamble)?))
+    check_criterion(criterion, parameter, criterion.has_backup() && criterion.objective() == criterion, "backup")?;
+    Ok(Objective::of(criterion, parameter, 1.0).backup(&checked(gamble)?))
 }
 
 /// A learner's step of size `alpha` from the estimate `q` toward `target`. It is NaN where `eeu` or `etd` fails.
@@ -80,7 +80,7 @@ pub fn calibrate(gamble: impl IntoIterator<Item = (f64, f64)>, worth: f64) -> Re
     } else if !(worst < worth && worth < best) {
         refuse!("--worth {worth} is not inside the gamble's range; use a number above {worst} and below {best}");
     }
-    let excess = |lambda: f64| Yardstick::of(Criterion::Entropic, lambda, 1.0).backup(&gamble) - worth;
+    let excess = |lambda: f64| Objective::of(Criterion::Entropic, lambda, 1.0).backup(&gamble) - worth;
     if excess(0.0).abs() <= 2.0 * f64::EPSILON * best.max(-worst) {
         return Ok(0.0);
     }

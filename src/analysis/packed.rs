@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Returns;
-use crate::algo::{Choice, Greedy};
-use crate::env::{MdpBuilder, Outcome};
+use crate::model::{MdpBuilder, Outcome};
+use crate::policy::ActionChange;
+use crate::policy::Policy;
 
 #[derive(Serialize, Deserialize)]
 struct Packed {
@@ -25,7 +26,7 @@ impl Returns {
     /// For another process that has this version of risksweep. It is no format to keep.
     #[doc(hidden)]
     pub fn pack(&self) -> Vec<u8> {
-        let Self { mdp, greedy, .. } = self;
+        let Self { mdp, policy, .. } = self;
         let of_state = |state| mdp.pairs(state).map(|pair| mdp.outcomes(pair).to_vec()).collect();
         let packed = Packed {
             atoms: self.atoms.clone(),
@@ -33,9 +34,9 @@ impl Returns {
             horizon: self.horizon,
             outcomes: (0..mdp.states()).map(of_state).collect(),
             starts: mdp.starts.clone(),
-            policy: greedy.policy.clone(),
-            steps: greedy.steps,
-            changes: greedy.changes.iter().map(|change| [change.step, change.state, change.action]).collect(),
+            policy: policy.actions.clone(),
+            steps: policy.steps,
+            changes: policy.changes.iter().map(|change| [change.step, change.state, change.action]).collect(),
         };
         postcard::to_stdvec(&packed).expect("it is plain data")
     }
@@ -52,8 +53,8 @@ impl Returns {
         }
         let mut mdp = builder.finish();
         mdp.starts = starts;
-        let changes = changes.into_iter().map(|[step, state, action]| Choice { step, state, action }).collect();
-        let greedy = Greedy { v_start: mean, action_start: None, policy, steps, changes, values: Vec::new() };
-        Some(Self { atoms, mean, sd, error, mdp: Arc::new(mdp), greedy, gamma, horizon })
+        let changes = changes.into_iter().map(|[step, state, action]| ActionChange { step, state, action }).collect();
+        let policy = Policy { actions: policy, steps, changes };
+        Some(Self { atoms, mean, sd, error, mdp: Arc::new(mdp), policy, gamma, horizon })
     }
 }

@@ -4,11 +4,13 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::algo::evaluate::{Distribution, Heap, Yardstick};
-use crate::algo::{Choice, Greedy, Progress};
 use crate::criterion::Criterion;
-use crate::env::Mdp;
 use crate::error::{Error, Result, refuse};
+use crate::evaluate::{Distribution, Heap, Objective};
+use crate::model::Mdp;
+use crate::policy::ActionChange;
+use crate::policy::Policy;
+use crate::progress::Progress;
 use crate::results::{Stored, Table, write_whole};
 use crate::spec::Axis;
 use crate::sweep::Sweep;
@@ -39,7 +41,7 @@ pub struct Returns {
     /// The root mean square distance between the true return and that of `atoms`. A CVaR is within `error`/√level.
     pub error: f64,
     pub(super) mdp: Arc<Mdp>,
-    pub(super) greedy: Greedy,
+    pub(super) policy: Policy,
     pub(super) gamma: f64,
     pub(super) horizon: Option<u32>,
 }
@@ -62,12 +64,12 @@ impl Returns {
 
     pub(super) fn new(
         mdp: Arc<Mdp>,
-        greedy: Greedy,
+        policy: Policy,
         gamma: f64,
         horizon: Option<u32>,
         progress: &Progress,
     ) -> Result<Self> {
-        let Distribution { atoms, lost } = Distribution::of(&mdp, &greedy, gamma, horizon, progress)?;
+        let Distribution { atoms, lost } = Distribution::of(&mdp, &policy, gamma, horizon, progress)?;
         let likeliest = atoms.iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|atom| (atom.0, f64::MIN_POSITIVE));
         let all = Heap::of(likeliest.into_iter().chain(atoms.iter().copied()));
         Ok(Self {
@@ -76,7 +78,7 @@ impl Returns {
             error: lost.sqrt(),
             atoms,
             mdp,
-            greedy,
+            policy,
             gamma,
             horizon,
         })
@@ -93,11 +95,11 @@ impl Returns {
             refuse!("{}: the policy of run {run} cannot be had, since {change}", stored.path.display());
         }
         let settings = sweep.plan.first();
-        let (mdp, greedy) = if let Some(saved) = saved {
+        let (mdp, policy) = if let Some(saved) = saved {
             let mdp = settings.model();
-            let greedy = read_policy(&saved, &mdp)
+            let policy = read_policy(&saved, &mdp)
                 .ok_or(Error::Input(format!("{}: its policy table is damaged", stored.path.display())))?;
-            (Arc::new(mdp), greedy)
+            (Arc::new(mdp), policy)
         } else {
             let mut made = None;
             sweep.for_each(progress, |mut window| {
@@ -112,9 +114,9 @@ impl Returns {
                     <&str>::from(solution.status)
                 ))
             };
-            (rows.mdp, solution.greedy.clone().ok_or_else(stopped)?)
+            (rows.mdp, solution.greedy.clone().ok_or_else(stopped)?.policy)
         };
-        Self::new(mdp, greedy, settings.gamma, settings.horizon, progress)
+        Self::new(mdp, policy, settings.gamma, settings.horizon, progress)
     }
 
     /// The least amount that the return stays at or below with at least this `chance`.
@@ -138,10 +140,10 @@ impl Returns {
     /// The entropic value at risk. It hangs on the far tail, so it comes from the model and not from `atoms`.
     pub fn evar(&self, level: f64, progress: &Progress) -> Result<f64> {
         check_level("level", level)?;
-        let yardstick = Yardstick::of(Criterion::Evar, level, self.gamma);
+        let objective = Objective::of(Criterion::Evar, level, self.gamma);
         let value = match self.horizon {
-            None if self.greedy.steps == 0 => yardstick.steady_evar(&self.mdp, &self.greedy, progress),
-            horizon => yardstick.over_time(&self.mdp, &self.greedy, horizon.unwrap_or(0), progress),
+            None if self.policy.steps == 0 => objective.steady_evar(&self.mdp, &self.policy, progress),
+            horizon => objective.over_time(&self.mdp, &self.policy, horizon.unwrap_or(0), progress),
         };
         value.filter(|_| !progress.is_stopped()).ok_or(Error::Interrupted)
     }
@@ -178,24 +180,22 @@ impl Returns {
 }
 
 /// From one run's rows of a policy table.
-fn read_policy(table: &Frame, mdp: &Mdp) -> Option<Greedy> {
+fn read_policy(table: &Frame, mdp: &Mdp) -> Option<Policy> {
     let (states, actions, steps) = (table.column("state")?, table.column("action")?, table.column("step"));
-    let policy = vec![Greedy::NO_ACTION; mdp.states()];
-    let mut greedy =
-        Greedy { v_start: 0.0, action_start: None, policy, steps: 0, changes: Vec::new(), values: Vec::new() };
-    let mut latest = greedy.policy.clone();
+    let mut policy = Policy::stationary(vec![Policy::NO_ACTION; mdp.states()]);
+    let mut latest = policy.actions.clone();
     for row in 0..table.rows {
         let (state, step) =
             (mdp.state_named(&states.text(row))?, steps.and_then(|steps| steps.number(row)).map(|step| step as u32));
         let action = mdp.action_named(state, &actions.text(row))? as u32;
         match (step, std::mem::replace(&mut latest[state], action)) {
-            (None | Some(0), _) => greedy.policy[state] = action,
+            (None | Some(0), _) => policy.actions[state] = action,
             (Some(step), earlier) if earlier != action => {
-                greedy.changes.push(Choice { step, state: state as u32, action })
+                policy.changes.push(ActionChange { step, state: state as u32, action })
             }
             _ => {}
         }
-        greedy.steps = step.map_or(0, |step| step + 1);
+        policy.steps = step.map_or(0, |step| step + 1);
     }
-    mdp.acting_states().all(|state| greedy.policy[state] != Greedy::NO_ACTION).then_some(greedy)
+    mdp.acting_states().all(|state| policy.actions[state] != Policy::NO_ACTION).then_some(policy)
 }

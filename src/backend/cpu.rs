@@ -5,12 +5,14 @@ use rayon::prelude::*;
 
 use super::isa::{WithIsa, WithVectors, with_isa, with_vectors};
 use super::{Backend, memory};
+use crate::algo::Algo;
 use crate::algo::dqn::{self, DqnModel};
-use crate::algo::planner::{self, FEW_REGISTERS};
-use crate::algo::{Algo, Job, LARGE_RUN, Progress, Queue, Solution, learner};
+use crate::engine::planner::{self, FEW_REGISTERS};
+use crate::engine::{Job, LARGE_RUN, Queue, Solution, learner};
 use crate::error::{Error, Result, refuse};
 use crate::nn::{IsaOf, Vectors};
 use crate::num::{Doubles, Float, Lanes, Pack, Precision, Singles};
+use crate::progress::Progress;
 use crate::spec::{BackendChoice, Isa, Options};
 
 /// The runs that a thread trains at once: enough to hide the latency of each phase, and few enough to stay in cache.
@@ -78,9 +80,9 @@ impl Shared<'_> {
         }
     }
 
-    fn work_alone<T: Float>(&self) -> Solved {
+    fn work_in_scalars<T: Float>(&self) -> Solved {
         if self.queue.job.kind.algo.is_learner() {
-            learner::train_alone::<T>(&self.queue, self.progress)
+            learner::train_scalar::<T>(&self.queue, self.progress)
         } else {
             planner::solve::<T, T>((), &self.queue, (1, self.in_parallel), self.progress)
         }
@@ -107,9 +109,9 @@ impl WithIsa for &Shared<'_> {
 
     fn in_scalars(self) -> Solved {
         if self.queue.job.kind.precision == Precision::F64 {
-            self.work_alone::<f64>()
+            self.work_in_scalars::<f64>()
         } else {
-            self.work_alone::<f32>()
+            self.work_in_scalars::<f32>()
         }
     }
 }

@@ -12,9 +12,10 @@ pub(crate) use cpu::Cpu;
 pub use cuda::Gpu;
 pub(crate) use isa::{WithVectors, with_vectors};
 
-use crate::algo::{Job, Progress, Solution};
+use crate::engine::{Job, Solution};
 use crate::error::{Error, Result};
 use crate::plan::Demand;
+use crate::progress::Progress;
 use crate::spec::{BackendChoice, Options};
 
 pub(crate) trait Backend: Send + Sync {

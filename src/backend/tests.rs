@@ -3,9 +3,10 @@
 use proptest::prelude::*;
 use strum::VariantArray;
 
-use crate::algo::planner::Basis;
-use crate::algo::{Algo, Job, Run};
+use crate::algo::Algo;
 use crate::criterion::Criterion;
+use crate::engine::planner::Basis;
+use crate::engine::{Job, Run};
 use crate::num::Precision;
 use crate::spec::{Isa, Options};
 use crate::testing::{RUN, any_started_mdp, job, parameter, seeded, solve, solve_with};
@@ -54,10 +55,10 @@ pub fn any_job() -> impl Strategy<Value = Job> {
             }
             let (mut job, states) = (job(&mdp, algo, criterion, precision, runs), 0..mdp.states());
             job.keep.curves = curves;
-            job.given.policies =
+            job.inputs.policies =
                 vec![vec![0; states.len()], states.clone().map(|state| mdp.pairs(state).len() as u32 - 1).collect()];
             let features = [0, 1].map(|power| states.clone().map(|state| (state as f64).powi(power)).collect());
-            job.given.basis = (varied && algo == Algo::Lspi && !undiscounted).then(|| Basis::of(features));
+            job.inputs.basis = (varied && algo == Algo::Lspi && !undiscounted).then(|| Basis::of(features));
             job
         },
     )

@@ -68,7 +68,7 @@ pub(crate) struct Traits {
     /// It calls a [`Utility`] of the caller's, and so has no kernel.
     pub is_supplied: bool,
     /// The criterion that its policies are judged by, where that is another.
-    pub yardstick: Option<Criterion>,
+    pub objective: Option<Criterion>,
 }
 
 impl Traits {
@@ -81,10 +81,10 @@ impl Traits {
         hedges: false,
         is_whole: false,
         is_supplied: false,
-        yardstick: None,
+        objective: None,
     };
     /// A rival of `entropic`, judged by it.
-    const EXPONENTIAL: Self = Self { yardstick: Some(Criterion::Entropic), ..Self::taking(Parameter::Lambda) };
+    const EXPONENTIAL: Self = Self { objective: Some(Criterion::Entropic), ..Self::taking(Parameter::Lambda) };
 
     const fn taking(parameter: Parameter) -> Self {
         Self { parameter: Some(parameter), ..Self::PLAIN }
@@ -222,7 +222,7 @@ impl Criterion {
     }
 
     /// The criterion that this one's policies are judged by.
-    pub(crate) fn yardstick(self) -> Self {
-        self.traits().yardstick.unwrap_or(self)
+    pub(crate) fn objective(self) -> Self {
+        self.traits().objective.unwrap_or(self)
     }
 }

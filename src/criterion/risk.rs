@@ -74,7 +74,7 @@ impl<R: Real> Risk<R> {
 
     /// Sets the step for an entry's `count`-th update.
     #[inline(always)]
-    pub fn slow_down(&mut self, count: R) {
+    pub fn decay_step(&mut self, count: R) {
         let (scale, rest) = exp_parts(-self.decay * log(count));
         self.alpha = self.first_alpha * scale.fma(rest, scale);
         self.keep = count.constant(1.0) - self.alpha;

@@ -1,6 +1,6 @@
 //! `robust-l2`: the worst mean within a Euclidean distance of p.
 //!
-//! With d the worths scaled to [0, 1], the weights are max(0, p + lift − tilt·d). Given which of them are positive,
+//! With d the worths scaled to [0, 1], the weights are max(0, p + lift − tilt·d). JobInputs which of them are positive,
 //! lift and tilt have a closed form. Any weight that this makes negative is 0 at the optimum too, so dropping all of
 //! those and solving again ends in a few passes (as in Michelot's projection on the simplex, 1986).
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::LINE;
 use super::cnn::{self, Pictures};
-use crate::env::Footprint;
+use crate::model::Footprint;
 use crate::num::{Aligned, random};
 
 /// The two networks of `dqn`.

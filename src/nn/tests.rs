@@ -2,7 +2,7 @@
 
 use super::cnn::{Picture, Pictures, SIDE, background, disc};
 use super::{Hidden, Network, Shape};
-use crate::env::{River, Size};
+use crate::model::{River, Size};
 use crate::num::Aligned;
 
 /// As in `tests/reference/make_networks.py`.
@@ -44,7 +44,7 @@ fn pass(shape: &Shape, weights: Aligned<f32>, states: &[u32]) -> (f64, Vec<f32>)
     (sum, gradient)
 }
 
-fn river_grid(rows: u32, columns: u32) -> crate::env::Grid {
+fn river_grid(rows: u32, columns: u32) -> crate::model::Grid {
     River { size: Size { rows, columns }, cost: 1.0, slip: 0.25 }.describe().finish().grid.unwrap()
 }
 

@@ -1,18 +1,18 @@
-//! Vectors of floats that have the lanes of a register of [`Words`], and so can be steered by whole numbers.
+//! Vectors of floats that have the lanes of a register of [`U32Lanes`], and so can be steered by whole numbers.
 
 use fearless_simd::prelude::*;
 
 use super::simd::{Pack, PackMask};
-use super::{Flags, Float, Real, Words};
+use super::{Flags, Float, Real, U32Lanes};
 
 /// One register of `f32`, or two of `f64`.
 pub(crate) trait Lanes: Real<Isa: Simd> {
     fn flags(mask: Self::Mask) -> Flags<Self::Isa>;
     fn mask(flags: Flags<Self::Isa>) -> Self::Mask;
     /// The lowest 32 bits of each lane.
-    fn low_words(self) -> Words<Self::Isa>;
+    fn low_words(self) -> U32Lanes<Self::Isa>;
     /// The floats with these bits. An `f32` has no `high` ones.
-    fn from_words(low: Words<Self::Isa>, high: Words<Self::Isa>) -> Self;
+    fn from_words(low: U32Lanes<Self::Isa>, high: U32Lanes<Self::Isa>) -> Self;
     /// The four columns of the rows `row(0)`, `row(1)` and so on. Loading rows and transposing them takes fewer cycles
     /// than a single gather instruction on most processors.
     fn columns(isa: Self::Isa, row: impl FnMut(usize) -> [Self::Float; 4]) -> [Self; 4];
@@ -31,11 +31,11 @@ impl<S: Simd> Lanes for Singles<S> {
         flags
     }
     #[inline(always)]
-    fn low_words(self) -> Words<S> {
-        Words(self.1[0].to_bits())
+    fn low_words(self) -> U32Lanes<S> {
+        U32Lanes(self.1[0].to_bits())
     }
     #[inline(always)]
-    fn from_words(low: Words<S>, _: Words<S>) -> Self {
+    fn from_words(low: U32Lanes<S>, _: U32Lanes<S>) -> Self {
         Self(low.isa(), [low.0.bitcast()])
     }
     #[inline(always)]
@@ -56,11 +56,11 @@ impl<S: Simd> Lanes for Doubles<S> {
         PackMask(isa, [front, back])
     }
     #[inline(always)]
-    fn low_words(self) -> Words<S> {
-        Words(self.1[0].bitcast::<S::u32s>().unzip_low(self.1[1].bitcast::<S::u32s>()))
+    fn low_words(self) -> U32Lanes<S> {
+        U32Lanes(self.1[0].bitcast::<S::u32s>().unzip_low(self.1[1].bitcast::<S::u32s>()))
     }
     #[inline(always)]
-    fn from_words(low: Words<S>, high: Words<S>) -> Self {
+    fn from_words(low: U32Lanes<S>, high: U32Lanes<S>) -> Self {
         let (front, back) = low.0.interleave(high.0);
         Self(low.isa(), [front.bitcast(), back.bitcast()])
     }

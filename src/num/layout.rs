@@ -32,7 +32,7 @@ macro_rules! device_types {
 
 // Definitions are printed from the `f32` form, so `f32` stands for the type parameter.
 #[cfg(test)]
-device_types!(f32 = "T", f64 = "double", u32 = "u32", u64 = "u64", [u32; 4] = "Words");
+device_types!(f32 = "T", f64 = "double", u32 = "u32", u64 = "u64", [u32; 4] = "Stream");
 
 #[cfg(test)]
 impl<X: DeviceType> DeviceType for Pointer<X> {

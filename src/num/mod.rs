@@ -14,19 +14,20 @@ macro_rules! accelerated {
     };
 }
 
-mod aim;
+mod addresses;
 mod aligned;
 pub(crate) mod elementary;
+mod integers;
 mod lanes;
 mod layout;
 mod precision;
 pub(crate) mod random;
 mod real;
 mod simd;
-mod words;
 
-pub(crate) use aim::Aim;
+pub(crate) use addresses::LaneAddresses;
 pub(crate) use aligned::Aligned;
+pub(crate) use integers::{Flags, Integer, U32Lanes};
 pub(crate) use lanes::{Doubles, Lanes, Singles};
 #[cfg(test)]
 pub(crate) use layout::DeviceType;
@@ -34,4 +35,3 @@ pub(crate) use layout::{Pointer, device_struct};
 pub use precision::Precision;
 pub(crate) use real::{Float, Mask, Real, set_bits};
 pub(crate) use simd::Pack;
-pub(crate) use words::{Flags, Word, Words};

@@ -3,7 +3,7 @@
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, SeedableRng};
 
-use super::Word;
+use super::Integer;
 
 /// The first state of the stream of `seed`.
 pub(crate) fn seeded(seed: u64) -> [u32; 4] {
@@ -14,7 +14,7 @@ pub(crate) fn seeded(seed: u64) -> [u32; 4] {
 }
 
 #[inline(always)]
-pub(crate) fn next_word<W: Word>([a, b, c, d]: &mut [W; 4]) -> W {
+pub(crate) fn next_word<W: Integer>([a, b, c, d]: &mut [W; 4]) -> W {
     let (word, shifted) = (a.plus(*d).rotated(7).plus(*a), *b << 9);
     (*c, *d) = (*c ^ *a, *d ^ *b);
     (*a, *b) = (*a ^ *d, *b ^ *c);
@@ -24,7 +24,7 @@ pub(crate) fn next_word<W: Word>([a, b, c, d]: &mut [W; 4]) -> W {
 
 /// Maps a uniform word to `0..count`.
 #[inline(always)]
-pub(crate) fn below<W: Word>(word: W, count: W) -> W {
+pub(crate) fn below<W: Integer>(word: W, count: W) -> W {
     word.times_high(count)
 }
 

@@ -3,10 +3,10 @@
 use bytesize::ByteSize;
 
 use super::window::{Bytes, ample_bytes, most_bytes};
-use super::{Plan, Walk, given};
-use crate::algo::whole_return::LARGEST_ENDLESS_GAMMA;
-use crate::env::{Environment, MAX_OUTCOMES, Mdp};
+use super::{Combinations, Plan, job_inputs};
+use crate::engine::whole_return::LARGEST_ENDLESS_GAMMA;
 use crate::error::{Error, Result, refuse};
+use crate::model::{Environment, MAX_OUTCOMES, Mdp};
 use crate::nn::Net;
 use crate::nn::cnn::Pictures;
 use crate::spec::{Axis, Settings, Source, Value};
@@ -48,14 +48,14 @@ impl Plan {
             let working = kind.working_bytes(&group.environment().footprint()).saturating_mul(1 + in_progress);
             (bytes.model + bytes.held + bytes.held.saturating_mul(self.runs).min(full)).saturating_add(working)
         };
-        Walk::new(self, sizing).map(of_group).max().unwrap_or(0)
+        Combinations::new(self, sizing).map(of_group).max().unwrap_or(0)
     }
 
     /// Refuses a sweep that has a run that cannot be carried out in `memory` bytes, or at all. A job is wide from
     /// `wide` runs on.
     pub fn check(&self, memory: u64, wide: u64) -> Result<Demand> {
         let mut demand = Demand::default();
-        for group in Walk::new(self, sizing) {
+        for group in Combinations::new(self, sizing) {
             let (settings, kind, model) = (&group, group.kind(&self.options), group.environment().footprint());
             let (criterion, precision) = (<&str>::from(kind.criterion), <&str>::from(kind.precision));
             if kind.criterion.traits().needs_discount && self.is_undiscounted() {
@@ -139,14 +139,14 @@ impl Plan {
         let is_limitless =
             |group: &Settings| is_undiscounted && group.table(Axis::QInit).is_some_and(|q| q.is("optimistic"));
         let has_tables = |group: &Settings| {
-            given::TABLES
+            job_inputs::TABLES
                 .iter()
                 .filter_map(|&axis| group.table(axis))
                 .any(|table| table.file().is_some() || table.family().is_some())
         };
-        let rolled = |axis: Axis| axis.takes_names() || axis.shapes_model() || given::TABLES.contains(&axis);
+        let rolled = |axis: Axis| axis.takes_names() || axis.shapes_model() || job_inputs::TABLES.contains(&axis);
         let (mut built, mut checked): (Option<(Environment, Mdp)>, Vec<_>) = Default::default();
-        for group in Walk::new(self, rolled) {
+        for group in Combinations::new(self, rolled) {
             let environment = group.environment();
             let start = group.start.as_ref().filter(|start| match (&environment, start) {
                 (Environment::File { file, model }, Source::Word(state)) => {
@@ -163,15 +163,18 @@ impl Plan {
             let (_, mdp) = built.get_or_insert_with(|| (environment.clone(), environment.describe().finish()));
             let refused =
                 |axis: Axis, cause| Error::Input(format!("--{} on {}: {cause}", axis.flag(), group.env.name()));
-            start.map(|start| given::start(mdp, start)).transpose().map_err(|cause| refused(Axis::Start, cause))?;
+            start
+                .map(|start| job_inputs::start(mdp, start))
+                .transpose()
+                .map_err(|cause| refused(Axis::Start, cause))?;
             if is_limitless(&group) && mdp.best_reward > 0.0 {
                 refuse!(
                     "--gamma 1: a positive reward leaves no optimistic start for the table; give --q-init a number"
                 );
             }
-            let tables = given::TABLES.map(|axis| group.table(axis).cloned());
+            let tables = job_inputs::TABLES.map(|axis| group.table(axis).cloned());
             if !checked.contains(&tables) {
-                group.given(mdp).map_err(|(axis, cause)| refused(axis, cause))?;
+                group.job_inputs(mdp).map_err(|(axis, cause)| refused(axis, cause))?;
                 checked.push(tables);
             }
         }

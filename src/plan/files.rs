@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::env::{Env, Labels, MdpFile};
 use crate::error::{Error, Result};
+use crate::model::{Env, Labels, MdpFile};
 use crate::spec::{Axis, Label, Spec, Value, Values};
 
 /// For each file, the values of its model axis and of its start axis.

@@ -1,23 +1,24 @@
 //! From a spec to numbered runs, and from those to jobs of like runs. Nothing here grows with the number of runs.
 
 mod check;
+mod combinations;
 mod files;
-mod given;
+mod job_inputs;
 mod shard;
-mod walk;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub(crate) use check::Demand;
+use combinations::Combinations;
 use shard::{ByAlgo, Dealer};
-use walk::Walk;
 pub(crate) use window::{Piece, Reused, Window};
 
-use crate::algo::{Algo, Span};
-use crate::env::{MdpFile, StateFile};
+use crate::algo::Algo;
+use crate::engine::Span;
 use crate::error::{Result, refuse};
+use crate::model::{MdpFile, StateFile};
 use crate::spec::{Axis, Inputs, Options, Settings, Spec, Value, Values};
 
 const MAX_RUNS: u128 = 100_000_000;
@@ -70,7 +71,7 @@ impl Plan {
 
         let (mut runs, mut by_algo, mut has_steps) = (0u128, ByAlgo::default(), false);
         let (mut users, mut left_out) = (vec![Vec::new(); Axis::COUNT], BTreeSet::new());
-        for shape in Walk::new(&plan, Axis::takes_names).with_meaningless() {
+        for shape in Combinations::new(&plan, Axis::takes_names).with_meaningless() {
             if let Some(reason) = shape.meaningless() {
                 left_out.insert(reason);
                 continue;
@@ -149,7 +150,7 @@ impl Plan {
         if axis != Axis::Episodes || !self.grows_episodes(run) {
             return self.values(axis, run).to_json();
         }
-        let groups = Walk::new(self, |axis| matches!(axis, Axis::Env | Axis::Model | Axis::Size | Axis::Algo));
+        let groups = Combinations::new(self, |axis| matches!(axis, Axis::Env | Axis::Model | Axis::Size | Axis::Algo));
         let grown = groups.with_meaningless().filter(|group| group.algo == run.algo).map(|group| group.episodes);
         let grown: BTreeSet<_> = grown.collect();
         if grown.len() == 1 { Vec::from_iter(grown).into() } else { "by model".into() }
@@ -190,12 +191,12 @@ impl Plan {
 
     /// The first run of each combination of the axes that take names.
     pub fn shapes(&self) -> impl Iterator<Item = Settings> {
-        Walk::new(self, Axis::takes_names)
+        Combinations::new(self, Axis::takes_names)
     }
 
     /// The settings of its first run.
     pub fn first(&self) -> Settings {
-        Walk::new(self, |_| false).with_meaningless().next().expect("a walk has a first step")
+        Combinations::new(self, |_| false).with_meaningless().next().expect("a walk has a first step")
     }
 
     /// The number of combinations of those `counted` axes that apply to `group`.

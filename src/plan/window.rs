@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Dealer, Plan, Walk, given};
-use crate::algo::whole_return;
-use crate::algo::{Form, Job, Keep, Kind, LARGE_RUN, Progress, Run, Solution, Span};
-use crate::env::{Environment, Footprint, Mdp};
+use super::{Combinations, Dealer, Plan, job_inputs};
+use crate::engine::whole_return;
+use crate::engine::{Form, Job, Keep, Kind, LARGE_RUN, Run, Solution, Span};
 use crate::error::Result;
+use crate::model::{Environment, Footprint, Mdp};
+use crate::progress::Progress;
 use crate::spec::{Axis, Options, Settings, Source, Value};
 
 /// Pieces are what threads share out when they evaluate and format.
@@ -69,7 +70,7 @@ pub(crate) struct Piece {
     /// Its job, and its runs there.
     pub job: usize,
     pub runs: Range<usize>,
-    /// The run that solves the group's yardstick exactly.
+    /// The run that solves the group's objective exactly.
     pub optimum: Option<Place>,
     pub is_evaluated: bool,
 }
@@ -104,14 +105,15 @@ impl Window {
         let mut led: BTreeMap<_, _> = leaders.into_iter().zip(led).collect();
         for ((follower, index), (job, run)) in self.followed.drain(..) {
             // Where there is no optimum, any policy will do: the rows are then marked as not converged.
-            let (greedy, Job { mdp, given, .. }) = (led[&job][run].greedy.as_ref(), &mut self.jobs[follower]);
-            given.policies[index] = greedy.map_or_else(|| vec![0; mdp.states()], |greedy| greedy.policy.clone());
+            let (greedy, Job { mdp, inputs, .. }) = (led[&job][run].greedy.as_ref(), &mut self.jobs[follower]);
+            inputs.policies[index] =
+                greedy.map_or_else(|| vec![0; mdp.states()], |greedy| greedy.policy.actions.clone());
         }
         for (index, job) in self.jobs.iter_mut().enumerate().filter(|(_, job)| job.kind.criterion.traits().is_whole) {
             // Its many rounds of solves share one form of the model.
             job.form.get_or_insert_default();
             led.insert(index, whole_return::solve(job, &|erm| Ok(solve(&[erm])?.remove(0)))?);
-            progress.add(job, job.runs.len());
+            job.count_finished(job.runs.len(), progress);
         }
         let rest: Vec<_> =
             (0..self.jobs.len()).filter(|job| !led.contains_key(job)).map(|job| &self.jobs[job]).collect();
@@ -120,7 +122,7 @@ impl Window {
     }
 }
 
-/// A kind, and the names of its tables. A yardstick has `None`.
+/// A kind, and the names of its tables. An objective has `None`.
 type JobKey = (Kind, Option<Vec<String>>);
 
 /// The model that the walk has reached. Its axes come first, so the walk never returns to an earlier one.
@@ -132,7 +134,7 @@ struct Model {
     /// The jobs of the current window, and what the last of the one before were solved on.
     jobs: FxHashMap<JobKey, usize>,
     earlier: FxHashMap<JobKey, (Arc<Mdp>, Option<Form>)>,
-    /// Each yardstick's run, by its job, γ, parameter, tolerance and horizon.
+    /// Each objective's run, by its job, γ, parameter, tolerance and horizon.
     optima: FxHashMap<(usize, [u64; 3], u32), usize>,
     /// For a job and an optimum, which of the job's policies that is.
     policies: FxHashMap<(usize, Place), u32>,
@@ -146,10 +148,10 @@ impl Model {
         Self { environment, start, footprint, mdp: Arc::new(mdp), jobs, earlier, optima, policies }
     }
 
-    /// Finds or adds the job of `group`, or with `None` that of a yardstick.
+    /// Finds or adds the job of `group`, or with `None` that of an objective.
     fn job(&mut self, jobs: &mut Vec<Job>, kind: Kind, group: Option<(&Settings, Keep)>) -> usize {
         let names = |group: &Settings| {
-            let tables = given::TABLES.into_iter().filter(|&axis| group.table(axis).is_some());
+            let tables = job_inputs::TABLES.into_iter().filter(|&axis| group.table(axis).is_some());
             tables.filter_map(|axis| Some(group.cell(axis)?.to_string())).collect()
         };
         *self.jobs.entry((kind, group.map(|(group, _)| names(group)))).or_insert_with_key(|key| {
@@ -162,10 +164,10 @@ impl Model {
                 form,
                 kind,
                 keep: group.map(|(_, keep)| keep).unwrap_or_default(),
-                given: group
-                    .map(|(group, _)| group.given(&self.mdp).expect("the tables were checked"))
+                inputs: group
+                    .map(|(group, _)| group.job_inputs(&self.mdp).expect("the tables were checked"))
                     .unwrap_or_default(),
-                is_yardstick: group.is_none(),
+                is_auxiliary: group.is_none(),
                 runs: Vec::new(),
                 work: 0.0,
                 run_bytes: kind.working_bytes(&self.footprint),
@@ -191,7 +193,7 @@ impl Model {
     /// Which of the policies of `job` is that of `optimum`.
     fn policy(&mut self, window: &mut Window, job: usize, optimum: Place) -> u32 {
         *self.policies.entry((job, optimum)).or_insert_with(|| {
-            let policies = &mut window.jobs[job].given.policies;
+            let policies = &mut window.jobs[job].inputs.policies;
             window.followed.push(((job, policies.len()), optimum));
             policies.push(Vec::new());
             policies.len() as u32 - 1
@@ -210,7 +212,7 @@ struct Cursor {
 
 pub(crate) struct Windows<'a> {
     plan: &'a Plan,
-    groups: Walk<'a>,
+    groups: Combinations<'a>,
     cursor: Option<Cursor>,
     model: Option<Model>,
     dealer: Dealer,
@@ -225,7 +227,7 @@ pub(crate) struct Windows<'a> {
 impl Plan {
     /// Windows that fill a backend's `lanes` at least twice, as far as `memory` allows, after the runs that are `done`.
     pub fn windows(&self, lanes: u64, memory: u64, done: u64) -> Windows<'_> {
-        let (groups, most_bytes) = (Walk::new(self, |axis| axis != Axis::Seed), most_bytes(memory));
+        let (groups, most_bytes) = (Combinations::new(self, |axis| axis != Axis::Seed), most_bytes(memory));
         let dealer = Dealer::new(self.options.shard, self.by_algo);
         Windows { plan: self, groups, cursor: None, model: None, dealer, next_run: 0, done, lanes, most_bytes }
     }

@@ -10,11 +10,11 @@ use super::figure::{Figure, Marks, Panel, Point, Scale, Series, Spacing, Stroke,
 use super::groups::{Groups, MOST_SERIES, Titled};
 use super::overview::{Section, of_all};
 use super::ruler::brief;
-use crate::algo::Progress;
-use crate::algo::evaluate::{Chain, Yardstick};
 use crate::criterion::Criterion;
-use crate::env::{Cliff, Environment, Mdp, Outcome, River, Size};
 use crate::error::Result;
+use crate::evaluate::{Chain, Objective};
+use crate::model::{Cliff, Environment, Mdp, Outcome, River, Size};
+use crate::progress::Progress;
 use crate::results::{Stored, Table};
 use crate::table::Frame;
 
@@ -274,7 +274,7 @@ fn falls(mdp: &Mdp, policies: &ByRun, run: u64) -> Option<f64> {
     let is_fall = |_, outcome: &Outcome| f64::from(outcome.next.is_none() && outcome.reward < -1.0);
     let (counting, mut chain) = (mdp.following(&policy, &is_fall), Chain::default());
     chain.follow(&counting, &vec![0; mdp.states()], false);
-    chain.value(Yardstick::of(Criterion::Neutral, 0.0, 1.0), &Progress::default())
+    chain.value(Objective::of(Criterion::Neutral, 0.0, 1.0), &Progress::default())
 }
 
 /// The cumulative distributions of the returns of these `(run, name)`.

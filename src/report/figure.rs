@@ -1,6 +1,6 @@
 //! What a figure shows, apart from how it is drawn.
 
-use crate::env::{Size, Terrain};
+use crate::model::{Size, Terrain};
 use crate::table::Text;
 
 pub(super) const OUTCOMES: [&str; 5] = ["proper", "not proper", "underflow", "overflow", "not converged"];

@@ -343,7 +343,7 @@ impl<'a> Section<'a> {
                         .collect(),
                 );
             }
-            // Series with different yardsticks have no one exact line.
+            // Series with different objectives have no one exact line.
             exacts.retain(|own| own.iter().any(|point| !point.y.is_nan()));
             let agrees =
                 |own: &Vec<Point>| own.iter().zip(&exacts[0]).all(|(a, b)| a.x != b.x || a.y.total_cmp(&b.y).is_eq());

@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use super::figure::{Figure, Marks, OUTCOMES, Panel, Point, Series, Spacing, Stroke};
 use super::ruler::Ruler;
-use crate::env::{Size, Terrain};
+use crate::model::{Size, Terrain};
 
 /// Okabe and Ito's colours, which colour-blind readers can tell apart, and dashes for print.
 const COLOURS: [&str; 8] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#5d3a9b"];

@@ -7,8 +7,8 @@ use std::path::Path;
 use super::stored::{damaged, weights_name};
 use super::tally::RunColumns;
 use super::{Folder, Lines, Manifest, Stored, Summary, Table};
-use crate::algo::Progress;
 use crate::error::{Error, Result, refuse};
+use crate::progress::Progress;
 use crate::table::Text;
 
 /// The most bytes of tables to gather before they are written.

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use crate::algo::evaluate::Chain;
-use crate::algo::{Greedy, Job, Progress, Run, Solution, Span, Status};
-use crate::env::Mdp;
+use crate::engine::{Greedy, Job, Run, Solution, Span, Status};
+use crate::evaluate::Chain;
+use crate::model::Mdp;
 use crate::plan::{Piece, Window};
+use crate::progress::Progress;
 use crate::spec::Settings;
 
 /// One run. `None` means "does not apply" or "not known".
@@ -54,7 +55,7 @@ impl Rows {
     /// is the first step's. It is empty if the run was stopped.
     pub fn policy<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = (String, String)> {
         let (mdp, greedy) = (&self.mdp, row.solution.greedy.as_ref().filter(|_| !self.mdp.is_mixed));
-        mdp.acting_states().filter_map(move |state| Some(self.names(state, greedy?.policy[state])))
+        mdp.acting_states().filter_map(move |state| Some(self.names(state, greedy?.policy.actions[state])))
     }
 
     /// Each state and action with its Q in `row`. It is empty unless `values` are saved.
@@ -94,8 +95,8 @@ pub(crate) fn judge<'a>(window: &'a Window, solutions: Vec<Vec<Solution>>, progr
 fn ends_in_time(mdp: &Mdp, greedy: &Greedy) -> bool {
     let (mut states, mut seen): (Vec<_>, _) = (mdp.start_states().collect(), vec![u32::MAX; mdp.states()]);
     let mut is_proper = true;
-    greedy.for_each_step(|step, policy| {
-        if step + 1 == greedy.steps {
+    greedy.policy.for_each_step(|step, policy| {
+        if step + 1 == greedy.policy.steps {
             let mut rest = mdp.following(policy, &|_, _| 0.0);
             rest.start_in(states.iter().map(|&state| (state, 1.0)));
             return is_proper = rest.has_proper_policy();
@@ -120,8 +121,7 @@ impl<'a> Judge<'a, '_> {
         let optimum = if kind.is_exact() && self.piece.is_evaluated { Some(&solution) } else { self.optimum };
         let best = optimum.filter(|optimum| optimum.status == Status::Ok).and_then(|optimum| optimum.greedy.as_ref());
         let (mut proper, mut safe_steps, mut v_policy, v_optimal) = (false, None, None, best.map(|best| best.v_start));
-        let steps_of =
-            |greedy: &Greedy| self.piece.group.environment().safe_steps(|step, state| greedy.action(step, state));
+        let steps_of = |greedy: &Greedy| mdp.measure(&|step, state| greedy.policy.action(step, state))[0];
         let safe_steps_optimal = best.filter(|_| !kind.algo.predicts()).and_then(steps_of);
         if kind.algo.predicts() && optimum.is_some() && best.is_none() {
             // There was no optimal policy to follow.
@@ -130,7 +130,7 @@ impl<'a> Judge<'a, '_> {
             if kind.span != Span::Horizon {
                 proper = mdp.has_proper_policy()
                     && (mdp.is_always_proper() || {
-                        chain.follow(mdp, &greedy.policy, false);
+                        chain.follow(mdp, &greedy.policy.actions, false);
                         chain.is_proper()
                     });
             } else {
@@ -153,18 +153,20 @@ impl<'a> Judge<'a, '_> {
 
     /// The exact value of `greedy`.
     fn worth(&self, chain: &mut Chain<'a>, run: &Run, greedy: &Greedy, best: Option<&Greedy>) -> Option<f64> {
-        let (mdp, yardstick) = (&*self.job.mdp, self.job.kind.yardstick(run));
+        let (mdp, objective) = (&*self.job.mdp, self.job.kind.objective(run));
         let value = if self.job.kind.span == Span::Horizon {
-            if let Some(best) = best.filter(|best| (&best.policy, &best.changes) == (&greedy.policy, &greedy.changes)) {
+            if let Some(best) = best.filter(|best| {
+                (&best.policy.actions, &best.policy.changes) == (&greedy.policy.actions, &greedy.policy.changes)
+            }) {
                 return Some(best.v_start);
             }
-            yardstick.over_time(mdp, greedy, run.horizon, self.progress)
+            objective.over_time(mdp, &greedy.policy, run.horizon, self.progress)
         } else {
-            chain.follow(mdp, &greedy.policy, yardstick.criterion.traits().hedges);
-            if let Some(best) = best.filter(|best| chain.agrees_with(&best.policy)) {
+            chain.follow(mdp, &greedy.policy.actions, objective.criterion.traits().hedges);
+            if let Some(best) = best.filter(|best| chain.agrees_with(&best.policy.actions)) {
                 return Some(best.v_start);
             }
-            chain.value(yardstick, self.progress)
+            chain.value(objective, self.progress)
         };
         // Two routes to one value can differ in the last digits, which must not make a negative regret.
         value.map(|value| best.map_or(value, |best| value.min(best.v_start)))

@@ -9,7 +9,7 @@ use strum::VariantArray;
 
 use super::Lines;
 use super::tally::Tally;
-use crate::algo::Status;
+use crate::engine::Status;
 use crate::table::{Text, unguarded};
 
 type Measure = (&'static str, fn(&Tally) -> Option<f64>);

@@ -7,8 +7,8 @@ use strum::VariantArray;
 
 use super::tally::Tally;
 use super::{Row, Rows, Summary};
-use crate::algo::Greedy;
-use crate::env::{Content, Mdp};
+use crate::engine::Greedy;
+use crate::model::{Content, Mdp};
 use crate::nn::Tensor;
 use crate::plan::Plan;
 use crate::spec::{Axis, Domain, Format, Label, Settings, Value};
@@ -271,7 +271,7 @@ fn values(text: &mut Text, rows: &Rows) {
 }
 
 pub(crate) fn policy(text: &mut Text, mdp: &Mdp, run: u64, greedy: &Greedy, has_steps: bool) {
-    greedy.for_each_step(|step, policy| {
+    greedy.policy.for_each_step(|step, policy| {
         for state in mdp.acting_states().filter(|_| !mdp.is_mixed) {
             text.whole(run).value(Some(named(mdp.state_name(state), state as u32))).value(action(
                 mdp,
@@ -279,7 +279,7 @@ pub(crate) fn policy(text: &mut Text, mdp: &Mdp, run: u64, greedy: &Greedy, has_
                 policy[state],
             ));
             if has_steps {
-                text.value((greedy.steps > 0).then_some(Value::Whole(step.into())));
+                text.value((greedy.policy.steps > 0).then_some(Value::Whole(step.into())));
             }
             text.end_line();
         }

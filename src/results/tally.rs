@@ -4,7 +4,7 @@
 use csv::StringRecord;
 
 use super::Row;
-use crate::algo::Status;
+use crate::engine::Status;
 use crate::table::Text;
 
 #[derive(Clone, Copy, Debug)]

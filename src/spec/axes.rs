@@ -4,10 +4,11 @@ use strum::VariantNames;
 
 use super::values::{Domain, Field, Label, Value};
 use super::{Setting, Source};
-use crate::algo::{Algo, Targets};
+use crate::algo::Algo;
 use crate::criterion::{Criterion, Parameter};
-use crate::env::{Bandit, Content, Env, Size};
+use crate::engine::Targets;
 use crate::error::refuse;
+use crate::model::{Bandit, Content, Env, Size};
 use crate::nn::{Hidden, NetKind};
 use crate::num::Precision;
 

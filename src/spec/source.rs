@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Inputs;
 use super::values::{Domain, Field, Label, Value};
-use crate::env::{Content, StateFile};
+use crate::model::{Content, StateFile};
 
 /// The most that `poly:` and `rbf:` take, which gives about a thousand features.
 const HIGHEST_DEGREE: u64 = 40;

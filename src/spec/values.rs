@@ -7,9 +7,10 @@ use rustc_hash::FxHashSet;
 
 use super::range::{Decimal, Range};
 use super::{Inputs, Source};
-use crate::algo::{Algo, Targets};
+use crate::algo::Algo;
 use crate::criterion::Criterion;
-use crate::env::{Content, Env, MAX_STATES, MdpFile, Size, StateFile};
+use crate::engine::Targets;
+use crate::model::{Content, Env, MAX_STATES, MdpFile, Size, StateFile};
 use crate::nn::{Hidden, NetKind};
 use crate::num::Precision;
 use crate::table::push_number;

@@ -1,20 +1,21 @@
 //! One run's training loop.
 
 use super::{DqnModel, DqnRun, MOST_FITTED};
-use crate::algo::learner::{Buffer, END, ROW, Transition, best, exploit, explore, row_worth};
-use crate::algo::{CurvePoint, Job, Progress, Run, Solution, Verdict};
 use crate::criterion::{Risk, Sure, Update, Watch, WithUpdate};
+use crate::engine::learner::{Buffer, END, ROW, Transition, best, exploit, explore, row_worth};
+use crate::engine::{CurvePoint, Job, Run, RunState, Solution};
 use crate::nn::{IsaOf, Network, Vectors};
 use crate::num::{Real, random};
+use crate::progress::Progress;
 
 /// What stopped a run early.
-type Step<T = ()> = Result<T, Verdict>;
+type Step<T = ()> = Result<T, RunState>;
 type Rule = fn(f32, f32, &Risk<f32>, &mut Watch<f32>) -> f32;
 
 pub(super) struct Agent<'a, V: Vectors> {
     job: &'a Job,
     model: &'a DqnModel,
-    given: &'a Run,
+    config: &'a Run,
     run: DqnRun<f32>,
     rule: Rule,
     network: Network<'a, V>,
@@ -45,12 +46,12 @@ impl WithUpdate for Compile {
 }
 
 impl<'a, V: Vectors> Agent<'a, V> {
-    pub fn new(isa: IsaOf<V>, job: &'a Job, model: &'a DqnModel, given: &'a Run) -> Self {
-        let (run, weights) = model.start(job, given);
+    pub fn new(isa: IsaOf<V>, job: &'a Job, model: &'a DqnModel, config: &'a Run) -> Self {
+        let (run, weights) = model.start(job, config);
         Self {
             job,
             model,
-            given,
+            config,
             run,
             rule: job.kind.criterion.with_update(Compile).expect("dqn takes only updates"),
             network: Network::new(isa, &model.shape, weights, run.rate),
@@ -71,20 +72,20 @@ impl<'a, V: Vectors> Agent<'a, V> {
         self.run.learner.verdict = verdict as u32;
         let solution = || {
             let solution =
-                self.run.learner.solution(self.job, self.given, &self.model.learner, self.curve, &self.frozen);
+                self.run.learner.solution(self.job, self.config, &self.model.learner, self.curve, &self.frozen);
             self.model.with_weights(self.job, solution, &self.network.weights)
         };
-        (verdict != Verdict::Running).then(solution)
+        (verdict != RunState::Running).then(solution)
     }
 
-    fn episodes(&mut self, progress: &Progress) -> Step<Verdict> {
+    fn episodes(&mut self, progress: &Progress) -> Step<RunState> {
         self.freeze()?;
         self.table = self.frozen.clone();
         let (job, model) = (self.job, &self.model.learner);
         loop {
             while self.run.learner.state != END {
                 if progress.is_stopped() {
-                    return Ok(Verdict::Running);
+                    return Ok(RunState::Running);
                 }
                 if self.act() {
                     self.learn()?;
@@ -101,7 +102,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
                 let episode = Some((run.episode_return.into(), run.episode_steps.into()));
                 self.curve.push(CurvePoint::new(
                     job,
-                    self.given,
+                    self.config,
                     starts.into_iter(),
                     run.episode_utility.into(),
                     episode,
@@ -132,7 +133,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
                 let row = model.learner.rows[state as usize] as usize;
                 let outputs = &outputs[..model.learner.count(row as u32) as usize];
                 if !outputs.iter().all(|q| q.is_finite()) {
-                    return Err(Verdict::Overflowed);
+                    return Err(RunState::Overflowed);
                 }
                 self.frozen[row..][..outputs.len()].copy_from_slice(outputs);
             }
@@ -167,7 +168,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
         }
         self.run.learner.updates += 1;
         if !self.network.step() {
-            return Err(Verdict::Overflowed);
+            return Err(RunState::Overflowed);
         }
         if self.run.learner.updates.is_multiple_of(self.run.sync.into()) { self.freeze() } else { Ok(()) }
     }
@@ -179,17 +180,17 @@ impl<'a, V: Vectors> Agent<'a, V> {
         let y = row_worth(self.model.learner.row(&self.frozen, transition.next), beta) * run.gamma + transition.reward;
         if let Some(count) = self.counts.get_mut(transition.slot as usize) {
             *count += 1.0;
-            accelerated!(f32, (), { run.risk.slow_down(*count) });
+            accelerated!(f32, (), { run.risk.decay_step(*count) });
         }
         let mut watch = self.job.kind.watch(());
         let value = (self.rule)(q, y, &run.risk, &mut watch);
         self.run.episode_updates += 1;
         run.underflows += u64::from(watch.underflowed());
         if !(value.is_finite() && watch.largest.is_finite()) {
-            return Err(Verdict::Overflowed);
+            return Err(RunState::Overflowed);
         }
         run.episode_utility = run.episode_utility.at_least(watch.largest);
-        if watch.vanished { Err(Verdict::Vanished) } else { Ok(value) }
+        if watch.vanished { Err(RunState::Vanished) } else { Ok(value) }
     }
 
     /// Sets the network's errors for the mean squared distance from the table, after the batch has updated that.

@@ -10,8 +10,9 @@ use agent::Agent;
 pub(crate) use model::NEVER_FROZEN;
 pub(crate) use model::{DqnModel, DqnRun, MOST_FITTED};
 
-use super::{Progress, Queue, Solution};
+use crate::engine::{Queue, Solution};
 use crate::nn::{IsaOf, Vectors};
+use crate::progress::Progress;
 
 /// What `dqn` fits its network to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
@@ -33,7 +34,7 @@ pub(crate) fn train<V: Vectors>(
 ) -> Vec<(usize, Solution)> {
     let train = |index: usize| {
         let solution = Agent::<V>::new(isa, queue.job, model, &queue.job.runs[index]).train(progress)?;
-        progress.add(queue.job, 1);
+        queue.job.count_finished(1, progress);
         Some((index, solution))
     };
     std::iter::from_fn(|| queue.take()).map_while(train).collect()

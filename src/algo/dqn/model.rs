@@ -1,8 +1,8 @@
 //! What the runs of a `dqn` job share, and what each starts from and comes to, on the CPU and on the GPU.
 
 use super::Targets;
-use crate::algo::learner::{LearnerModel, LearnerRun, ROW};
-use crate::algo::{Job, Run, Solution};
+use crate::engine::learner::{LearnerModel, LearnerRun, ROW};
+use crate::engine::{Job, Run, Solution};
 use crate::nn::cnn::Pictures;
 use crate::nn::{Net, Shape};
 use crate::num::{Aligned, device_struct, random};

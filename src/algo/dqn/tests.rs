@@ -3,11 +3,12 @@
 use proptest::prelude::*;
 
 use super::{DqnModel, Targets};
-use crate::algo::learner::{Buffer, END, ROW, best, exploit, explore};
-use crate::algo::{Algo, Job, Run};
+use crate::algo::Algo;
 use crate::backend::{WithVectors, with_vectors};
 use crate::criterion::Criterion;
-use crate::env::{River, Size};
+use crate::engine::learner::{Buffer, END, ROW, best, exploit, explore};
+use crate::engine::{Job, Run};
+use crate::model::{River, Size};
 use crate::nn::tests::{dense_pictures, noise, noisy_weights};
 use crate::nn::{Hidden, IsaOf, Net, Network, Shape, Vectors};
 use crate::num::{Aligned, Precision, random};

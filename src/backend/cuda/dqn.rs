@@ -6,7 +6,7 @@ use super::learner::{LearnerLaunch, Learners};
 use super::network::{Held, NetLaunch, block_for_each};
 use super::slices::{self, Slice};
 use crate::algo::dqn::{DqnModel, DqnRun, MOST_FITTED};
-use crate::algo::{CurvePoint, Solution};
+use crate::engine::{CurvePoint, Solution};
 use crate::error::Result;
 use crate::num::{Pointer, device_struct};
 
@@ -93,7 +93,7 @@ impl<'a> Agents<'a> {
             (curves, slots),
             |part| device.download(&self.frozen, part.start * slots..part.end * slots),
             |index, curve, outputs| {
-                runs[index].learner.solution(job, &self.batch.given()[index], &model.learner, curve, outputs)
+                runs[index].learner.solution(job, &self.batch.configs()[index], &model.learner, curve, outputs)
             },
         )?;
         if !job.keep.weights {
@@ -110,7 +110,7 @@ impl<'a> Agents<'a> {
 pub(super) fn train(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
     let model = DqnModel::new(batch.job);
     let (weights, runs) = device.upload_each((batch.runs.len(), model.shape.weights()), |index, own| {
-        let (run, weights) = model.start(batch.job, &batch.given()[index]);
+        let (run, weights) = model.start(batch.job, &batch.configs()[index]);
         own.copy_from_slice(&weights);
         run
     })?;

@@ -7,15 +7,16 @@ use strum::VariantArray;
 use super::dqn::DqnLaunch;
 use super::learner::LearnerLaunch;
 use super::network::{DQN_THREADS, NetLaunch};
-use super::planner::{ColumnsLaunch, PLANNER_WARPS, PlannerLaunch, SWEPT_LENGTH};
+use super::planner::{ColumnsLaunch, PLANNER_WARPS, PlannerLaunch, SWEEP_STATS_LENGTH};
 use super::probe::{CriterionProbeLaunch, NetworkProbeLaunch};
 use super::slices::{RECORD_HEAD, REPORT_LENGTH, Slice};
+use crate::algo::Algo;
 use crate::algo::dqn::{DqnRun, MOST_FITTED, NEVER_FROZEN};
-use crate::algo::learner::{END, FIRST_VISIT, LearnerRun, PERIOD, ROW, SPREAD, Transition, UNDECIDED};
-use crate::algo::planner::{AIM, CLEAR, FARTHEST_LEAP, PLAIN_LEAP, PlannerRun, STEADY, Term, tie};
-use crate::algo::{Algo, Verdict};
 use crate::backend::probe::Phase;
 use crate::criterion::{Criterion, MOST_KL_STEPS, Risk, SMALLEST_BLEND};
+use crate::engine::RunState;
+use crate::engine::learner::{END, FIRST_VISIT, LearnerRun, PERIOD, ROW, SPREAD, Transition, UNDECIDED};
+use crate::engine::planner::{AIM, CLEAR, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, PlannerRun, STEADY, Term, tie};
 use crate::num::{DeviceType, Float, Precision};
 
 fn constants<T: Float>(cpp: &str) -> String {
@@ -81,11 +82,11 @@ fn header() -> String {
         constants::<f32>("float"),
         constants::<f64>("double"),
         declare!("u32" "u": END ROW PERIOD SPREAD UNDECIDED FIRST_VISIT MOST_KL_STEPS),
-        declare!("u32" "": PLANNER_WARPS SWEPT_LENGTH REPORT_LENGTH RECORD_HEAD),
-        declare!("double" "": STEADY CLEAR AIM PLAIN_LEAP FARTHEST_LEAP),
+        declare!("u32" "": PLANNER_WARPS SWEEP_STATS_LENGTH REPORT_LENGTH RECORD_HEAD),
+        declare!("double" "": STEADY CLEAR AIM PLAIN_EXTRAPOLATION FARTHEST_EXTRAPOLATION),
         network_constants(),
         codes::<Precision>("Precision")
-            + &codes::<Verdict>("Verdict")
+            + &codes::<RunState>("RunState")
             + &codes::<Criterion>("Criterion")
             + &codes::<Algo>("Algo")
             + &codes::<Phase>("Phase"),

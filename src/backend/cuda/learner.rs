@@ -1,4 +1,4 @@
-//! The host's side of `kernels/algo/learner.cuh`.
+//! The host's side of `kernels/engine/learner.cuh`.
 
 use cudarc::driver::LaunchConfig;
 use rayon::prelude::*;
@@ -6,8 +6,9 @@ use rayon::prelude::*;
 use super::Batch;
 use super::device::{Array, Device};
 use super::slices::{self, Slice};
-use crate::algo::learner::{LearnerModel, LearnerRun, Transition};
-use crate::algo::{Algo, Solution};
+use crate::algo::Algo;
+use crate::engine::Solution;
+use crate::engine::learner::{LearnerModel, LearnerRun, Transition};
 use crate::error::Result;
 use crate::num::{Float, Pointer, device_struct};
 
@@ -20,8 +21,8 @@ device_struct! {
         counts: Pointer<T>,
         buffers: Pointer<u32>,
         actions: Pointer<u32>,
-        /// Null if each slot has one fork.
-        first_fork: Pointer<u32>,
+        /// Null if each slot has one bucket.
+        first_bucket: Pointer<u32>,
         chances: Pointer<u32>,
         transitions: Pointer<Transition<T>>,
         starts: Pointer<u32>,
@@ -29,7 +30,7 @@ device_struct! {
         buffer: u32,
         buffer_words: u32,
         /// 0 if all episodes begin in the row `start`.
-        start_forks: u32,
+        start_buckets: u32,
         start: u32,
         narrow: u32,
     }
@@ -49,9 +50,9 @@ impl<T: Float> Learners<T> {
         let (job, count, slots, buffer) = (batch.job, batch.runs.len(), model.blank.len(), batch.job.kind.buffer);
         let (transitions, starts) = (device.upload(&model.transitions)?, device.upload(model.starts.as_flattened())?);
         let (actions, chances) = (device.upload(&model.actions)?, device.upload(&model.chances)?);
-        let first_fork = device.upload(&model.first_fork)?;
+        let first_bucket = device.upload(&model.first_bucket)?;
         let (tables, _) =
-            device.upload_each((count, slots), |run, table| model.fill(job, &batch.given()[run], table))?;
+            device.upload_each((count, slots), |run, table| model.fill(job, &batch.configs()[run], table))?;
         let buffer_words = buffer + if job.kind.algo == Algo::Mc { model.actions.len() as u32 } else { buffer };
         let buffers = device.zeros(buffer_words as usize * count)?;
         let counts = job.kind.decays.then(|| device.zeros(slots * count)).transpose()?;
@@ -60,14 +61,14 @@ impl<T: Float> Learners<T> {
             counts: counts.as_ref().map_or(Pointer::default(), |counts| counts.pointer),
             buffers: buffers.pointer,
             actions: actions.pointer,
-            first_fork: if model.first_fork.is_empty() { Pointer::default() } else { first_fork.pointer },
+            first_bucket: if model.first_bucket.is_empty() { Pointer::default() } else { first_bucket.pointer },
             chances: chances.pointer,
             transitions: transitions.pointer,
             starts: starts.pointer,
             slots: slots as u32,
             buffer,
             buffer_words,
-            start_forks: model.only_start().map_or(model.starts.len() as u32, |_| 0),
+            start_buckets: model.only_start().map_or(model.starts.len() as u32, |_| 0),
             start: model.only_start().unwrap_or_default(),
             narrow: model.narrow().unwrap_or(0),
             ..LearnerLaunch::default()
@@ -76,16 +77,16 @@ impl<T: Float> Learners<T> {
             tables,
             launch,
             _counts: counts,
-            _arrays: (transitions, [actions, chances, first_fork, buffers, starts]),
+            _arrays: (transitions, [actions, chances, first_bucket, buffers, starts]),
         })
     }
 }
 
 pub(super) fn train<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
-    let (job, given, count) = (batch.job, batch.given(), batch.runs.len());
+    let (job, config, count) = (batch.job, batch.configs(), batch.runs.len());
     let model = LearnerModel::<T>::new(&job.mdp);
     let slots = model.blank.len();
-    let runs: Vec<_> = given.par_iter().map(|run| LearnerRun::new(job, &model, run)).collect();
+    let runs: Vec<_> = config.par_iter().map(|run| LearnerRun::new(job, &model, run)).collect();
     let (runs, learners) = (device.upload(&runs)?, Learners::new(device, batch, &model)?);
 
     // A step is a chain of dependent loads from the table, so the table goes in shared memory if a multiprocessor
@@ -107,6 +108,6 @@ pub(super) fn train<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
     device.download_each(
         (curves, slots),
         |part| device.download(&learners.tables, part.start * slots..part.end * slots),
-        |index, curve, table| runs[index].solution(job, &given[index], &model, curve, table),
+        |index, curve, table| runs[index].solution(job, &config[index], &model, curve, table),
     )
 }

@@ -22,9 +22,11 @@ pub use device::Gpu;
 use rayon::prelude::*;
 
 use super::{Backend, Cpu};
-use crate::algo::{Algo, Job, Progress, Run, Solution};
+use crate::algo::Algo;
+use crate::engine::{Job, Run, Solution};
 use crate::error::{Error, Result};
 use crate::num::{Float, Precision};
+use crate::progress::Progress;
 use crate::spec::Options;
 
 /// Enough runs to fill every multiprocessor of a large GPU.
@@ -78,7 +80,7 @@ impl Cuda {
 }
 
 impl Batch<'_> {
-    fn given(&self) -> &[Run] {
+    fn configs(&self) -> &[Run] {
         &self.job.runs[self.runs.clone()]
     }
 

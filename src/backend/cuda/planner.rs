@@ -1,4 +1,4 @@
-//! The host's side of `kernels/algo/planner.cuh`.
+//! The host's side of `kernels/engine/planner.cuh`.
 
 use std::ops::Range;
 
@@ -8,10 +8,12 @@ use rayon::prelude::*;
 use super::Batch;
 use super::device::{Array, Device, thread_for_each};
 use super::slices::{self, Slice};
-use crate::algo::planner::{Ended, PlannerModel, PlannerRun, Sweeps, Term, few_ulps};
-use crate::algo::{Algo, Choice, Solution};
+use crate::algo::Algo;
+use crate::engine::Solution;
+use crate::engine::planner::{FinishedRun, PlannerModel, PlannerRun, Sweeps, Term, few_ulps};
 use crate::error::Result;
 use crate::num::{Float, Pointer, device_struct};
+use crate::policy::ActionChange;
 
 /// A block is a warp of runs, times this many warps that share out the states.
 pub(super) const PLANNER_WARPS: u32 = 8;
@@ -23,7 +25,7 @@ const WIDE_GAIN: u32 = if cfg!(test) { 0 } else { 8 };
 /// About the most launches of that layout between two looks at the runs.
 const WIDE_LAUNCHES: u32 = 256;
 /// The numbers that hold what one thread did in a sweep.
-pub(super) const SWEPT_LENGTH: usize = 5;
+pub(super) const SWEEP_STATS_LENGTH: usize = 5;
 
 device_struct! {
     struct PlannerLaunch<T> {
@@ -74,9 +76,9 @@ fn wide_workers<T: Float>(model: &PlannerModel<T>, runs: u32) -> Option<u32> {
 }
 
 pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
-    let (job, given, count) = (batch.job, batch.given(), batch.runs.len());
+    let (job, config, count) = (batch.job, batch.configs(), batch.runs.len());
     let model = PlannerModel::<T>::new(job);
-    let runs: Vec<_> = given.par_iter().map(|run| PlannerRun::new(job, &model, run)).collect();
+    let runs: Vec<_> = config.par_iter().map(|run| PlannerRun::new(job, &model, run)).collect();
     let (runs, stage_bounds) = (device.upload(&runs)?, device.upload(&model.order.bounds)?);
     let (first_pair, first_term) = (device.upload(&model.first_pair)?, device.upload(&model.first_term)?);
     let (terms, places, pairs) = (device.upload(&model.terms)?, model.places(), job.mdp.pair_count());
@@ -84,7 +86,7 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
     let policy = job.chooses_as_it_goes().then(|| device.zeros(places * count)).transpose()?;
     let moves = job.kind.leaps().then(|| device.zeros(places * count)).transpose()?;
     let threads = wide_workers(&model, 1).map_or(0, |workers| (workers as usize * count).min(WIDE_THREADS as usize));
-    let parts = device.zeros(SWEPT_LENGTH * threads)?;
+    let parts = device.zeros(SWEEP_STATS_LENGTH * threads)?;
     let common = PlannerLaunch {
         runs: runs.pointer,
         v: v.pointer,
@@ -133,8 +135,8 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
         let (choices, latest, taken) = &mut histories[run];
         *taken += 1;
         for (place, &action) in policy.iter().enumerate().filter(|&(place, action)| latest.get(place) != Some(action)) {
-            let (step, state) = (given[run].horizon - *taken, model.order.states[place]);
-            choices.push(Choice { step, state, action: action.to_f64() as u32 });
+            let (step, state) = (config[run].horizon - *taken, model.order.states[place]);
+            choices.push(ActionChange { step, state, action: action.to_f64() as u32 });
         }
         policy.clone_into(latest);
     })?;
@@ -145,7 +147,7 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
         (sweeps.collect(), pairs),
         |part| columns(device, (&q, pairs, count), part),
         |index, sweeps, q| {
-            Ended { job, model: &model, given: &given[index], run: &runs[index], progress: batch.progress }
+            FinishedRun { job, model: &model, config: &config[index], run: &runs[index], progress: batch.progress }
                 .solution(sweeps, |pair| q[pair])
         },
     )

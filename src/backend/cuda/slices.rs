@@ -3,8 +3,8 @@
 
 use super::Batch;
 use super::device::Device;
-use crate::algo::{CurvePoint, Job, Verdict};
 use crate::criterion::Criterion;
+use crate::engine::{CurvePoint, Job, RunState};
 use crate::error::{Error, Result};
 use crate::num::{Float, Pointer, Precision, device_struct};
 
@@ -16,7 +16,7 @@ pub(super) const REPORT_LENGTH: usize = 3;
 pub(super) const RECORD_HEAD: usize = 3;
 
 device_struct! {
-    /// The part of a kernel's argument that changes from launch to launch. `kernels/algo/slice.cuh` writes to it.
+    /// The part of a kernel's argument that changes from launch to launch. `kernels/engine/slice.cuh` writes to it.
     struct Slice<T> {
         /// The runs to advance. A run's *place* is its index here.
         active: Pointer<u32>,
@@ -106,14 +106,20 @@ pub(super) fn advance<T: Float>(
                         let episode =
                             job.kind.algo.is_learner().then(|| (record[1].into(), record[2].low_bits().into()));
                         let starts = starts.iter().map(|value| value.to_f64());
-                        curves[run].push(CurvePoint::new(job, &batch.given()[run], starts, record[0].into(), episode));
+                        curves[run].push(CurvePoint::new(
+                            job,
+                            &batch.configs()[run],
+                            starts,
+                            record[0].into(),
+                            episode,
+                        ));
                     }
                 }
             }
         }
         let mut verdicts = reports.iter().step_by(REPORT_LENGTH);
-        active.retain(|_| verdicts.next() == Some(&(Verdict::Running as u32)));
-        batch.progress.add(job, slice.places as usize - active.len());
+        active.retain(|_| verdicts.next() == Some(&(RunState::Running as u32)));
+        job.count_finished(slice.places as usize - active.len(), batch.progress);
     }
     Ok(curves)
 }

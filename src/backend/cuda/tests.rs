@@ -6,14 +6,16 @@ use proptest::prelude::*;
 
 use super::dqn::Agents;
 use super::{Batch, Cuda};
+use crate::algo::Algo;
 use crate::algo::dqn::tests::{Fit, check_against_pytorch, river_job, short_runs};
-use crate::algo::learner::ROW;
-use crate::algo::{Algo, Job, Progress, Run};
 use crate::backend::tests::any_job;
 use crate::backend::{Backend, Cpu};
 use crate::criterion::Criterion;
+use crate::engine::learner::ROW;
+use crate::engine::{Job, Run};
 use crate::nn::{Hidden, Net};
 use crate::num::Precision;
+use crate::progress::Progress;
 use crate::spec::{Options, Spec};
 use crate::sweep::Sweep;
 use crate::testing::{RUN, any_started_mdp, job, parameter, seeded, solve};
@@ -41,7 +43,7 @@ fn on_standin(parts: &[&str], test: impl Fn(&Cuda)) {
 /// A GPU that finishes in one launch, and one with little shared memory whose launches are cut short all the time.
 const FAST_AND_SLOW: [&str; 2] = ["", "SHARED=1000 MULTIPROCESSORS=1 TICK=20000"];
 
-fn solve_on(cuda: &Cuda, job: &Job) -> Vec<crate::algo::Solution> {
+fn solve_on(cuda: &Cuda, job: &Job) -> Vec<crate::engine::Solution> {
     cuda.solve(&[job], &Progress::default()).unwrap().remove(0)
 }
 

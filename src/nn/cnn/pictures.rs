@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{CELLS, LINE, Line, PATCH, POSITIONS, SIDE, WINDOWS};
-use crate::env::{Grid, Size, Terrain};
+use crate::model::{Grid, Size, Terrain};
 use crate::num::Aligned;
 
 /// Grey levels by row and column.

@@ -1,0 +1,159 @@
+//! A learner's run: its settings, its counters and what they come to.
+
+use super::act::{UNDECIDED, exploit, explore};
+use super::buffer::PERIOD;
+use super::model::{END, LearnerModel, ROW, Transition};
+use crate::algo::Algo;
+use crate::criterion::Risk;
+use crate::engine::solution::utility_met;
+use crate::engine::{CurvePoint, Greedy, Job, Run, RunState, Solution};
+use crate::num::{Float, device_struct, random};
+
+device_struct! {
+    /// A learner's run, but for its table and its replay buffer.
+    struct LearnerRun<T> {
+        risk: Risk<T>,
+        gamma: T,
+        /// The largest |U| before this episode, and within it.
+        max_utility: T,
+        episode_utility: T,
+        episode_return: T,
+        stream: [u32; 4],
+        warmup: u64,
+        steps: u64,
+        updates: u64,
+        /// `updates` when this episode began, and how many since then underflowed.
+        earlier_updates: u64,
+        underflows: u64,
+        /// ε·2³¹.
+        explore_below: u32,
+        episodes_left: u32,
+        max_steps: u32,
+        batch: u32,
+        /// The row of the current state.
+        state: u32,
+        episode_steps: u32,
+        /// Where the next transition goes in the buffer.
+        cursor: u32,
+        /// `sarsa`: the word that chooses the next action, and the action if the last update has already used it.
+        choice: u32,
+        planned: u32,
+        verdict: u32,
+    }
+}
+
+impl<T: Float> LearnerRun<T> {
+    pub fn new(job: &Job, model: &LearnerModel<T>, run: &Run) -> Self {
+        Self::with_stream(job, model, run, random::seeded(run.seed))
+    }
+
+    pub fn with_stream(job: &Job, model: &LearnerModel<T>, run: &Run, mut stream: [u32; 4]) -> Self {
+        Self {
+            choice: if job.kind.algo == Algo::Sarsa { random::next_word(&mut stream) } else { 0 },
+            planned: UNDECIDED,
+            state: model.start(|| random::next_word(&mut stream)),
+            risk: run.risk(&job.mdp),
+            gamma: T::from_f64(run.gamma),
+            stream,
+            warmup: run.warmup,
+            explore_below: (run.epsilon * f64::from(1u32 << 31)).round() as u32,
+            episodes_left: run.episodes,
+            max_steps: run.max_steps,
+            batch: run.batch,
+            ..Self::default()
+        }
+    }
+
+    /// A branch on exploring lets the processor run ahead of an update that is still under way.
+    #[inline(always)]
+    pub(super) fn choose(&self, model: &LearnerModel<T>, table: &[T], row: u32, word: u32) -> u32 {
+        match explore(word, self.explore_below, model.count(row)) {
+            None => exploit(model.row(table, row), word),
+            Some(explored) => explored,
+        }
+    }
+
+    /// Takes `action`. Returns the index of its transition, and whether a replay batch is due.
+    #[inline(always)]
+    pub fn step(&mut self, model: &LearnerModel<T>, action: u32) -> (u32, bool) {
+        let taken = model.sample(self.state + action, random::next_word(&mut self.stream));
+        let transition = &model.transitions[taken as usize];
+        model.prefetch(transition.next);
+        (taken, self.record_step(transition))
+    }
+
+    /// An ε-greedy [`step`](Self::step).
+    #[inline(always)]
+    pub(super) fn act(&mut self, model: &LearnerModel<T>, table: &[T]) -> (u32, bool) {
+        let word = random::next_word(&mut self.stream);
+        self.step(model, self.choose(model, table, self.state, word))
+    }
+
+    /// Moves along `transition`, to `END` if the episode is over or cut. Returns whether a replay batch is due.
+    #[inline(always)]
+    pub fn record_step(&mut self, transition: &Transition<T>) -> bool {
+        self.episode_return = self.episode_return + transition.reward;
+        (self.steps, self.episode_steps) = (self.steps + 1, self.episode_steps + 1);
+        self.state = if self.episode_steps == self.max_steps { END } else { transition.next };
+        self.steps >= self.warmup && (self.episode_steps.is_multiple_of(PERIOD) || self.state == END)
+    }
+
+    /// The verdict on a run whose last episode has just ended, after so many `updates`.
+    fn final_verdict(&self, updates: u64) -> RunState {
+        if self.underflows > 0 && 5 * self.underflows >= updates { RunState::Underflowed } else { RunState::Finished }
+    }
+
+    /// Ends an episode that made so many `updates`. Returns the run's verdict if that was its last.
+    #[inline(always)]
+    pub fn end_episode(&mut self, model: &LearnerModel<T>, updates: u64) -> Option<RunState> {
+        let (verdict, start) = (self.final_verdict(updates), model.start(|| random::next_word(&mut self.stream)));
+        self.max_utility = self.max_utility.at_least(std::mem::take(&mut self.episode_utility));
+        (self.state, self.episode_steps, self.episode_return, self.underflows) = (start, 0, T::default(), 0);
+        self.episodes_left -= 1;
+        (self.episodes_left == 0).then_some(verdict)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_running(&self) -> bool {
+        self.verdict == RunState::Running as u32
+    }
+
+    /// [`end_episode`](Self::end_episode), for a run whose `updates` are those of its table.
+    #[inline(always)]
+    pub(super) fn next_episode(&mut self, model: &LearnerModel<T>) {
+        let updates = self.updates - std::mem::replace(&mut self.earlier_updates, self.updates);
+        self.verdict = self.end_episode(model, updates).unwrap_or(RunState::Running) as u32;
+    }
+
+    /// Of the episode that has just ended.
+    pub(super) fn curve_point(&self, job: &Job, run: &Run, model: &LearnerModel<T>, table: &[T]) -> CurvePoint {
+        let episode = Some((self.episode_return.into(), self.episode_steps.into()));
+        CurvePoint::new(job, run, model.start_values(&job.mdp, table), self.episode_utility.into(), episode)
+    }
+
+    pub fn solution(
+        &self,
+        job: &Job,
+        run: &Run,
+        model: &LearnerModel<T>,
+        curve: Vec<CurvePoint>,
+        table: &[T],
+    ) -> Solution {
+        let (mdp, mut verdict) = (&*job.mdp, RunState::from_code(self.verdict));
+        // Only a first value that its type cannot hold is infinite without having stopped the run.
+        if verdict.leaves_values() && (run.q_init != 0.0 || job.inputs.values.is_some()) {
+            let open = if run.policy.is_some() { mdp.acting_states().count() } else { mdp.pair_count() };
+            let finite = table[ROW..].iter().filter(|q| q.finite()).count();
+            verdict = if finite < open { RunState::Overflowed } else { verdict };
+        }
+        let rows = mdp.acting_states().take_while(|_| job.keep.values).map(|state| model.row(table, model.rows[state]));
+        let greedy = || {
+            let v_start = job.kind.objective(run).at_start(mdp, model.start_values(mdp, table));
+            Greedy::of(mdp, v_start, model.policy(table), rows.flatten().map(|q| q.to_f64()).collect())
+        };
+        let mut solution = Solution::new(verdict, curve, greedy);
+        (solution.steps, solution.updates) = (Some(self.steps), Some(self.updates));
+        solution.max_utility = utility_met(job, run, self.max_utility.at_least(self.episode_utility).to_f64());
+        solution
+    }
+}

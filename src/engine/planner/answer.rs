@@ -1,0 +1,117 @@
+//! What a planner's run comes to once its sweeps have ended: its policy, its status and its error bound.
+
+use super::bound::Audit;
+use super::undiscounted::Search;
+use super::{PlannerModel, PlannerRun, Sweeps};
+use crate::algo::Algo;
+use crate::engine::{Greedy, Job, Run, RunState, Solution, Span};
+use crate::num::{Float, Precision};
+use crate::progress::Progress;
+
+/// Actions are tied if their Q differ by no more than this part of the best, in a precision that computes in `T`.
+pub(crate) fn tie<T: Float>() -> f64 {
+    8.0 * T::ROUNDING
+}
+
+/// A run whose sweeps have ended, and what it was asked.
+pub(crate) struct FinishedRun<'a, T> {
+    pub job: &'a Job,
+    pub model: &'a PlannerModel<T>,
+    pub config: &'a Run,
+    pub run: &'a PlannerRun<T>,
+    pub progress: &'a Progress,
+}
+
+impl<T: Float> FinishedRun<'_, T> {
+    /// `q(pair)` is the run's table, by pair of the planner's model.
+    pub fn solution(&self, Sweeps { curve, choices }: Sweeps, q: impl Fn(usize) -> T) -> Solution {
+        let Self { job, model, config, run, .. } = *self;
+        let (verdict, q) = (RunState::from_code(run.verdict), || model.by_pair(&q));
+        let verdict = if job.kind.algo == Algo::ViDamped { self.unless_stuck(verdict, q) } else { verdict };
+        let backs_up = job.kind.algo != Algo::ViDamped && job.inputs.basis.is_none();
+        let (verdict, found) = if backs_up && job.kind.span == Span::Undiscounted {
+            self.without_discount(verdict, q)
+        } else {
+            let with_policy =
+                |q: Vec<f64>| (Greedy::new(job, config, tie::<T>(), &q).over_time(config, &job.mdp, choices), q);
+            (verdict, verdict.leaves_values().then(q).map(with_policy))
+        };
+        // An exact solve is an objective, whose bound nothing reads.
+        let is_bounded = backs_up
+            && config.tolerance > 0.0
+            && !job.keep.skips_bound
+            && matches!(verdict, RunState::Finished | RunState::Exhausted);
+        let bound = found.as_ref().filter(|_| is_bounded).and_then(|(greedy, q)| self.error_bound(verdict, greedy, q));
+        let greedy = || found.map(|(greedy, q)| greedy.keeping(job, q)).expect("this verdict leaves values");
+        let (iterations, error_bound) = (Some(run.iterations), bound.filter(|bound| bound.is_finite()));
+        Solution { iterations, error_bound, ..Solution::new(verdict, curve, greedy) }
+    }
+
+    /// `etd` can leap so far that its steps back round away. No value then moves, but no rewards add up to them either.
+    fn unless_stuck(&self, verdict: RunState, q: impl Fn() -> Vec<f64>) -> RunState {
+        let Self { job, config, run, .. } = *self;
+        let most = 2.0 * job.mdp.reward_bound * (1.0 / (1.0 - run.gamma)).min(config.max_iterations.max(1000) as f64);
+        let rounds_away =
+            |value: &f64| value.abs() > most && value.abs() * job.kind.precision.rounding() > run.threshold;
+        match verdict {
+            RunState::Finished if q().iter().any(rounds_away) => {
+                if run.gamma < 1.0 {
+                    RunState::Exhausted
+                } else {
+                    RunState::Diverged
+                }
+            }
+            verdict => verdict,
+        }
+    }
+
+    /// The verdict, and the policy with its Q, of a run with γ = 1.
+    fn without_discount(&self, verdict: RunState, q: impl Fn() -> Vec<f64>) -> (RunState, Option<(Greedy, Vec<f64>)>) {
+        let Self { job, model, config, run, progress } = *self;
+        let (mdp, precision) = (&*job.mdp, job.kind.precision);
+        let is_handed_over = verdict == RunState::Diverged && run.iterations < config.max_iterations;
+        if !verdict.leaves_values() && !is_handed_over {
+            return (verdict, None);
+        }
+        let q = q();
+        let greedy = Greedy::new(job, config, tie::<T>(), &q);
+        // Where no loop is free, or no reward is positive, values that have settled from 0 are right, and so is their policy.
+        if verdict != RunState::Diverged && (mdp.charges_for_going_on() || mdp.best_reward == 0.0) {
+            return (verdict, Some((greedy, q)));
+        }
+        let (objective, states) = (job.kind.objective(config), &model.order.states[..]);
+        let search = Search { mdp, objective, states, sweeps: config.max_iterations, progress };
+        let is_hopeless = is_handed_over && search.is_hopeless(&q);
+        let Some((mut greedy, mut q)) = (!is_hopeless).then(|| search.solve(greedy.policy.actions)).flatten() else {
+            return (RunState::Diverged, None);
+        };
+        if precision != Precision::F64 {
+            q.iter_mut().chain([&mut greedy.v_start]).for_each(|value| *value = precision.stored(*value as f32).into());
+        }
+        let verdict = if is_handed_over { RunState::Finished } else { verdict };
+        if greedy.v_start.is_finite() { (verdict, Some((greedy, q))) } else { (RunState::Overflowed, None) }
+    }
+
+    fn error_bound(&self, verdict: RunState, greedy: &Greedy, q: &[f64]) -> Option<f64> {
+        let Self { job, model, config, run, progress } = *self;
+        let audit = || Audit::new(&job.mdp, job.kind.objective(config), q);
+        if job.kind.span == Span::Undiscounted {
+            return audit().undiscounted(&model.order.states, progress);
+        }
+        // The steps over which rounding adds up.
+        let has_horizon = job.kind.span == Span::Horizon;
+        let steps = (1.0 / (1.0 - run.gamma)).min(if has_horizon { run.iterations as f64 } else { f64::INFINITY });
+        let everywhere = run.error_bound + run.reward_noise * steps;
+        let is_near_the_least = everywhere <= 32.0 * (run.per_size * run.start_size + run.floor) * steps;
+        let bound = if is_near_the_least || everywhere <= run.allowed() && !has_horizon {
+            everywhere
+        } else if has_horizon {
+            everywhere.min(audit().over_time(greedy, steps, run.per_size) + run.floor * steps + run.truncation)
+        } else {
+            // Unless it went on to rounding, the other states are only as close as its own bound says.
+            let has_stopped_short = verdict == RunState::Exhausted || run.error_bound <= run.allowed();
+            audit().discounted(everywhere).max(if has_stopped_short { run.error_bound } else { 0.0 })
+        };
+        Some(bound + config.truncation)
+    }
+}

@@ -1,0 +1,306 @@
+//! When a planner stops. `kernels/engine/planner.cuh` has the same rule.
+//!
+//! Nothing here takes its scale from the model's largest reward, which may belong to an action that is forbidden by it.
+
+use super::PlannerModel;
+use crate::algo::Algo;
+use crate::criterion::{Backup, Criterion, Risk, Rounding, WithBackup};
+use crate::engine::whole_return::lambda_at;
+use crate::engine::{Job, Run, RunState, Span};
+use crate::model::Mdp;
+use crate::num::{Float, Precision, Real, device_struct};
+
+/// The most sweeps that evaluate policies, where nothing else bounds them.
+const MOST_EVALUATIONS: u64 = 1_000_000;
+
+/// The ratio ρ of one change to the last is steady if it has moved by less than this part of 1 − ρ.
+pub(crate) const STEADY: f64 = 0.05;
+/// A change has to be this many times the rounding of the start's value for that ratio to mean anything.
+pub(crate) const CLEAR: f64 = 16.0;
+/// A leap may go as far as so many sweeps would, or as far as `FARTHEST_EXTRAPOLATION` times the largest value.
+pub(crate) const PLAIN_EXTRAPOLATION: f64 = 128.0;
+pub(crate) const FARTHEST_EXTRAPOLATION: f64 = 4.0;
+/// The part of the tolerance that sweeping has to reach. The rest is left for the rounding of the rewards.
+pub(crate) const AIM: f64 = 0.9;
+
+device_struct! {
+    /// A planner's run, but for its tables. An *iteration* is a sweep with the best actions. `pi` follows each with
+    /// sweeps that evaluate the policy that it chose.
+    struct PlannerRun<T> {
+        risk: Risk<T>,
+        gamma: f64,
+        /// That of `erm`, which each step scales. 0 for other criteria.
+        lambda: f64,
+        /// It stops at this error bound, times `start_size` if that is below 1. Negative for `vi-damped`.
+        tolerance: f64,
+        /// `vi-damped` stops below this change, scaled likewise. 0 for the others.
+        threshold: f64,
+        /// Rounding moves one backup by at most `per_size`·(|V| + |r|) + `floor`.
+        per_size: f64,
+        floor: f64,
+        /// That part of it for the model's largest |r|.
+        reward_noise: f64,
+        /// How far any V or Q can be from the fixed point, but for that part.
+        error_bound: f64,
+        /// How much of that comes from stopping the tail of `erm`, and not from rounding.
+        truncation: f64,
+        /// V at the likeliest start, and the size that it sets. A value that fades away is not followed below `least_size`.
+        start: f64,
+        start_size: f64,
+        least_size: f64,
+        /// The least excess so far, and the least move of the start. A new least is progress.
+        least_excess: f64,
+        least_start_move: f64,
+        /// The evaluation in progress ends at an excess this small.
+        enough: f64,
+        /// Once the changes shrink by a steady ratio, V *leaps* to where that series ends (Aitken): by `leap` times its
+        /// last move. Each leap has to be paid for by progress, so that a bad one cannot recur for ever.
+        leap: f64,
+        leaps_below: f64,
+        /// A loop that the policy is about to give up has a steady ratio too, and an end that is far too far. So a long
+        /// leap is cut short, and is only taken by values that are growing and have passed this size.
+        short_leaps_above: f64,
+        last_size: f64,
+        last_excess: f64,
+        last_ratio: f64,
+        iterations: u64,
+        max_iterations: u64,
+        /// The sweeps that evaluations may still take: in all, and the one in progress.
+        evaluations: u64,
+        evaluating: u32,
+        /// The steps of backward induction that are left, and those of them that have a λ of their own.
+        steps_left: u32,
+        risky_steps: u32,
+        /// Whether it is sweeping toward a fixed point. An endless `erm` finds one for its tail before it steps back.
+        is_settling: u32,
+        /// The iterations since the last progress that rounding could explain, and how many it waits for: if the excess
+        /// is within the rounding of the start's value, and if it is not.
+        waited: u32,
+        patience: u32,
+        long_patience: u32,
+        /// No value takes more iterations than this to reach the start.
+        places: u32,
+        /// Whether the last iteration was a step of backward induction, or else whether it has none.
+        has_policy: u32,
+        verdict: u32,
+    }
+}
+
+/// What one sweep did to a run.
+pub(super) struct SweepReport {
+    /// The largest |move| of any V.
+    pub change: f64,
+    /// The same of the moves that are more than [`few_ulps`] of their own value.
+    pub excess: f64,
+    /// The largest |V|, and V at the likeliest start.
+    pub size: f64,
+    pub start: f64,
+    pub overflowed: bool,
+    pub vanished: bool,
+    pub underflowed: bool,
+}
+
+/// A value that moves by no more than this part of itself has settled, as far as its precision goes.
+pub(crate) fn few_ulps(precision: Precision) -> f64 {
+    8.0 * precision.rounding()
+}
+
+/// `(per_size, floor)`: rounding moves a backup by at most `floor`, and `per_size` times the size of what goes into it.
+pub(super) fn rounding_of(criterion: Criterion, parameter: f64, mdp: &Mdp, precision: Precision) -> (f64, f64) {
+    struct Arguments(f64, f64, f64, Precision);
+    impl WithBackup for Arguments {
+        type Output = Rounding;
+        fn with<C: Backup>(self) -> Rounding {
+            C::rounding(self.0, self.1, self.2, self.3)
+        }
+    }
+    let (unit, smallest) = (precision.arithmetic().rounding(), precision.arithmetic().smallest_normal());
+    let arguments = Arguments(mdp.most_outcomes as f64, unit, parameter, precision);
+    let Rounding { per_span, absolute } = criterion.with_backup(arguments).expect("vi takes only backups");
+    // Roundings of γ and r, of r + γV, and of the result as it is computed and stored. Hedging rounds it again.
+    let passes = if criterion.traits().hedges { 3.0 } else { 1.0 };
+    let subnormal = precision.smallest_normal() * precision.rounding() + 2.0 * smallest;
+    (passes * (3.0 * unit + precision.rounding()) + 2.0 * per_span, absolute + subnormal)
+}
+
+/// With γ = 1, the iterations after which sweeping hands a run over, since its values may never settle. It is ample for
+/// values that have so many `stages` to cross.
+pub(super) fn undiscounted_sweeps(precision: Precision, stages: usize) -> u64 {
+    // Soon after the second, a value that runs off at a steady pace would also move by only a few ulps.
+    (64 + 4 * stages as u64).min((0.5 / few_ulps(precision)) as u64)
+}
+
+/// The sweeps that a run of `job` may spend on evaluating its policies, if a sweep has so many `stages`.
+pub(super) fn evaluations(job: &Job, stages: usize) -> u64 {
+    match (job.kind.algo, job.kind.span) {
+        (Algo::Vi | Algo::ViDamped, _) => 0,
+        _ if job.inputs.basis.is_some() => MOST_EVALUATIONS,
+        (_, Span::Discounted) => u64::MAX,
+        // With a loop that is free, a poor policy's values can be a fixed point too, and nothing would leave them.
+        _ if !job.mdp.charges_for_going_on() => 0,
+        _ => undiscounted_sweeps(job.kind.precision, stages) / 2,
+    }
+}
+
+impl<T: Float> PlannerRun<T> {
+    pub fn new(job: &Job, model: &PlannerModel<T>, run: &Run) -> Self {
+        let (mdp, kind, risk) = (&*job.mdp, job.kind, run.risk::<T>(&job.mdp));
+        let (per_size, floor) = match kind.algo {
+            Algo::ViDamped => (0.0, 0.0),
+            _ => rounding_of(kind.criterion, risk.parameter.to_f64(), mdp, kind.precision),
+        };
+        let per_size = per_size + job.inputs.basis.as_ref().map_or(0.0, |basis| basis.roundings() * T::ROUNDING);
+        // Values that still creep by an ulp a sweep get close to their limit in this many. Others are cycling.
+        let creeping = (3.0 / (1.0 - run.gamma)).min(10_000.0) as u32;
+        let mut own = Self {
+            risk,
+            gamma: run.gamma,
+            tolerance: run.tolerance,
+            per_size,
+            floor,
+            reward_noise: per_size * mdp.reward_bound,
+            least_size: f64::ROUNDING * mdp.smallest_reward,
+            least_excess: f64::INFINITY,
+            least_start_move: f64::INFINITY,
+            leaps_below: if kind.leaps() { f64::INFINITY } else { 0.0 },
+            max_iterations: run.max_iterations,
+            evaluations: model.evaluations,
+            steps_left: run.horizon,
+            is_settling: (run.horizon == 0).into(),
+            // An `f64` has digits to spare, and does not wait for the last of them.
+            patience: creeping.min(if kind.precision == Precision::F64 || run.gamma == 1.0 { 30 } else { 1000 }),
+            // With γ = 1, values that move without getting closer may be running off.
+            long_patience: if run.gamma < 1.0 { creeping } else { u32::MAX },
+            places: model.places() as u32,
+            ..Self::default()
+        };
+        if kind.algo == Algo::ViDamped {
+            (own.tolerance, own.threshold) = (-1.0, run.tolerance);
+        } else if kind.span == Span::Undiscounted {
+            let stages = if job.inputs.basis.is_some() { usize::MAX >> 4 } else { model.order.bounds.len() };
+            own.max_iterations = run.max_iterations.min(undiscounted_sweeps(kind.precision, stages));
+        } else if kind.criterion.traits().is_whole {
+            (own.lambda, own.risky_steps) = (run.parameter, run.risky_steps);
+            own.is_settling = (run.risky_steps < run.horizon).into();
+            own.risk = own.risk.with_parameter(run.tail_parameter);
+            own.step_back();
+        }
+        own
+    }
+
+    /// For `erm`, sets the λ of the step that the next iteration solves. Later steps keep that of the tail.
+    #[inline]
+    fn step_back(&mut self) {
+        if self.is_settling == 0 && (1..=self.risky_steps).contains(&self.steps_left) {
+            self.risk = self.risk.with_parameter(lambda_at(self.lambda, self.gamma, self.steps_left - 1));
+        }
+    }
+
+    /// The error that it aims for.
+    pub(super) fn allowed(&self) -> f64 {
+        self.tolerance * self.start_size.at_most(1.0)
+    }
+
+    /// Counts an iteration toward a fixed point, and returns whether it is there. `slack` is [`few_ulps`].
+    ///
+    /// A sweep in place is a γ-contraction like any other. So if it changed V by Δ, and rounding moved no backup by
+    /// more than `noise`, every V and Q is within (γΔ + noise)/(1 − γ) of the fixed point, however V got there. Where a
+    /// large value elsewhere keeps that above the tolerance, it goes on until each value has settled to its own rounding.
+    #[inline]
+    fn settles(&mut self, sweep: &SweepReport, noise: f64, slack: f64) -> bool {
+        self.error_bound = (self.gamma * sweep.change + noise) / (1.0 - self.gamma);
+        let (size, start_move) = (sweep.start.abs(), (sweep.start - self.start).abs());
+        let is_fading = size <= self.start.abs() && (size > 0.0 || self.iterations > u64::from(self.places));
+        (self.start, self.start_size) = (sweep.start, if is_fading { size.at_least(self.least_size) } else { size });
+        let rounding = slack * self.start_size;
+        let is_negligible = sweep.excess <= f64::ROUNDING * (1.0 - self.gamma) * self.start_size;
+
+        // The start's own moves show progress where a large value that never settles hides that of the others.
+        let start_move = if rounding < start_move { start_move } else { f64::INFINITY };
+        let has_progress = !is_negligible && (sweep.excess < self.least_excess || start_move < self.least_start_move);
+        self.least_excess = if is_negligible { self.least_excess } else { self.least_excess.at_most(sweep.excess) };
+        self.least_start_move = self.least_start_move.at_most(start_move);
+        // Rounding errors add up, so values that swing to and fro can keep doing so by far more than one of them.
+        let built_up = if self.gamma < 1.0 { 2.0 / (1.0 - self.gamma) } else { 1.0 };
+        let is_noise = is_negligible || sweep.change <= built_up * (noise + self.reward_noise);
+        self.waited = if has_progress { 0 } else { self.waited + u32::from(is_noise) };
+        let is_close = is_negligible || self.gamma < 1.0 && sweep.excess <= CLEAR * rounding;
+
+        let ratio = sweep.excess / self.last_excess;
+        let is_steady = ratio < 1.0 && (ratio - self.last_ratio).abs() < STEADY * (1.0 - ratio);
+        (self.last_excess, self.last_ratio) = (sweep.excess, ratio);
+        let settles = sweep.change == 0.0
+            || sweep.change < self.threshold * self.start_size.at_most(1.0)
+            || self.error_bound <= AIM * self.allowed()
+            || self.waited >= if is_close { self.patience } else { self.long_patience };
+        let is_growing =
+            std::mem::replace(&mut self.last_size, sweep.size).at_least(self.short_leaps_above) < sweep.size;
+        let whole = ratio.at_most(self.gamma) / (1.0 - ratio.at_most(self.gamma));
+        let most = PLAIN_EXTRAPOLATION.at_least(FARTHEST_EXTRAPOLATION * sweep.size / sweep.excess);
+        if is_steady && sweep.excess < self.leaps_below && !is_close && !settles && (whole <= most || is_growing) {
+            self.leaps_below = if whole <= most { 0.5 * sweep.excess } else { 2.0 * sweep.excess };
+            self.short_leaps_above = if whole <= most { self.short_leaps_above } else { 2.0 * sweep.size };
+            (self.leap, self.last_excess) = (whole.at_most(most), 0.0);
+            (self.least_excess, self.least_start_move) = (f64::INFINITY, f64::INFINITY);
+        }
+        settles
+    }
+
+    /// Counts an iteration, and decides whether it was the last.
+    #[inline]
+    pub(super) fn count_iteration(&mut self, sweep: &SweepReport, slack: f64) -> RunState {
+        let noise = self.per_size * (sweep.size + sweep.change) + self.floor;
+        (self.iterations, self.leap) = (self.iterations + 1, 0.0);
+        self.has_policy = (self.is_settling == 0 || self.steps_left == 0).into();
+        if self.is_settling == 0 {
+            (self.error_bound, self.truncation) = (self.gamma * self.error_bound + noise, self.gamma * self.truncation);
+            (self.steps_left, self.start_size) = (self.steps_left - 1, sweep.start.abs());
+        } else if self.settles(sweep, noise, slack) {
+            (self.is_settling, self.truncation) = (0, self.error_bound.at_most(self.allowed()));
+        }
+        // The first policies are poor, and not worth many sweeps.
+        self.evaluating = self.evaluations.min(2 << self.iterations.min(9)) as u32;
+        self.enough = (slack * self.start_size).at_least(sweep.excess / 1024.0);
+        self.step_back();
+        if self.risk.decay > T::default() {
+            self.risk.decay_step(T::from_f64((self.iterations + 1) as f64));
+        }
+
+        let is_done = self.is_settling == 0 && self.steps_left == 0;
+        let verdict = match () {
+            () if sweep.overflowed => RunState::Overflowed,
+            () if sweep.vanished => RunState::Vanished,
+            () if is_done && sweep.underflowed => RunState::Underflowed,
+            () if is_done => RunState::Finished,
+            () if self.is_settling == 0 || self.iterations < self.max_iterations => RunState::Running,
+            () if self.gamma == 1.0 => RunState::Diverged,
+            () if sweep.underflowed => RunState::Underflowed,
+            () => RunState::Exhausted,
+        };
+        self.verdict = verdict as u32;
+        verdict
+    }
+
+    /// Counts a sweep that evaluated the policy, and had this [`excess`](SweepReport::excess).
+    pub(super) fn count_evaluation(&mut self, excess: f64) {
+        self.evaluations -= 1;
+        self.evaluating = if self.enough < excess && excess < f64::INFINITY { self.evaluating - 1 } else { 0 };
+    }
+
+    /// What `lspi` on features does otherwise, after [`count_iteration`](Self::count_iteration). Its fit is no contraction, so it can blow
+    /// up, or lead from policy to policy in a circle. It evaluates each policy until the fit has settled.
+    pub(super) fn check_fit(&mut self, sweep: &SweepReport, is_circling: bool) -> RunState {
+        let noise = self.per_size * sweep.size + self.floor;
+        (self.evaluating, self.enough) =
+            (self.evaluations as u32, noise.max(0.5 * self.allowed() * (1.0 - self.gamma)));
+        let verdict = match RunState::from_code(self.verdict) {
+            RunState::Overflowed => RunState::Diverged,
+            _ if !sweep.change.is_finite() => RunState::Diverged,
+            RunState::Running if self.evaluations == 0 => RunState::Diverged,
+            RunState::Running if is_circling => RunState::Exhausted,
+            verdict => verdict,
+        };
+        self.verdict = verdict as u32;
+        verdict
+    }
+}

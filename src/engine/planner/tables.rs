@@ -1,0 +1,185 @@
+//! V, Q and the policy of a vector of runs, and the passes over them.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::sweep::{self, Part, Shared, SweepStats, Values, Visit};
+use super::{Basis, PlannerModel, PlannerRun, few_ulps, tie};
+use crate::algo::Algo;
+use crate::criterion::Risk;
+use crate::engine::Job;
+use crate::num::{Float, Mask, Real};
+
+/// A thread takes about this many outcomes of a stage at a time, and a stage with fewer than two shares is not shared.
+const SHARE: usize = if cfg!(test) { 2 } else { 2048 };
+
+pub(super) struct Tables<'a, R: Real> {
+    job: &'a Job,
+    pub model: &'a PlannerModel<R::Float>,
+    visit: Visit<R>,
+    /// The places of a sweep, in runs of stages, each with whether threads share it.
+    stretches: Vec<(Range<usize>, bool)>,
+    pub v: Vec<R>,
+    /// New values, until they may replace the old.
+    fresh: Vec<R>,
+    moves: Vec<R>,
+    pub q: Vec<R>,
+    /// The action in each place, for runs that choose as they go.
+    pub policy: Vec<R>,
+    pub risk: Risk<R>,
+    gamma: R,
+}
+
+impl<'a, R: Real> Tables<'a, R> {
+    /// With `in_parallel`, wide stages go to all threads.
+    pub fn new(isa: R::Isa, job: &'a Job, model: &'a PlannerModel<R::Float>, in_parallel: bool) -> Self {
+        let mut stretches: Vec<(Range<usize>, bool)> = Vec::new();
+        for stage in model.order.stages() {
+            let is_shared = in_parallel && model.term_count(stage.clone()) >= 2 * SHARE;
+            match stretches.last_mut() {
+                Some((last, false)) if !is_shared => last.end = stage.end,
+                _ => stretches.push((stage, is_shared)),
+            }
+        }
+        let apart = stretches.iter().filter(|stretch| stretch.1 || model.order.is_apart).map(|stretch| stretch.0.len());
+        let (zero, chooses) = (R::splat(isa, Default::default()), job.chooses_as_it_goes());
+        Self {
+            job,
+            model,
+            visit: sweep::compiled_for::<R>(job.kind),
+            v: vec![zero; model.places() + 1],
+            fresh: vec![zero; apart.max().unwrap_or(0)],
+            moves: vec![zero; model.places()],
+            q: vec![zero; job.mdp.pair_count()],
+            policy: vec![zero; if chooses { model.places() } else { 0 }],
+            stretches,
+            risk: Risk::zeros(isa),
+            gamma: zero,
+        }
+    }
+
+    pub fn restart(&mut self, lane: usize, run: &PlannerRun<R::Float>) {
+        // Only `vi-damped` reads Q before it writes it.
+        let read: &mut [R] = if self.job.kind.algo == Algo::ViDamped { &mut self.q } else { &mut [] };
+        self.v.iter_mut().chain(read).for_each(|entry| entry.set_lane(lane, Default::default()));
+        self.forget_policy(lane);
+        self.risk.set_lane(lane, &run.risk);
+        self.gamma.set_lane(lane, R::Float::from_f64(run.gamma));
+    }
+
+    /// Makes the next policy of `lane` count as changed in every place.
+    pub fn forget_policy(&mut self, lane: usize) {
+        self.policy.iter_mut().for_each(|action| action.set_lane(lane, R::Float::from_i32(-1)));
+    }
+
+    /// Carries on with these `lanes` of `other`, in its own first ones.
+    pub fn take_over<Other: Real<Float = R::Float>>(&mut self, other: &Tables<Other>, lanes: &[usize]) {
+        for (own, theirs) in [(&mut self.v, &other.v), (&mut self.q, &other.q), (&mut self.policy, &other.policy)] {
+            for (own, theirs) in own.iter_mut().zip(theirs) {
+                lanes.iter().enumerate().for_each(|(place, &lane)| own.set_lane(place, theirs.lane(lane)));
+            }
+        }
+        for (place, &lane) in lanes.iter().enumerate() {
+            self.risk.set_lane(place, &other.risk.lane(lane));
+            self.gamma.set_lane(place, other.gamma.lane(lane));
+        }
+    }
+
+    /// `of(lane)` in each lane.
+    pub fn vector(&self, of: impl Fn(usize) -> f64) -> R {
+        let mut vector = self.gamma;
+        (0..R::LANES).for_each(|lane| vector.set_lane(lane, R::Float::from_f64(of(lane))));
+        vector
+    }
+
+    /// Takes every lane through a sweep with the best actions, or the lanes in `evaluating` through one with their
+    /// policies. Either way, the Q of all lanes are overwritten.
+    pub fn sweep(&mut self, evaluating: u64) -> SweepStats<R> {
+        let lanes = (evaluating != 0).then(|| self.vector(|lane| (evaluating >> lane & 1) as f64));
+        let Self { job, model, visit, ref mut v, ref mut fresh, ref mut q, ref mut moves, risk, gamma, .. } = *self;
+        let lanes = lanes.map(|lanes| gamma.constant(0.0).below(lanes));
+        let shared = Shared { model, kind: job.kind, risk, gamma, evaluated: lanes.zip(Some(&self.policy[..])) };
+        let sweep = |(places, is_shared): &(Range<usize>, bool)| {
+            let (places, q, moves) = (places.clone(), &mut q[model.pairs(places.clone())], &mut moves[places.clone()]);
+            if !is_shared && !model.order.is_apart {
+                return visit(&shared, Part { places, v: Values::InPlace(v), q, moves });
+            }
+            let new = &mut fresh[..places.len()];
+            let mut stats = if *is_shared {
+                in_shares(visit, &shared, places.clone(), v, (new, q, moves))
+            } else {
+                visit(&shared, Part { places: places.clone(), v: Values::Apart { old: v, new }, q, moves })
+            };
+            if let Some(basis) = &job.inputs.basis {
+                stats.change = Basis::project(basis, job.kind.precision, lanes, v, new);
+                stats.excess = R::select(
+                    (stats.size * gamma.constant(few_ulps(job.kind.precision))).below(stats.change),
+                    stats.change,
+                    gamma.constant(0.0),
+                );
+            }
+            if new.len() < 1 << 15 {
+                v[places].copy_from_slice(new);
+            } else {
+                v[places]
+                    .par_chunks_mut(1 << 13)
+                    .zip(new.par_chunks(1 << 13))
+                    .for_each(|(v, new)| v.copy_from_slice(new));
+            }
+            stats
+        };
+        self.stretches.iter().map(sweep).reduce(SweepStats::merge).expect("some state has actions")
+    }
+
+    /// Moves V on by `factor` times its last move.
+    pub fn leap(&mut self, factor: R) {
+        accelerated!(R, factor.isa(), {
+            for (value, moved) in self.v.iter_mut().zip(&self.moves) {
+                *value = moved.fma(factor, *value);
+            }
+        });
+    }
+
+    /// Sets the policy to the first action that ties with the best, and passes each `(place, lane)` where it changed.
+    pub fn choose(&mut self, mut changed: impl FnMut(usize, usize, u32)) {
+        let tie = self.gamma.constant(tie::<R::Float>());
+        accelerated!(R, tie.isa(), {
+            for (place, action) in self.policy.iter_mut().enumerate() {
+                let row = &self.q[self.model.pairs(place..place + 1)];
+                let mut enough = row[0];
+                for &q in row {
+                    enough = enough.at_least(q);
+                }
+                let (enough, mut chosen) = (enough.magnitude().fma(-tie, enough), tie.constant(0.0));
+                for (other, q) in row.iter().enumerate().rev() {
+                    chosen = R::select(q.below(enough), chosen, tie.constant(other as f64));
+                }
+                for lane in (!chosen.equals(std::mem::replace(action, chosen))).lanes() {
+                    changed(place, lane, chosen.lane(lane).to_f64() as u32);
+                }
+            }
+        });
+    }
+}
+
+/// Visits a stage on all threads.
+fn in_shares<R: Real>(
+    visit: Visit<R>,
+    shared: &Shared<R>,
+    places: Range<usize>,
+    old: &[R],
+    (new, q, moves): (&mut [R], &mut [R], &mut [R]),
+) -> SweepStats<R> {
+    if places.len() == 1 || shared.model.term_count(places.clone()) < 2 * SHARE {
+        return visit(shared, Part { places, v: Values::Apart { old, new }, q, moves });
+    }
+    let (front, back) = (places.start..places.start + places.len() / 2, places.start + places.len() / 2..places.end);
+    let (new, q) = (new.split_at_mut(front.len()), q.split_at_mut(shared.model.pairs(front.clone()).len()));
+    let moves = moves.split_at_mut(front.len());
+    let halves = rayon::join(
+        || in_shares(visit, shared, front, old, (new.0, q.0, moves.0)),
+        || in_shares(visit, shared, back, old, (new.1, q.1, moves.1)),
+    );
+    halves.0.merge(halves.1)
+}

@@ -1,0 +1,168 @@
+//! Goes through the product of the axes like an odometer, skipping the axes that do not apply.
+
+use super::Plan;
+use crate::algo::Algo;
+use crate::criterion::Utility;
+use crate::engine::{Kind, Run, Span};
+use crate::model::{Bandit, Cliff, Env, Environment, River};
+use crate::nn::{Net, NetKind};
+use crate::spec::{Axis, Options, Settings, Source, Value};
+
+impl Settings {
+    /// The axes that apply.
+    pub(crate) fn axes(&self) -> impl Iterator<Item = Axis> {
+        Axis::ALL.iter().copied().filter(|&axis| axis.applies(self))
+    }
+
+    /// Why this algorithm and criterion make no run, if they do not.
+    pub(super) fn meaningless(&self) -> Option<String> {
+        let Settings { algo, criterion, .. } = *self;
+        let objection = algo.objection(criterion)?;
+        Some(format!("{} cannot run {}, which {objection}", <&str>::from(algo), <&str>::from(criterion)))
+    }
+
+    pub(crate) fn environment(&self) -> Environment {
+        let Settings { size, cost, slip, r0, r1, spread, .. } = *self;
+        match &self.env {
+            Env::River => Environment::River(River { size, cost, slip }),
+            Env::Bandit => Environment::Bandit(Bandit { r0, r1, spread }),
+            Env::Cliff => Environment::Cliff(Cliff { size, slip }),
+            Env::File(file) => Environment::File { file: file.clone(), model: self.model.index },
+        }
+    }
+
+    pub(crate) fn kind(&self, options: &Options) -> Kind {
+        let Settings { algo, criterion, precision, buffer, net, hidden, .. } = *self;
+        let buffer = if algo == Algo::Mc { self.max_steps } else { buffer * u32::from(Axis::Buffer.applies(self)) };
+        let net = (algo == Algo::Dqn).then_some(if net == NetKind::Cnn { Net::Cnn } else { Net::Mlp(hidden) });
+        let span = match () {
+            () if criterion.traits().is_whole => Span::Horizon,
+            () if algo.backs_up() => Span::of(self.gamma, self.run(0.0).horizon),
+            () => Span::Discounted,
+        };
+        let decays = criterion.traits().is_whole || Axis::AlphaDecay.applies(self) && self.alpha_decay > 0.0;
+        Kind {
+            algo,
+            criterion,
+            precision,
+            utility: options.utility.unwrap_or(Utility::LINEAR),
+            span,
+            decays,
+            buffer,
+            net,
+        }
+    }
+
+    /// Its default `episodes`, grown in proportion to its model: 5 for each state-action pair in whole thousands, where
+    /// the default is 3,000. Taxi needs more than 3 for each.
+    fn grown_episodes(&self) -> u32 {
+        let thousands = ((self.environment().footprint().pairs - 1) / 200).clamp(3, 100);
+        self.episodes / 3 * thousands as u32
+    }
+
+    /// The value on the criterion's own axis.
+    pub fn parameter(&self) -> Option<f64> {
+        if let Value::Real(parameter) = self.cell(Axis::of(self.criterion)?)? { Some(parameter) } else { None }
+    }
+
+    /// But for its seed and its policy, on a model whose rewards go up to `best_reward`.
+    pub(crate) fn run(&self, best_reward: f64) -> Run {
+        let horizon = self.horizon.filter(|_| Axis::Horizon.applies(self));
+        let optimistic = if best_reward > 0.0 { best_reward / (1.0 - self.gamma) } else { 0.0 };
+        Run {
+            gamma: self.gamma,
+            parameter: self.parameter().unwrap_or(0.0),
+            alpha_decay: if Axis::AlphaDecay.applies(self) { self.alpha_decay } else { 0.0 },
+            q_init: match self.q_init {
+                _ if !Axis::QInit.applies(self) => 0.0,
+                Source::Number(q) => q,
+                _ => optimistic,
+            },
+            policy: None,
+            horizon: horizon.unwrap_or(0),
+            risky_steps: 0,
+            tail_parameter: 0.0,
+            truncation: 0.0,
+            alpha: self.alpha,
+            epsilon: if self.algo.predicts() { 0.0 } else { self.epsilon },
+            tolerance: if self.algo.backs_up() { self.tolerance } else { self.threshold },
+            max_iterations: self.max_iterations,
+            warmup: self.warmup,
+            seed: self.seed,
+            episodes: self.episodes,
+            max_steps: self.max_steps,
+            batch: self.batch,
+            sync: self.sync,
+            learning_rate: self.learning_rate,
+            targets: self.targets,
+        }
+    }
+}
+
+/// Yields every combination of the `rolled` axes, with the other axes at their first value.
+pub(super) struct Combinations<'a> {
+    plan: &'a Plan,
+    rolled: fn(Axis) -> bool,
+    with_meaningless: bool,
+    /// By axis: the place of its value, and how many it has.
+    places: [(u64, u64); Axis::COUNT],
+    /// `None` once the walk is over.
+    current: Option<Settings>,
+}
+
+impl<'a> Combinations<'a> {
+    pub fn new(plan: &'a Plan, rolled: fn(Axis) -> bool) -> Self {
+        let settings = Settings::from_fn(|axis| plan.values[axis as usize][0].get(0));
+        let current = Some(settings);
+        let mut walk = Self { plan, rolled, with_meaningless: false, places: [(0, 0); Axis::COUNT], current };
+        walk.turn_to(Axis::Env, 0);
+        walk
+    }
+
+    pub fn with_meaningless(self) -> Self {
+        Self { with_meaningless: true, ..self }
+    }
+
+    /// Sets `turned` to the value at `place`, and every later axis to its first.
+    fn turn_to(&mut self, turned: Axis, place: u64) {
+        let Some(group) = &mut self.current else { return };
+        // Only a name can change what the later axes hold.
+        let renews = turned.takes_names();
+        for &axis in &Axis::ALL[turned as usize..] {
+            let (own, place) = (&mut self.places[axis as usize], if axis == turned { place } else { 0 });
+            if renews || own.0 != place {
+                let values = self.plan.values(axis, group);
+                *own = (place, values.len());
+                group.set(axis, values.get(place));
+            }
+        }
+    }
+
+    /// Turns the last axis that can still turn, among those up to `last`.
+    fn advance(&mut self, last: Axis) {
+        let Some(group) = &self.current else { return };
+        let next = |axis: Axis| self.places[axis as usize].0 + 1;
+        let can_turn =
+            |&axis: &Axis| next(axis) < self.places[axis as usize].1 && axis.applies(group) && (self.rolled)(axis);
+        match Axis::ALL[..=last as usize].iter().copied().rfind(can_turn) {
+            Some(axis) => self.turn_to(axis, next(axis)),
+            None => self.current = None,
+        }
+    }
+}
+
+impl Iterator for Combinations<'_> {
+    type Item = Settings;
+
+    fn next(&mut self) -> Option<Settings> {
+        while !self.with_meaningless && self.current.as_ref()?.meaningless().is_some() {
+            self.advance(Axis::Criterion);
+        }
+        let mut group = self.current.clone();
+        if let Some(group) = group.as_mut().filter(|group| self.plan.grows_episodes(group)) {
+            group.episodes = group.grown_episodes();
+        }
+        self.advance(Axis::Seed);
+        group
+    }
+}

@@ -1,0 +1,96 @@
+//! Holds `--start`, `--q-init`, `--policy` and `--features` against a model, and turns them into a job's tables.
+
+use crate::engine::JobInputs;
+use crate::engine::planner::Basis;
+use crate::model::Mdp;
+use crate::policy::Policy;
+use crate::spec::{Axis, Settings, Source};
+
+/// The axes whose values are tables that the runs of a job share.
+pub(super) const TABLES: [Axis; 3] = [Axis::QInit, Axis::Policy, Axis::Features];
+
+/// Sets where the episodes of `mdp` begin.
+pub(super) fn start(mdp: &mut Mdp, source: &Source) -> Result<(), String> {
+    let (chances, name) = match source {
+        Source::File(file) => (file.start(mdp)?, format!("every state of {}", file.name)),
+        Source::Word(word) => match mdp.state_named(word) {
+            Some(state) => (vec![(state, 1.0)], format!("state {word}")),
+            None if source.is("uniform") => {
+                mdp.start_anywhere();
+                return Ok(());
+            }
+            None => return Err(format!("there is no state '{word}'; use a number from 0 to {}", mdp.states() - 1)),
+        },
+        Source::Number(_) => unreachable!("a state is a word, even if it is a number"),
+    };
+    mdp.start_in(chances);
+    mdp.start_states().next().map(drop).ok_or(format!("{name} has no actions; give --start one that has"))
+}
+
+impl Settings {
+    /// Its model, once the plan has been checked.
+    pub(crate) fn model(&self) -> Mdp {
+        let mut mdp = self.environment().describe().finish();
+        self.start.iter().for_each(|source| start(&mut mdp, source).expect("the start was checked"));
+        mdp
+    }
+
+    /// The value on one of [`TABLES`], if that applies and is more than a number.
+    pub(super) fn table(&self, axis: Axis) -> Option<&Source> {
+        let source = match axis {
+            Axis::QInit => &self.q_init,
+            Axis::Policy => &self.policy,
+            _ => &self.features,
+        };
+        Some(source).filter(|source| axis.applies(self) && !matches!(source, Source::Number(_)))
+    }
+
+    pub(super) fn follows(&self, policy: &str) -> bool {
+        self.table(Axis::Policy).is_some_and(|source| source.is(policy))
+    }
+
+    /// The number of features that are not one-hot.
+    pub(super) fn feature_count(&self) -> u64 {
+        match self.table(Axis::Features).map(|source| (source.family(), source.file())) {
+            Some((Some(("poly", degree)), _)) => u64::from((degree + 1) * (degree + 2) / 2),
+            Some((Some((_, count)), _)) => u64::from(1 + count * count),
+            Some((_, Some(file))) => file.width as u64,
+            _ => 0,
+        }
+    }
+
+    /// The tables of its job. Errors come with their axis.
+    pub(super) fn job_inputs(&self, mdp: &Mdp) -> Result<JobInputs, (Axis, String)> {
+        let file = |axis| self.table(axis).and_then(Source::file);
+        let mut values =
+            file(Axis::QInit).map(|file| file.values(mdp)).transpose().map_err(|cause| (Axis::QInit, cause))?;
+        if let Some(q) = values.as_mut().filter(|_| self.follows("uniform")) {
+            let mean = |row: &[f64]| row[0] + row.iter().map(|q| q - row[0]).sum::<f64>() / row.len() as f64;
+            *q = mdp.acting_states().map(|state| mean(&q[mdp.pairs(state)])).collect();
+        }
+        let policy =
+            file(Axis::Policy).map(|file| file.policy(mdp)).transpose().map_err(|cause| (Axis::Policy, cause))?;
+        let actions = |policy: Vec<Option<usize>>| {
+            policy.into_iter().map(|action| action.map_or(Policy::NO_ACTION, |a| a as u32)).collect()
+        };
+        let basis = self
+            .table(Axis::Features)
+            .map(|source| basis(mdp, source))
+            .transpose()
+            .map_err(|cause| (Axis::Features, cause))?;
+        Ok(JobInputs { values, policies: policy.into_iter().map(actions).collect(), basis: basis.flatten() })
+    }
+}
+
+fn basis(mdp: &Mdp, source: &Source) -> Result<Option<Basis>, String> {
+    let states: Vec<_> = mdp.acting_states().collect();
+    Ok(match (source.file(), source.family(), &mdp.grid) {
+        (Some(file), ..) => Some(Basis::of(file.features(mdp)?)),
+        (_, Some(("poly", degree)), Some(grid)) => Some(Basis::polynomials(grid.size, &states, degree)),
+        (_, Some((_, count)), Some(grid)) => Some(Basis::gaussians(grid.size, &states, count)),
+        (_, Some((family, _)), None) => {
+            return Err(format!("{family} needs a grid; use one-hot, or a file of features"));
+        }
+        _ => None,
+    })
+}
