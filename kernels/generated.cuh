@@ -79,7 +79,7 @@ constexpr double NEGLIGIBLE = 1e-30;
 enum class Precision : u32 { F64, F32, F16, Bf16 };
 enum class RunState : u32 { Running, Finished, Underflowed, Exhausted, Diverged, Overflowed, Vanished };
 enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd, Piecewise, WorstCase, Pessimistic, Cvar, RobustL1, RobustL2, RobustKl, RobustInterval, Erm, Evar, Shortfall };
-enum class Algo : u32 { Vi, ViDamped, Pi, Lspi, Ql, QlReplay, Sarsa, Td0, Mc, Dqn };
+enum class Experience : u32 { Online, Replay, Episodes };
 enum class Phase : u32 { Forward, Backward, Adam };
 
 DEVICE bool hedges(Criterion c) { return c == Criterion::Pessimistic || false; }
@@ -209,6 +209,7 @@ template <class T> struct LearnerRun {
     T episode_utility;
     T episode_return;
     Stream stream;
+    double epsilon;
     u64 warmup;
     u64 steps;
     u64 updates;
@@ -221,11 +222,11 @@ template <class T> struct LearnerRun {
     u32 state;
     u32 episode_steps;
     u32 cursor;
-    u32 choice;
+    u32 next_word;
     u32 planned;
     u32 verdict;
 };
-static_assert(sizeof(LearnerRun<float>) == 152 && sizeof(LearnerRun<double>) == 208);
+static_assert(sizeof(LearnerRun<float>) == 160 && sizeof(LearnerRun<double>) == 216);
 
 template <class T> struct LearnerLaunch {
     Slice<T> slice;
@@ -258,7 +259,7 @@ template <class T> struct DqnRun {
     u32 sync;
     u32 direct;
 };
-static_assert(sizeof(DqnRun<float>) == 208 && sizeof(DqnRun<double>) == 264);
+static_assert(sizeof(DqnRun<float>) == 216 && sizeof(DqnRun<double>) == 272);
 
 template <class T> struct NetLaunch {
     T* weights;

@@ -4,11 +4,11 @@ use std::hint::black_box;
 use std::time::Instant;
 
 pub use crate::backend::probe::{Fit, Gambles, Phase, Platform};
-use crate::backend::{WithVectors, with_vectors};
 use crate::nn::cnn::{Pictures, SIDE};
 use crate::nn::{IsaOf, Network, Shape, Vectors};
+use crate::nn::{WithVectors, with_vectors};
+use crate::num::Isa;
 use crate::num::{Real, random};
-use crate::spec::Isa;
 
 /// Twice the multiplications that 100 pictures need: 524,664 each going forward, and 336,438 going backward, where
 /// max-pooling leaves a quarter of the convolutions' gradients.

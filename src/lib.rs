@@ -70,20 +70,20 @@ pub mod bench;
 #[cfg(test)]
 mod testing;
 
-pub use algo::{Algo, Targets};
+pub use algo::Algo;
 pub use analysis::{Frontier, FrontierPolicy, Pick, Requirement, Returns, backup, calibrate, update};
 pub use backend::Gpu;
 pub use criterion::{Criterion, Utility};
-pub use engine::{CurvePoint, Greedy, Solution, Status};
+pub use engine::{CurvePoint, Greedy, Solution, Status, Targets};
 pub use error::{Error, Result};
 pub use model::{Env, MdpFile, Size, StateFile};
 pub use nn::{Hidden, NetKind, Tensor};
-pub use num::Precision;
+pub use num::{Isa, Precision};
 pub use policy::Policy;
 pub use progress::Progress;
 pub use report::Report;
 pub use results::{Row, Rows, Stored, Summary, Table, merge};
-pub use spec::{BackendChoice, Format, Isa, Label, Options, Setting, Settings, Shard, Source, Spec};
+pub use spec::{BackendChoice, Format, Label, Options, Setting, Settings, Shard, Source, Spec};
 pub use study::Study;
 pub use sweep::Sweep;
 pub use table::{Column, Frame};

@@ -10,10 +10,11 @@ use toml::de::{DeTable, DeValue};
 use crate::analysis::Returns;
 use crate::backend::Gpu;
 use crate::error::{Error, Result, refuse};
+use crate::num::Isa;
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::results::{STUDY, Stored, Table, write_whole};
-use crate::spec::{Axis, Isa, Spec};
+use crate::spec::{Axis, Spec};
 use crate::sweep::Sweep;
 use crate::table::{Kind, Text, Typed};
 

@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use crate::algo::Algo;
 use crate::backend::{Backend, Cpu};
 use crate::criterion::{Criterion, Parameter, Utility};
-use crate::engine::{Job, JobInputs, Keep, Kind, Run, Solution, Span, Targets};
+use crate::engine::{Job, JobInputs, Keep, Kind, Memory, Run, Solution, Span, Targets};
 use crate::model::{Mdp, MdpBuilder, Outcome};
 use crate::nn::{Hidden, Net};
 use crate::num::Precision;
@@ -106,13 +106,14 @@ pub fn job(mdp: &Arc<Mdp>, algo: Algo, criterion: Criterion, precision: Precisio
     let buffer = if algo == Algo::Mc { longest } else { 25 * u32::from(algo == Algo::QlReplay || net.is_some()) };
     let span = if criterion.traits().is_whole {
         Span::Horizon
-    } else if algo.backs_up() {
+    } else if algo.declared().backs_up() {
         Span::of(runs[0].gamma, runs[0].horizon)
     } else {
         Span::Discounted
     };
     let decays = criterion.traits().is_whole || runs.iter().any(|run| run.alpha_decay > 0.0);
-    let kind = Kind { algo, criterion, precision, utility: Utility::LINEAR, span, decays, buffer, net };
+    let kind =
+        Kind { algorithm: algo.declared(), criterion, precision, utility: Utility::LINEAR, span, decays, buffer, net };
     let (keep, inputs) = (Keep { values: true, curves: true, weights: true, ..Keep::default() }, JobInputs::default());
     Job {
         mdp: mdp.clone(),
@@ -123,8 +124,7 @@ pub fn job(mdp: &Arc<Mdp>, algo: Algo, criterion: Criterion, precision: Precisio
         is_auxiliary: false,
         runs,
         work: 1.0,
-        run_bytes: 1000,
-        model_bytes: 1000,
+        memory: Memory { run: 1000, lane: 80 * u64::from(buffer), shared: 1000 },
     }
 }
 

@@ -186,3 +186,5 @@ DEVICE void train_dqn(const DqnLaunch<float>& launch) {
         report.verdict() = counters.verdict;
     });
 }
+
+KERNEL(dqn, DQN_THREADS, 2, DqnLaunch<float>) { train_dqn(launch); }

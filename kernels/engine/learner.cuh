@@ -35,6 +35,25 @@ template <class T> struct Best {
     u32 action;
 };
 
+// The state after a step, as an algorithm's `next_value` sees it.
+template <class T, class L> struct NextState {
+    const L& learner;
+    u32 state;
+
+    DEVICE T epsilon() const { return T(learner.run.epsilon); }
+    DEVICE u32 actions() const { return state == END ? 1 : learner.actions(state); }
+    DEVICE T q(u32 action) const { return learner.entry(state + action); }
+    DEVICE T best() const { return learner.best(state).q; }
+    DEVICE T greedy_value() const { return learner.worth(state); }
+
+    // The first action of a new episode is only chosen after the update.
+    DEVICE T plan_action() const {
+        u32 action = learner.choose(state, learner.run.next_word);
+        learner.run.planned = learner.run.state == END ? UNDECIDED : action;
+        return q(action);
+    }
+};
+
 template <class T, class Table> struct Learner {
     const LearnerLaunch<T>& launch;
     LearnerRun<T>& run;
@@ -137,29 +156,28 @@ template <class T, class Table> struct Learner {
         return y;
     }
 
-    DEVICE void update(u32 taken) {
+    template <class A> DEVICE T next_value(u32 state) const { return A::next_value(NextState<T, Learner>{*this, state}); }
+
+    template <class A> DEVICE void learn_from(u32 taken) {
         Transition<T> transition = launch.transitions[taken];
-        update(transition, worth(transition.next));
+        update(transition, next_value<A>(transition.next));
     }
 
-    // sarsa. A new episode chooses its first action only after the update.
-    DEVICE void step_on_policy() {
-        u32 action = run.planned == UNDECIDED ? choose(run.state, run.choice) : run.planned;
-        run.choice = next_word(run.stream);
-        Transition<T> transition = launch.transitions[step(action)];
-        action = choose(transition.next, run.choice);
-        run.planned = run.state == END ? UNDECIDED : action;
-        update(transition, entry(transition.next + action));
+    // Takes the step that the last update planned, and draws the word that will choose the next one.
+    DEVICE u32 planned_step() {
+        u32 action = run.planned == UNDECIDED ? choose(run.state, run.next_word) : run.planned;
+        run.next_word = next_word(run.stream);
+        return step(action);
     }
 
-    // mc: takes a step, and learns from the episode if that ends it. After the trajectory comes a flag for each ROW slots.
-    DEVICE u32 step_and_look_back(u32* trajectory) {
+    // Takes a step, and learns from the episode if that ends it. After the trajectory comes a flag for each ROW slots.
+    template <class A> DEVICE u32 step_in_episode(u32* trajectory) {
         u32 *visited = trajectory + launch.buffer, at = run.episode_steps, taken = step(best(run.state).action);
         u32& seen = visited[launch.transitions[taken].slot / ROW];
         trajectory[at] = taken | (seen ? 0 : FIRST_VISIT);
         seen = 1;
         if (run.state != END) return 1;
-        T ahead = best(launch.transitions[taken].next).q;
+        T ahead = next_value<A>(launch.transitions[taken].next);
         do {
             Transition<T> transition = launch.transitions[trajectory[at] & ~FIRST_VISIT];
             if (trajectory[at] & FIRST_VISIT) visited[transition.slot / ROW] = 0;
@@ -193,11 +211,11 @@ template <class T, class Table> struct Learner {
     }
 
     // Steps up to the next batch and replays it, so that a warp's lanes all replay together. Returns the work done.
-    DEVICE u32 step_and_replay(u32* ring) {
+    template <class A> DEVICE u32 step_and_replay(u32* ring) {
         do step_into(ring);
         while (!at_batch());
         u32 size = due();
-        for (u32 drawn = 0; drawn < size && running(); drawn++) update(draw(drawn, ring));
+        for (u32 drawn = 0; drawn < size && running(); drawn++) learn_from<A>(draw(drawn, ring));
         return PERIOD + size;
     }
 
@@ -225,8 +243,8 @@ template <class T, class Table> struct Learner {
 // The steps and updates between two looks at the clock.
 constexpr u32 WORK_BETWEEN_LOOKS = 256;
 
-// td0 is ql on a table in which only the policy's actions are finite.
-template <class T, class Table, Algo ALGO> DEVICE void learn(const LearnerLaunch<T>& launch) {
+// A is an algorithm's struct from kernels/algo.
+template <class T, class Table, class A> DEVICE void learn(const LearnerLaunch<T>& launch) {
     const Slice<T>& slice = launch.slice;
     Report<T> report{slice, blockIdx.x * blockDim.x + threadIdx.x};
     if (report.place >= slice.places || !has_time(slice)) return;
@@ -242,10 +260,9 @@ template <class T, class Table, Algo ALGO> DEVICE void learn(const LearnerLaunch
             if (!has_time(slice)) break;
             work = 0;
         }
-        if (ALGO == Algo::QlReplay) work += learner.step_and_replay(memory);
-        else if (ALGO == Algo::Mc) work += learner.step_and_look_back(memory);
-        else if (ALGO == Algo::Sarsa) learner.step_on_policy();
-        else learner.update(learner.step());
+        if constexpr (A::EXPERIENCE == Experience::Replay) work += learner.template step_and_replay<A>(memory);
+        else if constexpr (A::EXPERIENCE == Experience::Episodes) work += learner.template step_in_episode<A>(memory);
+        else learner.template learn_from<A>(A::PLANS_AHEAD ? learner.planned_step() : learner.step());
 
         if (run.state != END || !learner.running()) continue;
         if (slice.room > 0) {
@@ -259,3 +276,9 @@ template <class T, class Table, Algo ALGO> DEVICE void learn(const LearnerLaunch
     launch.runs[index] = run;
     report.verdict() = run.verdict;
 }
+
+#define LEARNER_KERNELS_IN(name, T, A)                                                       \
+    KERNEL(name##_shared, 32, 1, LearnerLaunch<T>) { learn<T, SharedTable<T>, A>(launch); }  \
+    KERNEL(name##_global, 128, 4, LearnerLaunch<T>) { learn<T, GlobalTable<T>, A>(launch); }
+
+#define LEARNER_KERNELS(name, A) LEARNER_KERNELS_IN(name##_f32, float, A) LEARNER_KERNELS_IN(name##_f64, double, A)

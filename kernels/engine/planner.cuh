@@ -1,4 +1,4 @@
-// vi, pi and vi-damped, in two layouts. Many runs: the lanes of a warp are 32 runs, so a warp reads one entry of the
+// The planners, in two layouts. Many runs: the lanes of a warp are 32 runs, so a warp reads one entry of the
 // model and 32 consecutive values, and the warps of a block share out the states. Few runs on a large model: the whole
 // grid shares out the states, and each pass over them is a launch.
 #pragma once
@@ -249,3 +249,13 @@ template <class T> DEVICE void copy_columns(const ColumnsLaunch<T>& launch) {
     u64 entry = u64(blockIdx.x) * blockDim.x + threadIdx.x, run = entry % launch.runs, pair = entry / launch.runs;
     if (pair < launch.pairs) launch.to[run * launch.pairs + pair] = launch.from[pair * launch.stride + launch.first + run];
 }
+
+KERNEL(columns_f32, 256, 1, ColumnsLaunch<float>) { copy_columns(launch); }
+KERNEL(columns_f64, 256, 1, ColumnsLaunch<double>) { copy_columns(launch); }
+
+// A damped sweep needs more registers, so fewer of its blocks fit on a multiprocessor.
+#define PLANNER_KERNELS_IN(name, T, DAMPED)                                                                             \
+    KERNEL(name, 32 * PLANNER_WARPS, (DAMPED ? 1 : 16 / sizeof(T)), PlannerLaunch<T>) { plan<T, DAMPED>(launch); }      \
+    KERNEL(name##_wide, 32 * PLANNER_WARPS, (DAMPED ? 1 : 16 / sizeof(T)), PlannerLaunch<T>) { plan_wide<T, DAMPED>(launch); }
+
+#define PLANNER_KERNELS(name, DAMPED) PLANNER_KERNELS_IN(name##_f32, float, DAMPED) PLANNER_KERNELS_IN(name##_f64, double, DAMPED)

@@ -1,76 +1,61 @@
-//! The algorithms, each written once for scalars and for every vector width. `kernels/algo` holds them for CUDA.
+//! The algorithms. Each has a folder, in which it declares its settings, columns, memory and kernel, and its step.
 
 pub(crate) mod dqn;
+mod lspi;
+mod mc;
+mod pi;
+mod ql;
+mod ql_replay;
+mod sarsa;
+mod td0;
+mod vi;
+mod vi_damped;
 
-pub use dqn::Targets;
+use crate::engine::Algorithm;
 
-use crate::criterion::Criterion;
+macro_rules! algorithms {
+    ($($(#[$doc:meta])* $name:ident: $module:ident,)*) => {
+        /// How a run finds its policy.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantNames, strum::VariantArray)]
+        #[strum(serialize_all = "kebab-case")]
+        #[non_exhaustive]
+        pub enum Algo {
+            $($(#[$doc])* $name,)*
+        }
 
-/// How a run finds its policy.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-    strum::VariantNames,
-    strum::VariantArray,
-)]
-#[strum(serialize_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Algo {
+        impl Algo {
+            pub(crate) fn declared(self) -> &'static Algorithm {
+                match self { $(Self::$name => &$module::ALGORITHM,)* }
+            }
+        }
+    };
+}
+
+algorithms! {
     /// Value iteration, with a bound on its error.
-    Vi,
+    Vi: vi,
     /// The learners' update in expectation, on every entry at once.
-    ViDamped,
+    ViDamped: vi_damped,
     /// Policy iteration, with the same answer and bound as `vi`.
-    Pi,
+    Pi: pi,
     /// Least-squares policy iteration, on features of the states.
-    Lspi,
+    Lspi: lspi,
     /// Q-learning, one update a step.
-    Ql,
+    Ql: ql,
     /// Q-learning from a replay buffer.
-    QlReplay,
-    /// Q-learning toward the action that is taken next.
-    Sarsa,
+    QlReplay: ql_replay,
+    /// Learning toward the Q of the action that is taken next.
+    Sarsa: sarsa,
     /// The value of a given policy, by one-step updates.
-    Td0,
+    Td0: td0,
     /// The value of a given policy, by first-visit Monte Carlo.
-    Mc,
+    Mc: mc,
     /// Deep Q-learning, with a small network.
-    Dqn,
+    Dqn: dqn,
 }
 
 impl Algo {
-    pub(crate) fn is_learner(self) -> bool {
-        !matches!(self, Self::Vi | Self::ViDamped | Self::Pi | Self::Lspi)
-    }
-
-    /// Whether it works with backups, and not with updates.
-    pub(crate) fn backs_up(self) -> bool {
-        matches!(self, Self::Vi | Self::Pi | Self::Lspi)
-    }
-
-    /// Whether it estimates the value of a policy that it is given.
-    pub(crate) fn predicts(self) -> bool {
-        matches!(self, Self::Td0 | Self::Mc)
-    }
-
-    /// Why it cannot run `criterion`, if it cannot.
-    pub(crate) fn objection(self, criterion: Criterion) -> Option<&'static str> {
-        let traits = criterion.traits();
-        match self {
-            _ if traits.is_whole => (self != Self::Vi).then_some("needs the backward induction of vi"),
-            _ if self.backs_up() => (!criterion.has_backup()).then_some("has no backup"),
-            _ if !criterion.has_update() => Some("has no update"),
-            Self::ViDamped | Self::Dqn if traits.only_falls => Some("needs a table that starts high"),
-            Self::ViDamped if traits.hedges => Some("has no damped form"),
-            Self::Sarsa | Self::Td0 | Self::Mc if traits.hedges => Some("does not follow a policy"),
-            _ => None,
-        }
-    }
+    /// The algorithm that finds the optimum by which other runs are evaluated.
+    pub(crate) const EXACT: Self = Self::Vi;
 }

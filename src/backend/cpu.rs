@@ -1,19 +1,14 @@
 //! The CPU: a run in each SIMD lane, and rayon across the cores.
 
-use fearless_simd::{Simd, SimdFloat};
 use rayon::prelude::*;
 
-use super::isa::{WithIsa, WithVectors, with_isa, with_vectors};
 use super::{Backend, memory};
-use crate::algo::Algo;
-use crate::algo::dqn::{self, DqnModel};
-use crate::engine::planner::{self, FEW_REGISTERS};
-use crate::engine::{Job, LARGE_RUN, Queue, Solution, learner};
+use crate::engine::planner::{FEW_REGISTERS, WIDE_REGISTERS};
+use crate::engine::{Job, LARGE_RUN, Queue, Solution, Worker};
 use crate::error::{Error, Result, refuse};
-use crate::nn::{IsaOf, Vectors};
-use crate::num::{Doubles, Float, Lanes, Pack, Precision, Singles};
+use crate::num::{Float, Isa};
 use crate::progress::Progress;
-use crate::spec::{BackendChoice, Isa, Options};
+use crate::spec::{BackendChoice, Options};
 
 /// The runs that a thread trains at once: enough to hide the latency of each phase, and few enough to stay in cache.
 const LANES_PER_THREAD: usize = 64;
@@ -22,8 +17,6 @@ const FEWEST_LEARNERS_FOR_VECTORS: usize = 4;
 const FEWEST_PLANNERS_FOR_VECTORS: usize = 2;
 /// Large tables wait for memory, which so many runs at a time keep busy.
 const LARGE_LANES_PER_THREAD: usize = 16;
-/// Those of a planner's wide vector. With more, its tables leave the cache and its sums the registers.
-const PLANNER_REGISTERS: usize = 4;
 /// The lanes of a register, over all instruction sets and number types.
 const REGISTER_LANES: std::ops::RangeInclusive<usize> = 2..=16;
 
@@ -50,83 +43,10 @@ impl Cpu {
     }
 }
 
-/// Each run's place in its job, and its solution.
-type Solved = Vec<(usize, Solution)>;
-
-/// A job, and how the threads share it.
-struct Shared<'a> {
-    queue: Queue<'a>,
-    progress: &'a Progress,
-    workers: usize,
-    /// The most runs that each of them takes at once.
-    width: usize,
-    vectors: bool,
-    /// There are too few runs for the threads, which so share each sweep.
-    in_parallel: bool,
-}
-
-impl Shared<'_> {
-    /// In registers `V`. Learners work in blocks `L`, and their criterion in `K` registers at a time.
-    fn work_as<S: Simd, V, L, const K: usize>(&self, isa: S) -> Solved
-    where
-        V: SimdFloat<S, Element: Float>,
-        L: Lanes<Isa = S, Float = V::Element>,
-    {
-        let Self { ref queue, progress, width, in_parallel, .. } = *self;
-        if queue.job.kind.algo.is_learner() {
-            learner::train::<L, Pack<S, V, K>>(isa, queue, width, progress)
-        } else {
-            planner::solve::<Pack<S, V, PLANNER_REGISTERS>, Pack<S, V, 1>>(isa, queue, (width, in_parallel), progress)
-        }
-    }
-
-    fn work_in_scalars<T: Float>(&self) -> Solved {
-        if self.queue.job.kind.algo.is_learner() {
-            learner::train_scalar::<T>(&self.queue, self.progress)
-        } else {
-            planner::solve::<T, T>((), &self.queue, (1, self.in_parallel), self.progress)
-        }
-    }
-
-    fn work(&self, isa: Option<Isa>) -> Solved {
-        if self.queue.job.kind.algo == Algo::Dqn {
-            with_vectors(isa, self)
-        } else {
-            with_isa(isa.filter(|_| self.vectors), self)
-        }
-    }
-}
-
-impl WithIsa for &Shared<'_> {
-    type Output = Solved;
-
-    fn in_vectors<S: Simd, const CHAINS: usize, const WIDE: usize>(self, simd: S) -> Solved {
-        match self.queue.job.kind.precision {
-            Precision::F64 => self.work_as::<S, S::f64s, Doubles<S>, CHAINS>(simd),
-            _ => self.work_as::<S, S::f32s, Singles<S>, CHAINS>(simd),
-        }
-    }
-
-    fn in_scalars(self) -> Solved {
-        if self.queue.job.kind.precision == Precision::F64 {
-            self.work_in_scalars::<f64>()
-        } else {
-            self.work_in_scalars::<f32>()
-        }
-    }
-}
-
-impl WithVectors for &Shared<'_> {
-    type Output = Solved;
-    fn with<V: Vectors>(self, isa: IsaOf<V>) -> Self::Output {
-        dqn::train::<V>(isa, &self.queue, self.queue.form(DqnModel::new), self.progress)
-    }
-}
-
 /// The lanes for a thread's `share` of the runs in so many bytes of `room`, and whether vectors are worth it.
 fn learner_lanes(job: &Job, share: usize, room: u64) -> (usize, bool) {
-    let (idle, lane) = (job.kind.lane_bytes() * *REGISTER_LANES.end() as u64, job.run_bytes + job.kind.lane_bytes());
-    let most = if job.run_bytes > LARGE_RUN { LARGE_LANES_PER_THREAD } else { LANES_PER_THREAD };
+    let (idle, lane) = (job.memory.lane * *REGISTER_LANES.end() as u64, job.memory.run + job.memory.lane);
+    let most = if job.memory.run > LARGE_RUN { LARGE_LANES_PER_THREAD } else { LANES_PER_THREAD };
     let most = ((room.saturating_sub(idle) / lane) as usize).clamp(1, most);
     // Even waves, so that a few runs are not left to train on their own.
     let width = share.div_ceil(share.div_ceil(most));
@@ -137,25 +57,29 @@ fn learner_lanes(job: &Job, share: usize, room: u64) -> (usize, bool) {
 fn planner_lanes(job: &Job, share: usize, room: u64) -> (usize, bool) {
     // Over long lists of outcomes, scalar code loses more to its branches than a vector does to idle lanes.
     let is_worth_it = share >= FEWEST_PLANNERS_FOR_VECTORS || job.mdp.most_outcomes > 16;
-    let wide = if share > FEW_REGISTERS * REGISTER_LANES.start() { PLANNER_REGISTERS } else { 0 };
+    let wide = if share > FEW_REGISTERS * REGISTER_LANES.start() { WIDE_REGISTERS } else { 0 };
     let lanes = (wide + 1) * REGISTER_LANES.end();
-    (share.min(LANES_PER_THREAD), is_worth_it && room / job.run_bytes >= lanes as u64)
+    (share.min(LANES_PER_THREAD), is_worth_it && room / job.memory.run >= lanes as u64)
 }
 
 impl Cpu {
-    /// Gives `job` as many threads as its part of all the `work` calls for, and as many lanes as memory allows.
-    fn share<'a>(&self, job: &'a Job, work: f64, progress: &'a Progress) -> Shared<'a> {
-        let fitting = ((self.memory / 2 / job.run_bytes) as usize).max(1);
+    /// Gives a job as many workers as its part of all the `work` calls for, each with as many lanes as memory allows.
+    fn share<'a>(&self, queue: &'a Queue, work: f64, progress: &'a Progress) -> (usize, Worker<'a>) {
+        let job = queue.job;
+        let fitting = ((self.memory / 2 / job.memory.run) as usize).max(1);
         // Twice its part, because estimates are rough, and a worker that finds the queue empty costs nothing.
         let wanted = (2.0 * self.threads as f64 * job.work / work).ceil() as usize;
         let workers = wanted.clamp(1, self.threads.min(job.runs.len()).min(fitting));
         let (share, room) = (job.runs.len().div_ceil(workers), self.memory / 2 / self.threads as u64);
-        let (width, vectors) =
-            if job.kind.algo.is_learner() { learner_lanes(job, share, room) } else { planner_lanes(job, share, room) };
+        let (width, vectors) = if job.kind.algorithm.is_learner() {
+            learner_lanes(job, share, room)
+        } else {
+            planner_lanes(job, share, room)
+        };
         // A learner's tables are reached by 32-bit offsets, and an `f32` has to hold the number of any action.
-        let vectors = vectors && job.run_bytes < 1 << 28 && job.mdp.pair_count() < 1 << f32::FRACTION_BITS;
-        let in_parallel = self.threads > 1 && job.runs.len() <= workers * width;
-        Shared { queue: Queue::new(job), progress, workers, width, vectors, in_parallel }
+        let uses_vectors = vectors && job.memory.run < 1 << 28 && job.mdp.pair_count() < 1 << f32::FRACTION_BITS;
+        let shares_sweeps = self.threads > 1 && job.runs.len() <= workers * width;
+        (workers, Worker { queue, progress, isa: self.isa, width, uses_vectors, shares_sweeps })
     }
 }
 
@@ -180,9 +104,10 @@ impl Backend for Cpu {
     fn solve(&self, jobs: &[&Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {
         let work = jobs.iter().map(|job| job.work).sum();
         let solve_job = |job: &&Job| {
-            let shared = self.share(job, work, progress);
-            let parts: Vec<_> =
-                (0..shared.workers).into_par_iter().with_max_len(1).map(|_| shared.work(self.isa)).collect();
+            let queue = Queue::new(job);
+            let (workers, worker) = self.share(&queue, work, progress);
+            let solve = |_| (job.kind.algorithm.solve)(&worker);
+            let parts: Vec<_> = (0..workers).into_par_iter().with_max_len(1).map(solve).collect();
             let mut solutions = Vec::new();
             solutions.resize_with(job.runs.len(), || None);
             parts.into_iter().flatten().for_each(|(index, solution)| solutions[index] = Some(solution));

@@ -2,7 +2,6 @@
 
 mod cpu;
 mod cuda;
-mod isa;
 mod memory;
 pub(crate) mod probe;
 #[cfg(test)]
@@ -10,7 +9,6 @@ mod tests;
 
 pub(crate) use cpu::Cpu;
 pub use cuda::Gpu;
-pub(crate) use isa::{WithVectors, with_vectors};
 
 use crate::engine::{Job, Solution};
 use crate::error::{Error, Result};

@@ -7,8 +7,9 @@ use crate::algo::Algo;
 use crate::criterion::Criterion;
 use crate::engine::planner::Basis;
 use crate::engine::{Job, Run};
+use crate::num::Isa;
 use crate::num::Precision;
-use crate::spec::{Isa, Options};
+use crate::spec::Options;
 use crate::testing::{RUN, any_started_mdp, job, parameter, seeded, solve, solve_with};
 
 /// Runs that differ in every setting that a lane can have, so that they end at different times.
@@ -33,23 +34,25 @@ pub fn any_job() -> impl Strategy<Value = Job> {
             }
         },
     );
-    let kind = (prop::sample::select(Algo::VARIANTS), prop::sample::select(Criterion::VARIANTS))
-        .prop_filter("no such run", |&(algo, criterion)| {
-            algo.objection(criterion).is_none() && algo != Algo::Dqn && criterion != Criterion::Evar
-        });
+    let kind = (prop::sample::select(Algo::VARIANTS), prop::sample::select(Criterion::VARIANTS)).prop_filter(
+        "no such run",
+        |&(algo, criterion)| {
+            (algo.declared().objection)(criterion).is_none() && algo != Algo::Dqn && criterion != Criterion::Evar
+        },
+    );
     let (precision, runs) = (prop::sample::select(Precision::VARIANTS), prop::collection::vec(run, 3..150));
     (any_started_mdp(), kind, precision, runs, any::<[bool; 3]>()).prop_map(
         |(mdp, (algo, criterion), precision, mut runs, [curves, varied, undiscounted])| {
             for run in &mut runs {
                 run.parameter = parameter(criterion, run.parameter);
-                run.alpha_decay = if varied && !algo.backs_up() { run.epsilon + 0.01 } else { 0.0 };
+                run.alpha_decay = if varied && !algo.declared().backs_up() { run.epsilon + 0.01 } else { 0.0 };
                 run.horizon = if varied && algo == Algo::Vi || criterion == Criterion::Erm { run.episodes } else { 0 };
                 run.risky_steps = if criterion == Criterion::Erm { run.max_steps } else { 0 };
-                run.gamma = if undiscounted && algo.backs_up() { 1.0 } else { run.gamma };
+                run.gamma = if undiscounted && algo.declared().backs_up() { 1.0 } else { run.gamma };
                 // Each iteration of these is many sweeps.
                 run.max_iterations =
                     if matches!(algo, Algo::Pi | Algo::Lspi) { 1 + run.max_iterations % 4 } else { run.max_iterations };
-                if algo.predicts() {
+                if algo.declared().predicts() {
                     (run.policy, run.epsilon) = (Some(run.batch % 2), 0.0);
                 }
             }
@@ -70,7 +73,7 @@ proptest! {
     #[test]
     fn every_instruction_set_and_thread_count_gives_the_same_bits(job in any_job()) {
         let expected = solve(&job);
-        for (isa, threads) in Isa::available().into_iter().zip([1, 8]) {
+        for (isa, threads) in Isa::available().into_iter().flat_map(|isa| [(isa, 1), (isa, 8)]) {
             prop_assert_eq!(&solve_with(Options { isa: Some(isa), threads: Some(threads), ..Options::default() }, &job), &expected);
         }
     }

@@ -215,6 +215,25 @@ criteria! {
 }
 
 impl Criterion {
+    /// Why a planner that only repeats backups cannot run it, in words that follow its name.
+    pub(crate) fn objection_to_backup(self) -> Option<&'static str> {
+        self.objection_to_repeating().or((!self.has_backup()).then_some("has no backup"))
+    }
+
+    /// The same for an algorithm that repeats updates.
+    pub(crate) fn objection_to_update(self) -> Option<&'static str> {
+        self.objection_to_repeating().or((!self.has_update()).then_some("has no update"))
+    }
+
+    /// The same for one whose estimates may also start below their true values.
+    pub(crate) fn objection_to_update_from_below(self) -> Option<&'static str> {
+        self.objection_to_update().or(self.traits().only_falls.then_some("needs a table that starts high"))
+    }
+
+    fn objection_to_repeating(self) -> Option<&'static str> {
+        self.traits().is_whole.then_some("needs the backward induction of vi")
+    }
+
     /// Those that apply at each step and need nothing of the caller's.
     pub(crate) fn nested() -> impl Iterator<Item = Self> {
         let all = <Self as strum::VariantArray>::VARIANTS.iter().copied();

@@ -6,14 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use super::planner::Basis;
-use crate::algo::Algo;
-use crate::algo::dqn::MOST_FITTED;
+use super::{Algorithm, Memory, Method, Solution};
 use crate::criterion::{Criterion, Risk, Utility, Watch};
-use crate::engine::Targets;
-use crate::evaluate::{MOST_SWEEPS, Objective};
+use crate::evaluate::Objective;
 use crate::model::{Footprint, Mdp};
 use crate::nn::Net;
-use crate::num::{Float, Precision, Real};
+use crate::num::{Float, Isa, Precision, Real};
 use crate::progress::Progress;
 
 /// The working bytes past which a run no longer fits in a core's cache.
@@ -59,6 +57,17 @@ impl Run {
     }
 }
 
+/// What a network is fitted to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum Targets {
+    /// A table that takes the criterion's update for each replayed transition, and chooses the actions.
+    #[default]
+    Table,
+    /// The criterion's update of the network's own output, for each replayed transition.
+    Direct,
+}
+
 /// How far ahead a planner looks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Span {
@@ -80,7 +89,7 @@ impl Span {
 /// The settings that pick the code, and so are the same in all lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Kind {
-    pub algo: Algo,
+    pub algorithm: &'static Algorithm,
     pub criterion: Criterion,
     pub precision: Precision,
     pub utility: Utility,
@@ -108,19 +117,7 @@ impl Kind {
         }
     }
 
-    /// The solve of the objective of `run`, to rounding.
-    pub fn exact(&self, run: &Run) -> (Self, Run) {
-        if self.criterion.traits().is_whole {
-            return (Self { precision: Precision::F64, ..*self }, *run);
-        }
-        let Run { gamma, parameter, horizon, .. } = *run;
-        let (algo, criterion, span) = (Algo::Vi, self.criterion.objective(), Span::of(gamma, horizon));
-        let kind =
-            Self { algo, criterion, precision: Precision::F64, span, decays: false, buffer: 0, net: None, ..*self };
-        (kind, Run { gamma, parameter, horizon, max_iterations: MOST_SWEEPS, ..Run::default() })
-    }
-
-    /// Whether its runs are that solve themselves.
+    /// Whether its runs find their objective's optimum to rounding, and so need no other solve to be compared with.
     pub fn is_exact(&self) -> bool {
         (self.span, self.precision, self.criterion) == (Span::Horizon, Precision::F64, self.criterion.objective())
     }
@@ -128,64 +125,31 @@ impl Kind {
     /// Whether it extrapolates. That could make `eeu` overflow where its formula does not, and 16 bits are too coarse.
     pub fn leaps(&self) -> bool {
         let is_plain = !self.criterion.traits().computes_utility && self.precision == self.precision.arithmetic();
-        self.algo == Algo::Vi && (self.span == Span::Discounted || self.criterion.traits().is_whole) && is_plain
+        let is_iteration = self.algorithm.backs_up() && !self.algorithm.evaluates_policies();
+        is_iteration && (self.span == Span::Discounted || self.criterion.traits().is_whole) && is_plain
     }
 
     pub fn has_kernel(&self) -> bool {
-        self.algo != Algo::Lspi && !self.criterion.traits().is_supplied
+        self.algorithm.kernel.is_some() && !self.criterion.traits().is_supplied
     }
 
-    /// The memory that a run takes while it is in progress.
-    pub fn working_bytes(&self, model: &Footprint) -> u64 {
+    /// The memory of one run's values.
+    pub fn table_bytes(&self, model: &Footprint) -> u64 {
         let width = if self.precision == Precision::F64 { 8 } else { 4 };
-        let table = (model.pairs + 4 * model.states) * width * if self.decays { 2 } else { 1 };
-        let network =
-            self.net.map_or(0, |net| net.working_bytes(model, model.states.min(MOST_FITTED as u64)) + 3 * table);
-        table + network + 8 * u64::from(self.buffer) + 512
+        (model.pairs + 4 * model.states) * width * if self.decays { 2 } else { 1 }
     }
 
-    /// The most that a lane of a learner's vector takes beyond that, even if it is idle.
-    pub fn lane_bytes(&self) -> u64 {
-        u64::from(self.buffer) * if self.algo == Algo::Mc { 80 } else { 16 }
+    pub fn memory(&self, model: &Footprint) -> Memory {
+        (self.algorithm.memory)(self, model)
     }
 
-    /// The memory that all runs share.
-    pub fn model_bytes(&self, model: &Footprint) -> u64 {
-        model.bytes() + self.net.map_or(0, |net| net.shared_bytes(model))
+    pub fn work(&self, run: &Run, model: &Footprint) -> f64 {
+        (self.algorithm.work)(self, run, model)
     }
 
     /// How many lanes' worth of a processor one run keeps busy.
     pub fn lanes(&self) -> u64 {
-        if self.net.is_some() { 64 } else { 1 }
-    }
-
-    /// A rough number of sweeps in a planner's run.
-    pub fn iterations(&self, run: &Run, model: &Footprint) -> f64 {
-        let damping = if self.algo == Algo::ViDamped { run.alpha } else { 1.0 };
-        if run.horizon > 0 {
-            return run.horizon.into();
-        } else if self.criterion.traits().is_whole {
-            return 25.0 / (1.0 - run.gamma);
-        }
-        ((model.episode_steps + 4.0) / damping).min(run.max_iterations as f64)
-    }
-
-    /// A rough number of updates or backups in a run. It only steers how work is shared out, never a result.
-    pub fn work(&self, run: &Run, model: &Footprint) -> f64 {
-        let steps = f64::from(run.episodes) * model.episode_steps.min(run.max_steps.into());
-        match self.algo {
-            Algo::Vi | Algo::ViDamped | Algo::Pi | Algo::Lspi => {
-                self.iterations(run, model) * (model.outcomes as f64 / 4.0 + 8.0)
-            }
-            Algo::Ql | Algo::Sarsa | Algo::Td0 | Algo::Mc => steps,
-            Algo::Dqn => {
-                let states = model.states.min(MOST_FITTED as u64) as f64;
-                let products =
-                    self.net.map_or(0.0, |net| net.products(model) * states + 30.0 * net.weights(model) as f64);
-                steps / model.episode_steps.min(4.0) * (products / 100.0 + 10.0 * f64::from(run.batch))
-            }
-            Algo::QlReplay => steps * (1.0 + f64::from(run.batch.min(self.buffer)) / model.episode_steps.min(4.0)),
-        }
+        if self.algorithm.method == Method::Network { 64 } else { 1 }
     }
 }
 
@@ -229,10 +193,7 @@ pub(crate) struct Job {
     pub runs: Vec<Run>,
     /// The sum of [`Kind::work`].
     pub work: f64,
-    /// [`Kind::working_bytes`].
-    pub run_bytes: u64,
-    /// [`Kind::model_bytes`].
-    pub model_bytes: u64,
+    pub memory: Memory,
 }
 
 impl Job {
@@ -256,7 +217,7 @@ impl Job {
 
     /// Whether a planner needs its policy before its last sweep.
     pub fn chooses_as_it_goes(&self) -> bool {
-        self.keeps_steps() || matches!(self.kind.algo, Algo::Pi | Algo::Lspi)
+        self.keeps_steps() || self.kind.algorithm.evaluates_policies()
     }
 }
 
@@ -280,4 +241,20 @@ impl<'a> Queue<'a> {
     pub fn take(&self) -> Option<usize> {
         Some(self.next.fetch_add(1, Relaxed)).filter(|&index| index < self.job.runs.len())
     }
+}
+
+/// Each run's position in its job, and its solution.
+pub(crate) type Solved = Vec<(usize, Solution)>;
+
+/// What one thread of the CPU is to do for a job.
+pub(crate) struct Worker<'a> {
+    pub queue: &'a Queue<'a>,
+    pub progress: &'a Progress,
+    /// `None` for scalar code.
+    pub isa: Option<Isa>,
+    /// The most runs that it takes at once, and whether they are worth putting in the lanes of vectors.
+    pub width: usize,
+    pub uses_vectors: bool,
+    /// There are too few runs to keep all threads busy, so the threads should share each sweep.
+    pub shares_sweeps: bool,
 }

@@ -1,5 +1,8 @@
-//! The loops that carry out runs, for scalars and for every vector width. `kernels/engine` holds them for CUDA.
+//! The loops that carry out runs, for scalars and for every vector width. They know no algorithm by name.
+//!
+//! `kernels/engine` holds them for CUDA.
 
+mod algorithm;
 mod job;
 pub(crate) mod learner;
 pub(crate) mod planner;
@@ -8,7 +11,8 @@ mod solution;
 mod tests;
 pub(crate) mod whole_return;
 
-pub use crate::algo::Targets;
-pub(crate) use job::{Form, Job, JobInputs, Keep, Kind, LARGE_RUN, Queue, Run, Span};
+pub(crate) use algorithm::{Algorithm, Column, Hyperparameter, Memory, Method, Number};
+pub use job::Targets;
+pub(crate) use job::{Form, Job, JobInputs, Keep, Kind, LARGE_RUN, Queue, Run, Solved, Span, Worker};
 pub(crate) use solution::RunState;
 pub use solution::{CurvePoint, Greedy, Solution, Status};

@@ -6,6 +6,7 @@
 mod adam;
 pub(crate) mod cnn;
 mod dense;
+mod isa;
 mod network;
 mod shape;
 #[cfg(test)]
@@ -14,6 +15,7 @@ pub(crate) mod tests;
 pub(crate) use adam::{BETA_1, BETA_2};
 #[cfg(test)]
 pub(crate) use adam::{EPSILON, NEGLIGIBLE};
+pub(crate) use isa::{WithVectors, with_vectors};
 pub(crate) use network::Network;
 pub(crate) use shape::{Dense, Net, Shape};
 pub use shape::{Hidden, NetKind, Tensor};

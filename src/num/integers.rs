@@ -4,18 +4,30 @@ use std::ops::{BitAnd, BitOr, BitXor, Shl, Shr};
 
 use fearless_simd::prelude::*;
 
+use super::Mask;
 use super::simd::PackMask;
 
-/// What the random stream is written in. Its arithmetic wraps.
+/// A `u32`, or one for each lane. Its arithmetic wraps.
 pub(crate) trait Integer:
     Copy + BitOr<Output = Self> + BitXor<Output = Self> + Shl<u32, Output = Self> + Shr<u32, Output = Self>
 {
+    /// The result of a comparison.
+    type Flags: Mask;
+
     /// `n` in every lane.
     fn constant(self, n: u32) -> Self;
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
     /// The upper half of the 64-bit product.
     fn times_high(self, other: Self) -> Self;
+    fn below(self, other: Self) -> Self::Flags;
+    fn equals(self, other: Self) -> Self::Flags;
+    fn select(flags: Self::Flags, yes: Self, no: Self) -> Self;
+
+    #[inline(always)]
+    fn is(self, n: u32) -> Self::Flags {
+        self.equals(self.constant(n))
+    }
 
     #[inline(always)]
     fn rotated(self, left: u32) -> Self {
@@ -24,6 +36,20 @@ pub(crate) trait Integer:
 }
 
 impl Integer for u32 {
+    type Flags = bool;
+
+    #[inline(always)]
+    fn below(self, other: Self) -> bool {
+        self < other
+    }
+    #[inline(always)]
+    fn equals(self, other: Self) -> bool {
+        self == other
+    }
+    #[inline(always)]
+    fn select(flags: bool, yes: Self, no: Self) -> Self {
+        if flags { yes } else { no }
+    }
     #[inline(always)]
     fn constant(self, n: u32) -> Self {
         n
@@ -50,6 +76,20 @@ pub(crate) struct U32Lanes<S: Simd>(pub(super) S::u32s);
 pub(crate) type Flags<S> = PackMask<S, <S as Simd>::mask32s, 1>;
 
 impl<S: Simd> Integer for U32Lanes<S> {
+    type Flags = Flags<S>;
+
+    #[inline(always)]
+    fn below(self, other: Self) -> Flags<S> {
+        PackMask(self.isa(), [self.0.simd_lt(other.0)])
+    }
+    #[inline(always)]
+    fn equals(self, other: Self) -> Flags<S> {
+        PackMask(self.isa(), [self.0.simd_eq(other.0)])
+    }
+    #[inline(always)]
+    fn select(flags: Flags<S>, yes: Self, no: Self) -> Self {
+        Self(flags.1[0].select(yes.0, no.0))
+    }
     #[inline(always)]
     fn constant(self, n: u32) -> Self {
         Self::splat(self.isa(), n)
@@ -127,26 +167,10 @@ impl<S: Simd> U32Lanes<S> {
     pub fn largest(self) -> u32 {
         self.0.reduce_max()
     }
-    #[inline(always)]
-    pub fn below(self, other: Self) -> Flags<S> {
-        PackMask(self.isa(), [self.0.simd_lt(other.0)])
-    }
-    /// [`below`](Self::below) for numbers under 2³¹, which AVX2 compares in one instruction.
+    /// [`below`](Integer::below) for numbers under 2³¹, which AVX2 compares in one instruction.
     #[inline(always)]
     pub fn is_less(self, other: Self) -> Flags<S> {
         PackMask(self.isa(), [self.0.cast_signed().simd_lt(other.0.cast_signed())])
-    }
-    #[inline(always)]
-    pub fn equals(self, other: Self) -> Flags<S> {
-        PackMask(self.isa(), [self.0.simd_eq(other.0)])
-    }
-    #[inline(always)]
-    pub fn is(self, n: u32) -> Flags<S> {
-        self.equals(self.constant(n))
-    }
-    #[inline(always)]
-    pub fn select(flags: Flags<S>, yes: Self, no: Self) -> Self {
-        Self(flags.1[0].select(yes.0, no.0))
     }
     /// Adds `n` in the lanes of `flags`.
     #[inline(always)]

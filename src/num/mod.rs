@@ -18,6 +18,7 @@ mod addresses;
 mod aligned;
 pub(crate) mod elementary;
 mod integers;
+mod isa;
 mod lanes;
 mod layout;
 mod precision;
@@ -28,6 +29,8 @@ mod simd;
 pub(crate) use addresses::LaneAddresses;
 pub(crate) use aligned::Aligned;
 pub(crate) use integers::{Flags, Integer, U32Lanes};
+pub use isa::Isa;
+pub(crate) use isa::{WithIsa, with_isa};
 pub(crate) use lanes::{Doubles, Lanes, Singles};
 #[cfg(test)]
 pub(crate) use layout::DeviceType;

@@ -45,7 +45,7 @@ impl Plan {
             let full =
                 ample_bytes(lanes).max(bytes.held.saturating_mul(2 * lanes / bytes.lanes)).min(most_bytes(budget));
             let in_progress = self.job_runs(&group).min(2 * host_lanes / bytes.lanes).min(host_lanes / kind.lanes());
-            let working = kind.working_bytes(&group.environment().footprint()).saturating_mul(1 + in_progress);
+            let working = kind.memory(&group.environment().footprint()).run.saturating_mul(1 + in_progress);
             (bytes.model + bytes.held + bytes.held.saturating_mul(self.runs).min(full)).saturating_add(working)
         };
         Combinations::new(self, sizing).map(of_group).max().unwrap_or(0)
@@ -105,7 +105,7 @@ impl Plan {
                 refuse!("a network of {weights} weights is past the limit of {MAX_WEIGHTS}; use a smaller --hidden");
             }
 
-            let (bytes, working) = (Bytes::of(&group, &self.options), kind.working_bytes(&model));
+            let (bytes, working) = (Bytes::of(&group, &self.options), kind.memory(&model).run);
             let alone = bytes.model + bytes.held + working;
             if alone > memory {
                 refuse!(
@@ -116,7 +116,7 @@ impl Plan {
             }
             let runs = self.product(&group, |axis| !sizing(axis)) as u64;
             let work = runs as f64 * kind.work(&group.run(0.0), &model);
-            let is_large = !kind.algo.is_learner() && model.states >= 1000 * wide;
+            let is_large = !kind.algorithm.is_learner() && model.states >= 1000 * wide;
             demand.largest_run = demand.largest_run.max(bytes.model + working);
             demand.work += work;
             demand.wide_work += if kind.has_kernel() && (self.job_runs(&group) * kind.lanes() >= wide || is_large) {

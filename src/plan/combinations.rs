@@ -1,9 +1,9 @@
 //! Goes through the product of the axes like an odometer, skipping the axes that do not apply.
 
 use super::Plan;
-use crate::algo::Algo;
 use crate::criterion::Utility;
-use crate::engine::{Kind, Run, Span};
+use crate::engine::learner::Experience;
+use crate::engine::{Kind, Method, Run, Span};
 use crate::model::{Bandit, Cliff, Env, Environment, River};
 use crate::nn::{Net, NetKind};
 use crate::spec::{Axis, Options, Settings, Source, Value};
@@ -17,7 +17,7 @@ impl Settings {
     /// Why this algorithm and criterion make no run, if they do not.
     pub(super) fn meaningless(&self) -> Option<String> {
         let Settings { algo, criterion, .. } = *self;
-        let objection = algo.objection(criterion)?;
+        let objection = (algo.declared().objection)(criterion)?;
         Some(format!("{} cannot run {}, which {objection}", <&str>::from(algo), <&str>::from(criterion)))
     }
 
@@ -33,16 +33,22 @@ impl Settings {
 
     pub(crate) fn kind(&self, options: &Options) -> Kind {
         let Settings { algo, criterion, precision, buffer, net, hidden, .. } = *self;
-        let buffer = if algo == Algo::Mc { self.max_steps } else { buffer * u32::from(Axis::Buffer.applies(self)) };
-        let net = (algo == Algo::Dqn).then_some(if net == NetKind::Cnn { Net::Cnn } else { Net::Mlp(hidden) });
+        let algorithm = algo.declared();
+        let keeps_episodes = algorithm.experience() == Some(Experience::Episodes);
+        let buffer = if keeps_episodes { self.max_steps } else { buffer * u32::from(Axis::Buffer.applies(self)) };
+        let net = (algorithm.method == Method::Network).then_some(if net == NetKind::Cnn {
+            Net::Cnn
+        } else {
+            Net::Mlp(hidden)
+        });
         let span = match () {
             () if criterion.traits().is_whole => Span::Horizon,
-            () if algo.backs_up() => Span::of(self.gamma, self.run(0.0).horizon),
+            () if algorithm.backs_up() => Span::of(self.gamma, self.run(0.0).horizon),
             () => Span::Discounted,
         };
         let decays = criterion.traits().is_whole || Axis::AlphaDecay.applies(self) && self.alpha_decay > 0.0;
         Kind {
-            algo,
+            algorithm,
             criterion,
             precision,
             utility: options.utility.unwrap_or(Utility::LINEAR),
@@ -84,8 +90,8 @@ impl Settings {
             tail_parameter: 0.0,
             truncation: 0.0,
             alpha: self.alpha,
-            epsilon: if self.algo.predicts() { 0.0 } else { self.epsilon },
-            tolerance: if self.algo.backs_up() { self.tolerance } else { self.threshold },
+            epsilon: if Axis::Epsilon.applies(self) { self.epsilon } else { 0.0 },
+            tolerance: if Axis::Threshold.applies(self) { self.threshold } else { self.tolerance },
             max_iterations: self.max_iterations,
             warmup: self.warmup,
             seed: self.seed,

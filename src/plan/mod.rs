@@ -15,11 +15,10 @@ use combinations::Combinations;
 use shard::{ByAlgo, Dealer};
 pub(crate) use window::{Piece, Reused, Window};
 
-use crate::algo::Algo;
-use crate::engine::Span;
+use crate::engine::{Method, Span};
 use crate::error::{Result, refuse};
 use crate::model::{MdpFile, StateFile};
-use crate::spec::{Axis, Inputs, Options, Settings, Spec, Value, Values};
+use crate::spec::{Axis, Case, Inputs, Options, Settings, Spec, Value, Values};
 
 const MAX_RUNS: u128 = 100_000_000;
 
@@ -46,12 +45,13 @@ pub(crate) struct Plan {
 impl Plan {
     pub fn new(spec: Spec) -> Result<Self> {
         let values = Axis::ALL.iter().map(|&axis| {
-            let values = |&(default, case, _): &(&str, &str, _)| {
-                let given = spec.axes[axis as usize].clone().filter(|_| (axis, case) != (Axis::Precision, "dqn"));
-                let default = || Values::parse(default, axis.domain(), &Inputs::default()).expect("defaults are valid");
-                given.unwrap_or_else(|| if axis.defaults()[0].0.is_empty() { Values::unset() } else { default() })
+            let values = |case: &Case| {
+                let asked = spec.axes[axis as usize].clone().filter(|_| !case.is_fixed);
+                let default =
+                    || Values::parse(case.default, axis.domain(), &Inputs::default()).expect("defaults are valid");
+                asked.unwrap_or_else(|| if case.default.is_empty() { Values::unset() } else { default() })
             };
-            axis.defaults().iter().map(values).collect()
+            axis.cases().iter().map(values).collect()
         });
         let (columns, left_out, by_algo) = Default::default();
         let files = files::labels(&spec)?;
@@ -114,13 +114,20 @@ impl Plan {
                 axis.meaning()
             );
         }
-        let (planned, precisions) = (&users[Axis::Algo as usize], &spec.axes[Axis::Precision as usize]);
-        let lacks_f32 = precisions.as_ref().is_some_and(|given| given.iter().all(|value| value != Value::Name("f32")));
-        if lacks_f32 && planned.iter().all(|run| run.algo == Algo::Dqn) {
-            refuse!("--precision applies to no run of this sweep, since dqn is always f32; leave it out");
+        for (&axis, asked) in Axis::ALL.iter().zip(&spec.axes) {
+            let (Some(asked), users) = (asked, &users[axis as usize]) else { continue };
+            let overrules = |run: &Settings| {
+                let case = &axis.cases()[axis.case(run)];
+                case.is_fixed && asked.iter().all(|value| value.to_string() != case.default)
+            };
+            if users.iter().all(overrules) {
+                let (flag, Case { name, default, .. }) = (axis.flag(), &axis.cases()[axis.case(&users[0])]);
+                refuse!("--{flag} applies to no run of this sweep, since {name} is always {default}; leave it out");
+            }
         }
-        if plan.options.save_weights && planned.iter().all(|run| run.algo != Algo::Dqn) {
-            refuse!("--save weights applies to no run of this sweep, since only dqn has them; leave it out");
+        let has_network = users[Axis::Algo as usize].iter().any(|run| run.algo.declared().method == Method::Network);
+        if plan.options.save_weights && !has_network {
+            refuse!("--save weights applies to no run of this sweep, since none has a network; leave it out");
         }
         if runs > MAX_RUNS {
             refuse!("{runs} runs are past the limit of {MAX_RUNS} (100 million) in a sweep; use fewer values or seeds");
@@ -142,7 +149,7 @@ impl Plan {
     }
 
     fn grows_episodes(&self, run: &Settings) -> bool {
-        self.has_default_episodes && run.algo.is_learner() && run.algo != Algo::Dqn
+        self.has_default_episodes && run.algo.declared().experience().is_some()
     }
 
     /// The values of `axis` for runs like `run`, as the manifest records them.

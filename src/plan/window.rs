@@ -7,10 +7,13 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Combinations, Dealer, Plan, job_inputs};
+use crate::algo::Algo;
 use crate::engine::whole_return;
-use crate::engine::{Form, Job, Keep, Kind, LARGE_RUN, Run, Solution, Span};
+use crate::engine::{Form, Job, Keep, Kind, LARGE_RUN, Run, Solution, Span, planner};
 use crate::error::Result;
+use crate::evaluate::MOST_SWEEPS;
 use crate::model::{Environment, Footprint, Mdp};
+use crate::num::Precision;
 use crate::progress::Progress;
 use crate::spec::{Axis, Options, Settings, Source, Value};
 
@@ -41,7 +44,11 @@ pub(super) struct Bytes {
 impl Bytes {
     pub fn of(group: &Settings, options: &Options) -> Self {
         let (model, kind, run) = (group.environment().footprint(), group.kind(options), group.run(0.0));
-        let points = if kind.algo.is_learner() { run.episodes.into() } else { kind.iterations(&run, &model) as u64 };
+        let points = if kind.algorithm.is_learner() {
+            run.episodes.into()
+        } else {
+            planner::likely_iterations(&kind, &run, &model) as u64
+        };
         let [values, policy, curves] = [
             (options.save_values, model.pairs),
             (options.save_policy, model.states * if kind.span == Span::Horizon { points } else { 1 }),
@@ -50,13 +57,13 @@ impl Bytes {
         .map(|(saved, rows)| if saved { rows } else { 0 });
         let weights = kind.net.filter(|_| options.save_weights).map_or(0, |net| 4 * net.weights(&model));
         let written = 160 + weights + 28 * values + 10 * policy + 36 * curves;
-        let lanes = match kind.working_bytes(&model) > LARGE_RUN {
-            true if kind.algo.is_learner() && kind.net.is_none() => 16,
+        let lanes = match kind.memory(&model).run > LARGE_RUN {
+            true if kind.algorithm.experience().is_some() => 16,
             true => 64,
             false => kind.lanes(),
         };
         let held = 600 + 8 * model.states + 8 * values + 80 * curves + 2 * written;
-        Self { model: kind.model_bytes(&model) + 8 * model.states * group.feature_count(), held, written, lanes }
+        Self { model: kind.memory(&model).shared + 8 * model.states * group.feature_count(), held, written, lanes }
     }
 }
 
@@ -122,6 +129,18 @@ impl Window {
     }
 }
 
+/// The run that finds the optimum of the objective of `run`, to rounding.
+fn exact_solve(kind: Kind, run: &Run) -> (Kind, Run) {
+    if kind.criterion.traits().is_whole {
+        return (Kind { precision: Precision::F64, ..kind }, *run);
+    }
+    let Run { gamma, parameter, horizon, .. } = *run;
+    let (algorithm, criterion, span) = (Algo::EXACT.declared(), kind.criterion.objective(), Span::of(gamma, horizon));
+    let kind =
+        Kind { algorithm, criterion, precision: Precision::F64, span, decays: false, buffer: 0, net: None, ..kind };
+    (kind, Run { gamma, parameter, horizon, max_iterations: MOST_SWEEPS, ..Run::default() })
+}
+
 /// A kind, and the names of its tables. An objective has `None`.
 type JobKey = (Kind, Option<Vec<String>>);
 
@@ -170,8 +189,7 @@ impl Model {
                 is_auxiliary: group.is_none(),
                 runs: Vec::new(),
                 work: 0.0,
-                run_bytes: kind.working_bytes(&self.footprint),
-                model_bytes: kind.model_bytes(&self.footprint),
+                memory: kind.memory(&self.footprint),
             });
             jobs.len() - 1
         })
@@ -179,7 +197,7 @@ impl Model {
 
     /// Finds or adds the exact solve that a `run` of this `kind` is judged by.
     fn optimum(&mut self, jobs: &mut Vec<Job>, kind: Kind, run: &Run) -> Place {
-        let (kind, run) = kind.exact(run);
+        let (kind, run) = exact_solve(kind, run);
         let job = self.job(jobs, kind, None);
         let key = (job, [run.gamma, run.parameter, run.tolerance].map(f64::to_bits), run.horizon);
         let run = *self.optima.entry(key).or_insert_with(|| {
@@ -307,9 +325,9 @@ impl Windows<'_> {
         let (kind, mut run) = (group.kind(options), group.run(model.mdp.best_reward));
         let (job, is_evaluated) = (model.job(&mut window.jobs, kind, Some((group, keep))), !options.no_evaluate);
         let has_optimum =
-            if kind.algo.predicts() { group.follows("optimal") } else { is_evaluated && !kind.is_exact() };
+            if kind.algorithm.predicts() { group.follows("optimal") } else { is_evaluated && !kind.is_exact() };
         let optimum = has_optimum.then(|| model.optimum(&mut window.jobs, kind, &run));
-        if kind.algo.predicts() && !group.follows("uniform") {
+        if kind.algorithm.predicts() && !group.follows("uniform") {
             run.policy = Some(optimum.map_or(0, |optimum| model.policy(window, job, optimum)));
         }
         let (work, own) = (seeds.len() as f64 * kind.work(&run, &model.footprint), &mut window.jobs[job]);

@@ -122,8 +122,8 @@ impl<'a> Judge<'a, '_> {
         let best = optimum.filter(|optimum| optimum.status == Status::Ok).and_then(|optimum| optimum.greedy.as_ref());
         let (mut proper, mut safe_steps, mut v_policy, v_optimal) = (false, None, None, best.map(|best| best.v_start));
         let steps_of = |greedy: &Greedy| mdp.measure(&|step, state| greedy.policy.action(step, state))[0];
-        let safe_steps_optimal = best.filter(|_| !kind.algo.predicts()).and_then(steps_of);
-        if kind.algo.predicts() && optimum.is_some() && best.is_none() {
+        let safe_steps_optimal = best.filter(|_| !kind.algorithm.predicts()).and_then(steps_of);
+        if kind.algorithm.predicts() && optimum.is_some() && best.is_none() {
             // There was no optimal policy to follow.
             solution = Solution { status: Status::NotConverged, greedy: None, curve: Vec::new(), ..solution };
         } else if let Some(greedy) = &solution.greedy {
@@ -141,12 +141,12 @@ impl<'a> Judge<'a, '_> {
         }
         Row {
             run: self.piece.first_run + offset as u64,
-            seed: kind.algo.is_learner().then_some(run.seed),
+            seed: kind.algorithm.is_learner().then_some(run.seed),
             solution,
             proper: mdp.has_proper_policy().then_some(proper),
             safe_steps,
             safe_steps_optimal,
-            v_optimal: v_optimal.filter(|_| !kind.algo.predicts()),
+            v_optimal: v_optimal.filter(|_| !kind.algorithm.predicts()),
             v_policy,
         }
     }

@@ -191,7 +191,7 @@ impl Layout {
     }
 
     pub fn lines(&self, rows: &Rows) -> Lines {
-        let tallies = rows.rows.iter().map(|row| Tally::of(row, rows.settings.algo.predicts())).collect();
+        let tallies = rows.rows.iter().map(|row| Tally::of(row, rows.settings.algo.declared().predicts())).collect();
         let mut lines =
             Lines { first_run: rows.rows[0].run, group: self.group(&rows.settings), tallies, ..Lines::default() };
         // A sweep with no summary table writes nothing.

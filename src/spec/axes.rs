@@ -1,12 +1,14 @@
 //! The axes of a sweep. Each one's flag, TOML key, column, help, default, valid values and reach come from here.
 
+use std::sync::LazyLock;
+
 use strum::VariantNames;
 
 use super::values::{Domain, Field, Label, Value};
 use super::{Setting, Source};
 use crate::algo::Algo;
 use crate::criterion::{Criterion, Parameter};
-use crate::engine::Targets;
+use crate::engine::{Hyperparameter, Targets};
 use crate::error::refuse;
 use crate::model::{Bandit, Content, Env, Size};
 use crate::nn::{Hidden, NetKind};
@@ -34,32 +36,38 @@ fn cliff(run: &Settings) -> bool {
 fn file(run: &Settings) -> bool {
     run.env.file().is_some()
 }
-fn learner(run: &Settings) -> bool {
-    run.algo.is_learner()
-}
-fn replay(run: &Settings) -> bool {
-    run.algo == Algo::QlReplay || dqn(run)
-}
-fn tabular_learner(run: &Settings) -> bool {
-    learner(run) && !dqn(run)
-}
 fn worst_case(run: &Settings) -> bool {
     run.criterion.traits().only_falls
-}
-fn takes_steps(run: &Settings) -> bool {
-    !run.algo.backs_up() && !worst_case(run)
 }
 fn takes(parameter: Parameter, run: &Settings) -> bool {
     run.criterion.traits().parameter == Some(parameter)
 }
 fn has_horizon(run: &Settings) -> bool {
-    run.algo == Algo::Vi && run.horizon.is_some()
+    run.horizon.is_some() && run.algo.declared().takes(Hyperparameter::Horizon)
 }
 fn evar(run: &Settings) -> bool {
     run.criterion == Criterion::Evar
 }
-fn dqn(run: &Settings) -> bool {
-    run.algo == Algo::Dqn
+
+/// An axis applies where the algorithm takes the hyperparameter of the same name, and where any further condition holds.
+macro_rules! taken {
+    ($name:ident $(if $condition:expr)?) => {
+        |run| {
+            $(let condition: fn(&Settings) -> bool = $condition; if !condition(run) { return false; })?
+            run.algo.declared().takes(Hyperparameter::$name)
+        }
+    };
+}
+
+/// The runs that share a default of an axis.
+pub(crate) struct Case {
+    /// An environment, a criterion or an algorithm. It is empty for the general case.
+    pub name: &'static str,
+    /// Empty if there is none.
+    pub default: &'static str,
+    /// The default holds even if the sweep gives other values.
+    pub is_fixed: bool,
+    holds: Box<dyn Fn(&Settings) -> bool + Send + Sync>,
 }
 
 macro_rules! axes {
@@ -112,8 +120,8 @@ macro_rules! axes {
             fn help(self) -> &'static str {
                 match self { $(Self::$axis => $help,)* }
             }
-            /// Each default, with the name and the test of its case. The last whose test holds is a run's.
-            pub fn defaults(self) -> &'static [(&'static str, &'static str, fn(&Settings) -> bool)] {
+            /// Each default that is not an algorithm's own, with the name and the test of its case.
+            fn defaults(self) -> &'static [(&'static str, &'static str, fn(&Settings) -> bool)] {
                 match self { $(Self::$axis => &[($default, "", always) $(, ($own, stringify!($case), $case))*],)* }
             }
         }
@@ -158,47 +166,47 @@ axes! {
     /// The steps after which vi takes the episode to end. Its policy then depends on the step.
     Horizon horizon: Option<u32> = ""; Domain::Whole(1, 1_000_000); has_horizon;
     /// The step size α of the learners and of vi-damped.
-    Alpha alpha: f64 = "0.1"; STEP; takes_steps;
+    Alpha alpha: f64 = "0.1"; STEP; taken!(Alpha if |run| !worst_case(run));
     /// The power P that makes the step of an entry's n-th update α/n^P.
-    AlphaDecay alpha_decay: f64 = "0"; Domain::Real(|x| (0.0..=2.0).contains(&x), "a number from 0 to 2"); takes_steps;
+    AlphaDecay alpha_decay: f64 = "0"; Domain::Real(|x| (0.0..=2.0).contains(&x), "a number from 0 to 2"); taken!(AlphaDecay if |run| !worst_case(run));
     /// A learner's chance ε of a random action, unless it follows a given policy.
-    Epsilon epsilon: f64 = "0.3"; UNIT; |run| learner(run) && !run.algo.predicts();
+    Epsilon epsilon: f64 = "0.3"; UNIT; taken!(Epsilon);
     /// A learner's number of episodes. But for dqn, the default grows on a model with more than 800 state-action pairs.
-    Episodes episodes: u32 = "3000", "300" for replay; COUNT; learner;
+    Episodes episodes: u32 = "3000"; COUNT; taken!(Episodes);
     /// The steps after which a learner's episode is cut.
-    MaxSteps max_steps: u32 = "1000"; COUNT; learner;
+    MaxSteps max_steps: u32 = "1000"; COUNT; taken!(MaxSteps);
     /// What a learner's table starts at: a number, optimistic, or saved values as FILE or FILE#RUN.
-    QInit q_init: Source = "0", "optimistic" for worst_case; Domain::Source(Content::Values); tabular_learner;
+    QInit q_init: Source = "0", "optimistic" for worst_case; Domain::Source(Content::Values); taken!(QInit);
     /// The transitions that ql-replay and dqn remember.
-    Buffer buffer: u32 = "1000", "50000" for dqn; COUNT; replay;
+    Buffer buffer: u32 = "1000"; COUNT; taken!(Buffer);
     /// The step from which ql-replay and dqn replay.
-    Warmup warmup: u64 = "1000"; NATURAL; replay;
+    Warmup warmup: u64 = "1000"; NATURAL; taken!(Warmup);
     /// The transitions that ql-replay and dqn draw at a time.
-    Batch batch: u32 = "100"; COUNT; replay;
+    Batch batch: u32 = "100"; COUNT; taken!(Batch);
     /// The policy that td0 and mc follow: optimal, uniform, or a saved one as FILE or FILE#RUN.
-    Policy policy: Source = "optimal"; Domain::Source(Content::Policy); |run| run.algo.predicts();
+    Policy policy: Source = "optimal"; Domain::Source(Content::Policy); taken!(Policy);
     /// The error bound at which vi, pi and lspi stop, unless there is a horizon. It is relative for values below 1, and for evar.
-    Tolerance tolerance: f64 = "1e-6", "1e-4" for evar; POSITIVE; |run| evar(run) || run.algo.backs_up() && !has_horizon(run);
+    Tolerance tolerance: f64 = "1e-6", "1e-4" for evar; POSITIVE; taken!(Tolerance if |run| evar(run) || !has_horizon(run));
     /// The change in V below which vi-damped stops. It is relative for values below 1.
-    Threshold threshold: f64 = "1e-3"; POSITIVE; |run| run.algo == Algo::ViDamped;
+    Threshold threshold: f64 = "1e-3"; POSITIVE; taken!(Threshold);
     /// The iterations after which a planner with no horizon gives up.
-    MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); |run| !learner(run) && !has_horizon(run) && !run.criterion.traits().is_whole;
+    MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); taken!(MaxIterations if |run| !has_horizon(run) && !run.criterion.traits().is_whole);
     /// The features of lspi: one-hot, poly:DEGREE or rbf:COUNT on a grid, or a CSV file with a row for each state.
-    Features features: Source = "one-hot"; Domain::Source(Content::Features); |run| run.algo == Algo::Lspi;
+    Features features: Source = "one-hot"; Domain::Source(Content::Features); taken!(Features);
     /// The network of dqn.
-    Net net: NetKind = "cnn", "mlp" for bandit, "mlp" for file; Domain::Names(NetKind::VARIANTS); dqn;
+    Net net: NetKind = "cnn", "mlp" for bandit, "mlp" for file; Domain::Names(NetKind::VARIANTS); taken!(Net);
     /// The widths of the hidden layers of dqn with --net mlp.
-    Hidden hidden: Hidden = "24x12"; Domain::Widths; |run| dqn(run) && run.net == NetKind::Mlp;
+    Hidden hidden: Hidden = "24x12"; Domain::Widths; taken!(Hidden if |run| run.net == NetKind::Mlp);
     /// What dqn fits its network to.
-    Targets targets: Targets = "table"; Domain::Names(Targets::VARIANTS); dqn;
+    Targets targets: Targets = "table"; Domain::Names(Targets::VARIANTS); taken!(Targets);
     /// The rate of Adam in dqn.
-    LearningRate learning_rate: f64 = "1e-3"; POSITIVE; dqn;
+    LearningRate learning_rate: f64 = "1e-3"; POSITIVE; taken!(LearningRate);
     /// The updates of dqn between refreshes of its frozen copy, or 0 for the end of each episode.
-    Sync sync: u32 = "0"; Domain::Whole(0, 1_000_000_000); dqn;
+    Sync sync: u32 = "0"; Domain::Whole(0, 1_000_000_000); taken!(Sync);
     /// The number type. That of dqn is always f32.
-    Precision precision: Precision = "f64", "f32" for dqn; Domain::Names(Precision::VARIANTS); always;
+    Precision precision: Precision = "f64"; Domain::Names(Precision::VARIANTS); always;
     /// The random seed of a learner.
-    Seed seed: u64 = "0"; NATURAL; learner;
+    Seed seed: u64 = "0"; NATURAL; taken!(Seed);
 }
 
 impl Axis {
@@ -206,9 +214,29 @@ impl Axis {
         self.into()
     }
 
-    /// Which of its [`defaults`](Self::defaults) is that of `run`.
+    /// Its cases, the general one first and those of the algorithms last.
+    pub fn cases(self) -> &'static [Case] {
+        static CASES: LazyLock<Vec<Vec<Case>>> =
+            LazyLock::new(|| Axis::ALL.iter().map(|axis| axis.list_cases()).collect());
+        &CASES[self as usize]
+    }
+
+    fn list_cases(self) -> Vec<Case> {
+        let general = self.defaults().iter();
+        let general =
+            general.map(|&(default, name, holds)| Case { name, default, is_fixed: false, holds: Box::new(holds) });
+        let own = Algo::VARIANTS.iter().filter_map(|name| {
+            let (algo, setting): (Algo, Hyperparameter) = (name.parse().ok()?, self.flag().parse().ok()?);
+            let &(_, default) = algo.declared().defaults.iter().find(|own| own.0 == setting)?;
+            let is_fixed = !algo.declared().takes(setting);
+            Some(Case { name, default, is_fixed, holds: Box::new(move |run| run.algo == algo) })
+        });
+        general.chain(own).collect()
+    }
+
+    /// Which of its [`cases`](Self::cases) is that of `run`. Where several hold, the last one counts.
     pub fn case(self, run: &Settings) -> usize {
-        self.defaults().iter().rposition(|(_, _, holds)| holds(run)).unwrap_or(0)
+        self.cases().iter().rposition(|case| (case.holds)(run)).unwrap_or(0)
     }
 
     pub fn takes_names(self) -> bool {
@@ -253,10 +281,10 @@ impl Axis {
     }
 
     pub(super) fn setting(self) -> Setting {
-        let default = self.defaults()[0].0;
-        let own: String = self.defaults()[1..]
+        let default = self.cases()[0].default;
+        let own: String = self.cases()[1..]
             .iter()
-            .map(|(own, case, _)| format!(", {own} for {}", case.replace('_', "-")))
+            .map(|case| format!(", {} for {}", case.default, case.name.replace('_', "-")))
             .collect();
         let (placeholder, names) = match self.domain() {
             Domain::Names(names) => ("NAMES", format!(": {}", names.join(", ").replace(", shortfall", ""))),

@@ -8,11 +8,11 @@ mod range;
 mod source;
 mod values;
 
-pub(crate) use axes::Axis;
 pub use axes::Settings;
+pub(crate) use axes::{Axis, Case};
 pub(crate) use file::parse_toml;
 pub(crate) use inputs::Inputs;
-pub use options::{BackendChoice, Format, Isa, Options, Shard};
+pub use options::{BackendChoice, Format, Options, Shard};
 pub use source::Source;
 pub use values::Label;
 pub(crate) use values::{Domain, Value, Values};

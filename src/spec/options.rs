@@ -8,6 +8,7 @@ use strum::VariantNames;
 use super::values::{Domain, Field};
 use super::{Setting, Spec};
 use crate::criterion::Utility;
+use crate::num::Isa;
 
 /// What to run on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
@@ -22,19 +23,6 @@ pub enum BackendChoice {
     Cpu,
     /// The same CPU code, one run at a time.
     Scalar,
-}
-
-/// A SIMD instruction set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
-#[strum(serialize_all = "lowercase")]
-#[non_exhaustive]
-pub enum Isa {
-    /// AVX-512, as on Ice Lake, Zen 4 and later.
-    Avx512,
-    /// AVX2 with FMA.
-    Avx2,
-    /// NEON on 64-bit Arm.
-    Neon,
 }
 
 /// The format of the tables.

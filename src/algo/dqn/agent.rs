@@ -1,16 +1,16 @@
 //! One run's training loop.
 
 use super::{DqnModel, DqnRun, MOST_FITTED};
-use crate::criterion::{Risk, Sure, Update, Watch, WithUpdate};
-use crate::engine::learner::{Buffer, END, ROW, Transition, best, exploit, explore, row_worth};
-use crate::engine::{CurvePoint, Job, Run, RunState, Solution};
+use crate::criterion::{Risk, Update, WithUpdate};
+use crate::engine::learner::{Buffer, END, ROW, Row, Transition, UNDECIDED, Updated, best};
+use crate::engine::{CurvePoint, Job, Kind, Run, RunState, Solution};
 use crate::nn::{IsaOf, Network, Vectors};
-use crate::num::{Real, random};
+use crate::num::random;
 use crate::progress::Progress;
 
 /// What stopped a run early.
 type Step<T = ()> = Result<T, RunState>;
-type Rule = fn(f32, f32, &Risk<f32>, &mut Watch<f32>) -> f32;
+type Rule = fn(f32, f32, &Risk<f32>, &Kind) -> Updated<f32>;
 
 pub(super) struct Agent<'a, V: Vectors> {
     job: &'a Job,
@@ -41,7 +41,7 @@ struct Compile;
 impl WithUpdate for Compile {
     type Output = Rule;
     fn with<C: Update>(self) -> Rule {
-        |q, y, risk, watch| accelerated!(f32, (), { C::update(q, &Sure(y), risk, watch) })
+        |q, target, risk, kind| accelerated!(f32, (), { Updated::by::<C>(q, target, risk, kind) })
     }
 }
 
@@ -146,10 +146,10 @@ impl<'a, V: Vectors> Agent<'a, V> {
     fn act(&mut self) -> bool {
         let (model, state) = (&self.model.learner, self.run.learner.state);
         let word = random::next_word(&mut self.run.learner.stream);
-        let action = match explore(word, self.run.learner.explore_below, model.count(state)) {
-            None if self.run.direct == 1 => exploit(self.network_row(state), word),
-            None => exploit(model.row(&self.table, state), word),
-            Some(explored) => explored,
+        let row = model.row(&self.table, state);
+        let action = match row.explore(word, self.run.learner.explore_below) {
+            UNDECIDED if self.run.direct == 1 => Row::take(self.network_row(state), UNDECIDED, &word).0,
+            explored => row.take(explored, &word).0,
         };
         let (taken, is_due) = self.run.learner.step(model, action);
         self.buffer.push(taken, self.job.kind.buffer as usize);
@@ -177,20 +177,14 @@ impl<'a, V: Vectors> Agent<'a, V> {
     fn updated(&mut self, q: f32, transition: &Transition<f32>) -> Step<f32> {
         let run = &mut self.run.learner;
         let beta = self.job.kind.criterion.traits().hedges.then_some(run.risk.parameter);
-        let y = row_worth(self.model.learner.row(&self.frozen, transition.next), beta) * run.gamma + transition.reward;
-        if let Some(count) = self.counts.get_mut(transition.slot as usize) {
-            *count += 1.0;
-            accelerated!(f32, (), { run.risk.decay_step(*count) });
+        let target = self.model.learner.row(&self.frozen, transition.next).value(beta) * run.gamma + transition.reward;
+        if self.job.kind.decays {
+            accelerated!(f32, (), { run.decay_step(&mut self.counts, transition.slot) });
         }
-        let mut watch = self.job.kind.watch(());
-        let value = (self.rule)(q, y, &run.risk, &mut watch);
+        let updated = (self.rule)(q, target, &run.risk, &self.job.kind);
         self.run.episode_updates += 1;
-        run.underflows += u64::from(watch.underflowed());
-        if !(value.is_finite() && watch.largest.is_finite()) {
-            return Err(RunState::Overflowed);
-        }
-        run.episode_utility = run.episode_utility.at_least(watch.largest);
-        if watch.vanished { Err(RunState::Vanished) } else { Ok(value) }
+        run.record_update(&updated, true);
+        if run.is_running() { Ok(updated.q) } else { Err(RunState::from_code(run.verdict)) }
     }
 
     /// Sets the network's errors for the mean squared distance from the table, after the batch has updated that.

@@ -1,8 +1,7 @@
 //! What the runs of a `dqn` job share, and what each starts from and comes to, on the CPU and on the GPU.
 
-use super::Targets;
 use crate::engine::learner::{LearnerModel, LearnerRun, ROW};
-use crate::engine::{Job, Run, Solution};
+use crate::engine::{Job, Run, Solution, Targets};
 use crate::nn::cnn::Pictures;
 use crate::nn::{Net, Shape};
 use crate::num::{Aligned, device_struct, random};

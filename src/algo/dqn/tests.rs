@@ -2,17 +2,17 @@
 
 use proptest::prelude::*;
 
-use super::{DqnModel, Targets};
+use super::DqnModel;
 use crate::algo::Algo;
-use crate::backend::{WithVectors, with_vectors};
 use crate::criterion::Criterion;
-use crate::engine::learner::{Buffer, END, ROW, best, exploit, explore};
-use crate::engine::{Job, Run};
+use crate::engine::learner::{Buffer, END, ROW, Row, best};
+use crate::engine::{Job, Run, Targets};
 use crate::model::{River, Size};
 use crate::nn::tests::{dense_pictures, noise, noisy_weights};
 use crate::nn::{Hidden, IsaOf, Net, Network, Shape, Vectors};
+use crate::nn::{WithVectors, with_vectors};
+use crate::num::Isa;
 use crate::num::{Aligned, Precision, random};
-use crate::spec::Isa;
 use crate::testing::{RUN, any_mdp, job, seeded, solve};
 
 pub fn river_job(side: u32, net: Net, runs: Vec<Run>) -> Job {
@@ -129,7 +129,7 @@ fn plain_dqn(job: &Job, settings: &Run) -> Vec<f64> {
         while run.state != END {
             let row = if direct { q(&mut online, run.state) } else { learner.row(&table, run.state).to_vec() };
             let word = random::next_word(&mut run.stream);
-            let action = explore(word, run.explore_below, row.len() as u32).unwrap_or_else(|| exploit(&row, word));
+            let action = row[..].choose(word, run.explore_below).0;
             let taken = learner.sample(run.state + action, random::next_word(&mut run.stream));
             buffer.push(taken, job.kind.buffer as usize);
             if !run.record_step(&learner.transitions[taken as usize]) {

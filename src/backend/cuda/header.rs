@@ -1,5 +1,6 @@
 //! Prints `kernels/generated.cuh`, so that coefficients, codes and struct layouts have their one source in Rust.
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 
 use strum::VariantArray;
@@ -15,7 +16,7 @@ use crate::algo::dqn::{DqnRun, MOST_FITTED, NEVER_FROZEN};
 use crate::backend::probe::Phase;
 use crate::criterion::{Criterion, MOST_KL_STEPS, Risk, SMALLEST_BLEND};
 use crate::engine::RunState;
-use crate::engine::learner::{END, FIRST_VISIT, LearnerRun, PERIOD, ROW, SPREAD, Transition, UNDECIDED};
+use crate::engine::learner::{END, Experience, FIRST_VISIT, LearnerRun, PERIOD, ROW, SPREAD, Transition, UNDECIDED};
 use crate::engine::planner::{AIM, CLEAR, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, PlannerRun, STEADY, Term, tie};
 use crate::num::{DeviceType, Float, Precision};
 
@@ -88,7 +89,7 @@ fn header() -> String {
         codes::<Precision>("Precision")
             + &codes::<RunState>("RunState")
             + &codes::<Criterion>("Criterion")
-            + &codes::<Algo>("Algo")
+            + &codes::<Experience>("Experience")
             + &codes::<Phase>("Phase"),
         format!("DEVICE bool hedges(Criterion c) {{ return {hedging}false; }}\n"),
         format!("DEVICE double smallest_normal(Precision p) {{ return {} : 0; }}\n", smallest_normals.join(" : ")),
@@ -111,17 +112,18 @@ fn header() -> String {
     .join("\n")
 }
 
-/// `kernels/criterion/all.cuh`: the header of each criterion in the list.
-fn criteria() -> String {
-    let mut modules: Vec<_> = with_kernels().map(Criterion::module).collect();
-    modules.dedup();
-    let includes: String = modules.iter().map(|module| format!("#include \"{module}.cuh\"\n")).collect();
-    format!("// Generated from the list of criteria by scripts/renew-kernels.\n#pragma once\n{includes}")
+/// A header that includes each of these `modules` once.
+fn includes(list: &str, modules: impl Iterator<Item = &'static str>) -> String {
+    let includes: String =
+        BTreeSet::from_iter(modules).iter().map(|name| format!("#include \"{name}.cuh\"\n")).collect();
+    format!("// Generated from the list of {list} by scripts/renew-kernels.\n#pragma once\n{includes}")
 }
 
 #[test]
 fn generated_headers_are_current() {
-    for (name, text) in [("generated.cuh", header()), ("criterion/all.cuh", criteria())] {
+    let criteria = includes("criteria", with_kernels().map(Criterion::module));
+    let algorithms = includes("algorithms", Algo::VARIANTS.iter().filter_map(|algo| algo.declared().kernel));
+    for (name, text) in [("generated.cuh", header()), ("criterion/all.cuh", criteria), ("algo/all.cuh", algorithms)] {
         let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels").join(name);
         if std::env::var_os("RISKSWEEP_RENEWING").is_some() {
             std::fs::write(&path, &text).unwrap();

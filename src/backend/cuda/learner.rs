@@ -6,9 +6,8 @@ use rayon::prelude::*;
 use super::Batch;
 use super::device::{Array, Device};
 use super::slices::{self, Slice};
-use crate::algo::Algo;
 use crate::engine::Solution;
-use crate::engine::learner::{LearnerModel, LearnerRun, Transition};
+use crate::engine::learner::{Experience, LearnerModel, LearnerRun, Transition};
 use crate::error::Result;
 use crate::num::{Float, Pointer, device_struct};
 
@@ -53,7 +52,8 @@ impl<T: Float> Learners<T> {
         let first_bucket = device.upload(&model.first_bucket)?;
         let (tables, _) =
             device.upload_each((count, slots), |run, table| model.fill(job, &batch.configs()[run], table))?;
-        let buffer_words = buffer + if job.kind.algo == Algo::Mc { model.actions.len() as u32 } else { buffer };
+        let has_episodes = job.kind.algorithm.experience() == Some(Experience::Episodes);
+        let buffer_words = buffer + if has_episodes { model.actions.len() as u32 } else { buffer };
         let buffers = device.zeros(buffer_words as usize * count)?;
         let counts = job.kind.decays.then(|| device.zeros(slots * count)).transpose()?;
         let launch = LearnerLaunch {
@@ -70,7 +70,7 @@ impl<T: Float> Learners<T> {
             buffer_words,
             start_buckets: model.only_start().map_or(model.starts.len() as u32, |_| 0),
             start: model.only_start().unwrap_or_default(),
-            narrow: model.narrow().unwrap_or(0),
+            narrow: model.short_width().unwrap_or(0),
             ..LearnerLaunch::default()
         };
         Ok(Self {
@@ -94,8 +94,7 @@ pub(super) fn train<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
     let warp_bytes = 32 * slots * size_of::<T>();
     let (place, threads, shared) =
         if 2 * warp_bytes <= device.shared_memory { ("shared", 32, warp_bytes) } else { ("global", 128, 0) };
-    let algo = <&str>::from(if job.kind.algo == Algo::Td0 { Algo::Ql } else { job.kind.algo }).replace('-', "_");
-    let kernel = format!("{algo}_{}_{place}", T::NAME);
+    let kernel = format!("{}_{}_{place}", batch.kernel(), T::NAME);
     let advance = |slice: Slice<T>| {
         let (grid_dim, block_dim) = ((slice.places.div_ceil(threads), 1, 1), (threads, 1, 1));
         let shape = LaunchConfig { grid_dim, block_dim, shared_mem_bytes: shared as u32 };

@@ -22,10 +22,9 @@ pub use device::Gpu;
 use rayon::prelude::*;
 
 use super::{Backend, Cpu};
-use crate::algo::Algo;
-use crate::engine::{Job, Run, Solution};
+use crate::engine::{Job, Method, Run, Solution};
 use crate::error::{Error, Result};
-use crate::num::{Float, Precision};
+use crate::num::Precision;
 use crate::progress::Progress;
 use crate::spec::Options;
 
@@ -73,7 +72,7 @@ impl Cuda {
     /// Cuts `job` into as few batches as give each device one and fit its memory.
     fn batches<'a>(&self, job: &'a Job, progress: &'a Progress) -> impl Iterator<Item = Batch<'a>> + use<'a> {
         let memory = self.0.iter().map(|device| device.memory).min().unwrap_or(0);
-        let fitting = memory.saturating_sub(job.model_bytes) / (job.run_bytes + slices::bytes_per_run(job));
+        let fitting = memory.saturating_sub(job.memory.shared) / (job.memory.run + slices::bytes_per_run(job));
         let (runs, size) = (job.runs.len(), (fitting as usize).clamp(1, job.runs.len().div_ceil(self.0.len())));
         (0..runs).step_by(size).map(move |first| Batch { job, runs: first..runs.min(first + size), progress })
     }
@@ -84,22 +83,17 @@ impl Batch<'_> {
         &self.job.runs[self.runs.clone()]
     }
 
-    fn solve(&self, device: &Device) -> Result<Vec<Solution>> {
-        if self.job.kind.algo == Algo::Dqn {
-            return dqn::train(device, self);
-        }
-        if self.job.kind.precision == Precision::F64 {
-            self.solve_in::<f64>(device)
-        } else {
-            self.solve_in::<f32>(device)
-        }
+    fn kernel(&self) -> &'static str {
+        self.job.kind.algorithm.kernel.expect("a batch is only made of a job that has a kernel")
     }
 
-    fn solve_in<T: Float>(&self, device: &Device) -> Result<Vec<Solution>> {
-        if self.job.kind.algo.is_learner() {
-            learner::train::<T>(device, self)
-        } else {
-            planner::solve::<T>(device, self)
+    fn solve(&self, device: &Device) -> Result<Vec<Solution>> {
+        match (self.job.kind.algorithm.method, self.job.kind.precision) {
+            (Method::Planner { .. }, Precision::F64) => planner::solve::<f64>(device, self),
+            (Method::Planner { .. }, _) => planner::solve::<f32>(device, self),
+            (Method::Tabular { .. }, Precision::F64) => learner::train::<f64>(device, self),
+            (Method::Tabular { .. }, _) => learner::train::<f32>(device, self),
+            (Method::Network, _) => dqn::train(device, self),
         }
     }
 }

@@ -8,7 +8,6 @@ use rayon::prelude::*;
 use super::Batch;
 use super::device::{Array, Device, thread_for_each};
 use super::slices::{self, Slice};
-use crate::algo::Algo;
 use crate::engine::Solution;
 use crate::engine::planner::{FinishedRun, PlannerModel, PlannerRun, Sweeps, Term, few_ulps};
 use crate::error::Result;
@@ -106,7 +105,7 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
         ..PlannerLaunch::default()
     };
 
-    let kernel = format!("{}_{}", if job.kind.algo == Algo::ViDamped { "vi_damped" } else { "vi" }, T::NAME);
+    let kernel = format!("{}_{}", batch.kernel(), T::NAME);
     let launch = |kernel: &str, blocks, block_dim, argument| {
         // SAFETY: the planners take a `PlannerLaunch`, whose arrays were sized above and outlive the launches.
         unsafe {

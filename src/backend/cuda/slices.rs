@@ -104,7 +104,7 @@ pub(super) fn advance<T: Float>(
                     take_policy(run, policy);
                     if job.keep.curves {
                         let episode =
-                            job.kind.algo.is_learner().then(|| (record[1].into(), record[2].low_bits().into()));
+                            job.kind.algorithm.is_learner().then(|| (record[1].into(), record[2].low_bits().into()));
                         let starts = starts.iter().map(|value| value.to_f64());
                         curves[run].push(CurvePoint::new(
                             job,

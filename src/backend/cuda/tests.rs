@@ -102,7 +102,7 @@ fn dqn_follows_the_cpu() {
         // Too many states to fit them all.
         follows_the_cpu(cuda, &river_job(18, Net::Mlp(Hidden::new(&[5])), short_runs(2)));
         let criteria = prop::sample::select(<Criterion as strum::VariantArray>::VARIANTS)
-            .prop_filter("no such run", |&c| Algo::Dqn.objection(c).is_none());
+            .prop_filter("no such run", |&c| (Algo::Dqn.declared().objection)(c).is_none());
         proptest!(seeded(12), |(mdp in any_started_mdp(), criterion in criteria, seed in any::<u64>())| {
             let mut runs = short_runs(seed);
             runs.iter_mut().for_each(|run| run.parameter = parameter(criterion, run.parameter / 3.0));

@@ -3,10 +3,11 @@
 use fearless_simd::Simd;
 
 use super::{CriterionProbe, Fit, Gambles, NetworkProbe, Phase};
-use crate::backend::isa::{WithIsa, WithVectors};
 use crate::criterion::{Backup, Eeu, Entropic, Outcomes, Risk, Sure, Update, Utility, Watch};
 use crate::error::Result;
+use crate::nn::WithVectors;
 use crate::nn::{IsaOf, Network, Vectors};
+use crate::num::WithIsa;
 use crate::num::{Float, Pack, Precision, Real};
 
 /// Each outcome's probability and worth, which are the same in all lanes.

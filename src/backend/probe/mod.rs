@@ -4,15 +4,17 @@
 mod cpu;
 
 use super::cuda::Cuda;
-use super::isa::with_isa;
-use super::{Cpu, Gpu, with_vectors};
+use super::{Cpu, Gpu};
 use crate::criterion::{Criterion, Risk};
 use crate::error::{Error, Result};
 use crate::model::{River, Size};
 use crate::nn::cnn::Pictures;
+use crate::nn::with_vectors;
 use crate::nn::{Hidden, NetKind, Shape, Tensor};
+use crate::num::Isa;
+use crate::num::with_isa;
 use crate::num::{Aligned, Float, Precision, random};
-use crate::spec::{Isa, Spec};
+use crate::spec::Spec;
 
 /// Numbers from −1 to 1, the same each time.
 fn noise() -> impl FnMut() -> f64 {

@@ -7,18 +7,20 @@ use std::time::Instant;
 
 use crate::backend::probe::Platform;
 use crate::criterion::Parameter;
+use crate::engine::Method;
+use crate::engine::learner::Experience;
 use crate::{Algo, Criterion, Gpu, Isa, Row, Spec, Sweep};
 use anyhow::bail;
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use strum::VariantArray;
 
 /// An algorithm's check, as `name=value` words.
 struct Check {
-    algo: &'static str,
+    algo: Algo,
     /// Each is a sweep whose rows are compared.
     checked: &'static [&'static [&'static str]],
-    /// The sweep that is timed, in each of two `variants`.
+    /// The sweep that is timed.
     timed: &'static str,
-    variants: [&'static str; 2],
 }
 
 /// Stands for each nested criterion that the algorithm takes, at a few values of its parameter.
@@ -31,48 +33,60 @@ const LARGE: &str = "size=2x120 start=uniform lambda=-0.2 precision=f64,f32";
 const WIDE: &str = "size=100x200 lambda=-0.2";
 const ONLINE: &str = "episodes=130 max-steps=6 alpha-decay=0,0.6";
 const REPLAY: &str = "episodes=8 max-steps=30 buffer=24 warmup=6 batch=10 seeds=2";
-const TABULAR: [&str; 2] = ["precision=f64", "precision=f32"];
+const PLANNING: &str = "lambda=-1.5:1.5:0.0001";
 const LEARNING: &str = "lambda=-1.5:1.5:0.1 seeds=256 episodes=300";
 
-const fn tabular(algo: &'static str, checked: &'static [&'static [&'static str]], timed: &'static str) -> Check {
-    Check { algo, checked, timed, variants: TABULAR }
-}
+impl Check {
+    /// The sweeps follow from what the algorithm declares, so a new algorithm is checked like those that it resembles.
+    fn of(algo: Algo) -> Option<Self> {
+        let algorithm = algo.declared();
+        let (checked, timed): (&[&[&str]], _) = match algorithm.method {
+            _ if algorithm.kernel.is_none() => return None,
+            Method::Planner { is_damped: true, .. } => (
+                &[&[SMALL, CRITERIA, "alpha=0.3,1 alpha-decay=0,0.6 max-iterations=40"], &[LARGE]],
+                "lambda=-1.5:1.5:0.001",
+            ),
+            Method::Planner { evaluates_policies: true, .. } => {
+                (&[&[SMALL, CRITERIA, "gamma=0.9,1 max-iterations=4"], &[LARGE, "gamma=0.9"]], PLANNING)
+            }
+            Method::Planner { .. } => (
+                &[
+                    &[SMALL, CRITERIA, "gamma=0.9,1 max-iterations=140"],
+                    &[SMALL, CRITERIA, "horizon=5"],
+                    &[SMALL, "criterion=erm,evar lambda=-0.5 level=0.3 horizon=6 tolerance=0.01"],
+                    &[LARGE, "horizon=9"],
+                    &[WIDE, "horizon=2"],
+                ],
+                PLANNING,
+            ),
+            Method::Tabular { experience: Experience::Replay, .. } => {
+                (&[&[SMALL, CRITERIA, REPLAY], &[LARGE, REPLAY]], "lambda=-1.5:1.5:0.1 seeds=64 episodes=50")
+            }
+            Method::Tabular { experience: Experience::Episodes, .. } => {
+                (&[&[SMALL, CRITERIA, "policy=uniform", ONLINE], &[LARGE, ONLINE]], LEARNING)
+            }
+            Method::Tabular { .. } if algorithm.predicts() => {
+                (&[&[SMALL, "lambda=-0.2 policy=optimal,uniform", ONLINE], &[LARGE, ONLINE]], LEARNING)
+            }
+            Method::Tabular { .. } => (&[&[SMALL, CRITERIA, ONLINE], &[LARGE, ONLINE]], LEARNING),
+            // Networks promise no equal bits across backends, so their runs take a single step from the same weights.
+            Method::Network => (
+                &[&["size=3 net=cnn,mlp targets=table,direct lambda=-0.5 episodes=1 max-steps=4 warmup=1 seeds=3"]],
+                "lambda=-0.5,0.5 episodes=2 max-steps=500 warmup=100",
+            ),
+        };
+        Some(Self { algo, checked, timed })
+    }
 
-const CHECKS: [Check; 9] = [
-    tabular(
-        "vi",
-        &[
-            &[SMALL, CRITERIA, "gamma=0.9,1 max-iterations=140"],
-            &[SMALL, CRITERIA, "horizon=5"],
-            &[SMALL, "criterion=erm,evar lambda=-0.5 level=0.3 horizon=6 tolerance=0.01"],
-            &[LARGE, "horizon=9"],
-            &[WIDE, "horizon=2"],
-        ],
-        "lambda=-1.5:1.5:0.0001",
-    ),
-    tabular(
-        "vi-damped",
-        &[&[SMALL, CRITERIA, "alpha=0.3,1 alpha-decay=0,0.6 max-iterations=40"], &[LARGE]],
-        "lambda=-1.5:1.5:0.001",
-    ),
-    tabular(
-        "pi",
-        &[&[SMALL, CRITERIA, "gamma=0.9,1 max-iterations=4"], &[LARGE, "gamma=0.9"]],
-        "lambda=-1.5:1.5:0.0001",
-    ),
-    tabular("ql", &[&[SMALL, CRITERIA, ONLINE], &[LARGE, ONLINE]], LEARNING),
-    tabular("ql-replay", &[&[SMALL, CRITERIA, REPLAY], &[LARGE, REPLAY]], "lambda=-1.5:1.5:0.1 seeds=64 episodes=50"),
-    tabular("sarsa", &[&[SMALL, CRITERIA, ONLINE], &[LARGE, ONLINE]], LEARNING),
-    tabular("td0", &[&[SMALL, "lambda=-0.2 policy=optimal,uniform", ONLINE], &[LARGE, ONLINE]], LEARNING),
-    tabular("mc", &[&[SMALL, CRITERIA, "policy=uniform", ONLINE], &[LARGE, ONLINE]], LEARNING),
-    // `dqn` promises no equal bits across backends, so its runs take a single step from the same weights.
-    Check {
-        algo: "dqn",
-        checked: &[&["size=3 net=cnn,mlp targets=table,direct lambda=-0.5 episodes=1 max-steps=4 warmup=1 seeds=3"]],
-        timed: "lambda=-0.5,0.5 episodes=2 max-steps=500 warmup=100",
-        variants: ["targets=table", "targets=direct"],
-    },
-];
+    fn has_network(&self) -> bool {
+        self.algo.declared().method == Method::Network
+    }
+
+    /// What the timed sweep is run with, one at a time.
+    fn variants(&self) -> [&'static str; 2] {
+        if self.has_network() { ["targets=table", "targets=direct"] } else { ["precision=f64", "precision=f32"] }
+    }
+}
 
 pub fn command() -> Command {
     let flag = |name, help| Arg::new(name).long(name).help(help).action(ArgAction::SetTrue);
@@ -90,7 +104,7 @@ fn sweep(words: &[&str]) -> crate::Result<(Vec<Row>, f64)> {
 }
 
 fn criteria(algo: Algo) -> String {
-    let taken = || Criterion::nested().filter(|&criterion| algo.objection(criterion).is_none());
+    let taken = || Criterion::nested().filter(|&criterion| (algo.declared().objection)(criterion).is_none());
     let values = taken().filter_map(|criterion| criterion.traits().parameter).map(|parameter| match parameter {
         Parameter::Lambda => "lambda=-1.5,0,1e-20,0.7",
         Parameter::Kappa => "kappa=-0.5",
@@ -105,7 +119,7 @@ fn criteria(algo: Algo) -> String {
 impl Check {
     fn rows(&self, backend: &str) -> crate::Result<Vec<Row>> {
         let common = format!("algo={} {backend} save=values,curves", self.algo);
-        let criteria = criteria(self.algo.parse().expect("it names an algorithm"));
+        let criteria = criteria(self.algo);
         let rows = |words: &&[&str]| Ok(sweep(&[&words.join(" ").replace(CRITERIA, &criteria), &common])?.0);
         let sweeps = self.checked.iter().map(rows);
         Ok(sweeps.collect::<crate::Result<Vec<_>>>()?.concat())
@@ -113,16 +127,16 @@ impl Check {
 
     /// Whether each row is as `expected`. One that is missing, or one too many, is not.
     fn compare(&self, rows: &[Row], expected: &[Row]) -> Vec<bool> {
-        let agrees = |(row, expected): (&Row, &Row)| match self.algo {
-            "dqn" => row.solution.updates == Some(1) && row.solution.is_close_to(&expected.solution),
-            _ => row == expected,
+        let agrees = |(row, expected): (&Row, &Row)| match self.has_network() {
+            true => row.solution.updates == Some(1) && row.solution.is_close_to(&expected.solution),
+            false => row == expected,
         };
         (0..rows.len().max(expected.len())).map(|at| rows.get(at).zip(expected.get(at)).is_some_and(agrees)).collect()
     }
 
     fn rate(&self, backend: &str, variant: &str) -> crate::Result<String> {
-        let is_dqn = self.algo == "dqn";
-        let seeds = if !is_dqn {
+        let has_network = self.has_network();
+        let seeds = if !has_network {
             ""
         } else if backend.contains("cuda") {
             "seeds=128"
@@ -132,7 +146,7 @@ impl Check {
         let (rows, seconds) = sweep(&[&format!("algo={}", self.algo), self.timed, backend, variant, seeds])?;
         let work: u64 = rows.iter().filter_map(|row| row.solution.updates.or(row.solution.iterations)).sum();
         let unit = if rows[0].solution.updates.is_some() { "updates" } else { "iterations" };
-        let (scale, prefix) = if is_dqn { (1.0, "") } else { (1e6, "M ") };
+        let (scale, prefix) = if has_network { (1.0, "") } else { (1e6, "M ") };
         Ok(format!(
             "  {} {:8.2} {prefix}{unit}/s",
             variant.rsplit('=').next().unwrap_or(variant),
@@ -156,20 +170,20 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
         let differing = agreed.iter().filter(|&&agrees| !agrees).count();
         let verdict = if differing == 0 { "ok".into() } else { format!("FAILED: {differing} differ") };
         failures += differing;
-        writeln!(stdout, "{what:<10} {name:<8} {:4} {unit} {verdict}{rates}", agreed.len())
+        writeln!(stdout, "{what:<14} {name:<8} {:4} {unit} {verdict}{rates}", agreed.len())
     };
     for platform in &platforms {
         tell("criteria", platform, (pieces::criteria(platform)?, "forms"), "")?;
         tell("networks", platform, (pieces::networks(platform)?, "phases"), "")?;
     }
-    for check in CHECKS {
+    for check in Algo::VARIANTS.iter().copied().filter_map(Check::of) {
         let expected = check.rows("backend=scalar threads=1")?;
         for platform in &platforms {
             let agreed = check.compare(&check.rows(&platform.settings)?, &expected);
-            let timed = check.variants.into_iter().filter(|_| !arguments.get_flag("no-rates"));
+            let timed = check.variants().into_iter().filter(|_| !arguments.get_flag("no-rates"));
             let rates =
                 timed.map(|variant| check.rate(&platform.settings, variant)).collect::<crate::Result<String>>()?;
-            tell(check.algo, platform, (agreed, "runs"), &rates)?;
+            tell(check.algo.into(), platform, (agreed, "runs"), &rates)?;
         }
     }
     if failures > 0 {

@@ -1,72 +1,100 @@
-//! The tabular learners: `ql`, `ql-replay`, `sarsa`, `td0` and `mc`.
+//! The loops that train tabular learners. An algorithm gives them a [`Learner`], and they do the rest.
 //!
-//! A thread holds a few [`Block`]s of runs, and every *tick* gives each run one step or one update. A tick is split
-//! into phases, each of which goes through all the blocks. So the loads of one run never wait for its own arithmetic,
-//! and only the phase that applies the criterion is compiled for each criterion. With too few runs for that, they
-//! train [`alone`].
+//! With many runs for each thread, the runs train in the [`lanes`] of vectors. With few, they train one at a time in
+//! [`scalar`] code. Both use the files here for the model, the choice of an action, the end of an episode and the update.
 
-mod act;
-mod block;
-mod buffer;
-mod long_rows;
+// Each file imports only from those above it.
+mod row;
+
+mod rule;
+
 mod model;
-mod monte_carlo;
-mod online;
-mod replay;
-mod run;
-mod sampler;
-mod sarsa;
-mod scalar;
-mod trajectory;
+
 mod update;
 
-pub(crate) use act::{best, exploit, explore, row_worth};
-use block::{Block, Worker};
-pub(crate) use buffer::Buffer;
-pub(crate) use model::{END, LearnerModel, ROW, Transition};
+mod episode;
+
+mod run;
+
+mod scalar;
+
+mod lanes;
+
+use std::marker::PhantomData;
+
+use fearless_simd::Simd;
+pub(crate) use model::{END, LearnerModel, Transition};
+pub(crate) use row::{ROW, Row, UNDECIDED, best};
+pub(crate) use rule::{Experience, Learner, NextState};
 pub(crate) use run::LearnerRun;
-pub(crate) use scalar::train_scalar;
+pub(crate) use scalar::Buffer;
+pub(crate) use update::Updated;
 #[cfg(test)]
-pub(crate) use {
-    act::{SPREAD, UNDECIDED},
-    buffer::PERIOD,
-    trajectory::FIRST_VISIT,
-};
+pub(crate) use {episode::FIRST_VISIT, row::SPREAD, run::PERIOD};
 
-use crate::algo::Algo;
-use crate::engine::{Queue, Solution};
-use crate::num::{Lanes, Real};
-use crate::progress::Progress;
+use super::{Algorithm, Column, Kind, Memory, Method, Number, Run, Solved, Worker};
+use crate::criterion::Criterion;
+use crate::model::Footprint;
+use crate::num::{Doubles, Pack, Precision, Singles, WithIsa, with_isa};
 
-/// Ticks between looks at the outside world.
-const SLICE: u32 = 128;
+pub(crate) const COLUMNS: &[Column] = &[
+    Column { name: "steps", cell: Number::Whole(|run| run.steps) },
+    Column { name: "updates", cell: Number::Whole(|run| run.updates) },
+    Column { name: "max_utility", cell: Number::Real(|run| run.max_utility) },
+];
 
-/// Trains runs from `queue`, at most `width` at a time, until there are no more. The criterion works on several blocks
-/// at once, in vectors `Wide`.
-pub(crate) fn train<L: Lanes, Wide: Real<Float = L::Float, Isa = L::Isa>>(
-    isa: L::Isa,
-    queue: &Queue,
-    width: usize,
-    progress: &Progress,
-) -> Vec<(usize, Solution)> {
-    let model = queue.form(|job| LearnerModel::<L::Float>::new(&job.mdp));
-    let (kind, apply) = (queue.job.kind, update::compiled_for::<L, Wide>(queue.job.kind.criterion));
-    let mut worker = Worker { queue, model, progress, apply, tick: 0, solved: Vec::new() };
-    let firsts = (0..width).step_by(L::LANES);
-    let mut blocks: Vec<_> = firsts.map(|first| Block::new(isa, &worker, L::LANES.min(width - first))).collect();
-    let slice = match kind.algo {
-        Algo::QlReplay => replay::slice,
-        Algo::Mc => monte_carlo::slice,
-        Algo::Sarsa => sarsa::slice,
-        _ => online::slice,
-    };
-    loop {
-        blocks.retain(|block| block.busy != 0);
-        if blocks.is_empty() || progress.is_stopped() {
-            return worker.solved;
+/// What the declarations of all tabular learners share. The kernels' names begin with `kernel`.
+pub(crate) const fn algorithm<A: Learner>(kernel: &'static str) -> Algorithm {
+    assert!(!A::PLANS_AHEAD || matches!(A::EXPERIENCE, Experience::Online), "only an online learner can plan ahead");
+    Algorithm {
+        method: Method::Tabular { experience: A::EXPERIENCE, plans_ahead: A::PLANS_AHEAD },
+        settings: &[],
+        defaults: &[],
+        columns: COLUMNS,
+        objection: Criterion::objection_to_update,
+        memory: |kind, model| memory(A::EXPERIENCE, kind, model),
+        work: |kind, run, model| work(A::EXPERIENCE, kind, run, model),
+        solve: |worker| with_isa(worker.isa.filter(|_| worker.uses_vectors), Training::<A>(worker, PhantomData)),
+        kernel: Some(kernel),
+    }
+}
+
+/// The objection of a learner whose targets follow its own policy, and so cannot also weigh the worst action.
+pub(crate) fn on_policy_objection(criterion: Criterion) -> Option<&'static str> {
+    criterion.objection_to_update().or(criterion.traits().hedges.then_some("does not follow a policy"))
+}
+
+pub(crate) fn memory(experience: Experience, kind: &Kind, model: &Footprint) -> Memory {
+    let (buffer, per_entry) = (u64::from(kind.buffer), if experience == Experience::Episodes { 80 } else { 16 });
+    Memory { run: kind.table_bytes(model) + 8 * buffer + 512, lane: per_entry * buffer, shared: model.bytes() }
+}
+
+/// A rough number of steps in a run.
+pub(crate) fn steps(run: &Run, model: &Footprint) -> f64 {
+    f64::from(run.episodes) * model.episode_steps.min(run.max_steps.into())
+}
+
+fn work(experience: Experience, kind: &Kind, run: &Run, model: &Footprint) -> f64 {
+    let batch = if experience == Experience::Replay { run.batch.min(kind.buffer) } else { 0 };
+    steps(run, model) * (1.0 + f64::from(batch) / model.episode_steps.min(4.0))
+}
+
+struct Training<'a, A>(&'a Worker<'a>, PhantomData<A>);
+
+impl<A: Learner> WithIsa for Training<'_, A> {
+    type Output = Solved;
+
+    fn in_vectors<S: Simd, const CHAINS: usize, const WIDE: usize>(self, isa: S) -> Solved {
+        match self.0.queue.job.kind.precision {
+            Precision::F64 => lanes::train::<A, Doubles<S>, Pack<S, S::f64s, CHAINS>>(isa, self.0),
+            _ => lanes::train::<A, Singles<S>, Pack<S, S::f32s, CHAINS>>(isa, self.0),
         }
-        let solved_before = worker.solved.len();
-        slice(&mut blocks, &mut worker);
-        queue.job.count_finished(worker.solved.len() - solved_before, progress);
+    }
+
+    fn in_scalars(self) -> Solved {
+        match self.0.queue.job.kind.precision {
+            Precision::F64 => scalar::train::<A, f64>(self.0),
+            _ => scalar::train::<A, f32>(self.0),
+        }
     }
 }

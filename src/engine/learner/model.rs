@@ -5,6 +5,7 @@
 
 use std::hint::{black_box, select_unpredictable};
 
+use super::row::{ROW, best};
 use crate::engine::{Job, Run};
 use crate::model::{Mdp, Outcome};
 use crate::num::{Float, device_struct, random};
@@ -12,8 +13,6 @@ use crate::policy::Policy;
 
 /// The row that follows the end of an episode.
 pub(crate) const END: u32 = 0;
-/// Rows are padded with −∞ to a multiple of this, so that they load as aligned vectors.
-pub(crate) const ROW: usize = 4;
 
 /// The most buckets of a model that are packed.
 const MOST_PACKED: usize = if cfg!(test) { 32 } else { 1 << 20 };
@@ -108,7 +107,7 @@ impl<T: Float> LearnerModel<T> {
 
     /// The number of actions, if it is the same in all states and they fit in one [`ROW`].
     #[inline(always)]
-    pub fn narrow(&self) -> Option<u32> {
+    pub fn short_width(&self) -> Option<u32> {
         Some(self.width).filter(|width| (1..=ROW as u32).contains(width))
     }
 
@@ -128,7 +127,8 @@ impl<T: Float> LearnerModel<T> {
         })
     }
 
-    /// Sets `table` to what `run` starts from. To follow a policy is to be greedy with all other actions at −∞.
+    /// Sets `table` to what `run` starts from. A run that follows a policy has all other actions at −∞, so that
+    /// its greedy action is the policy's.
     pub fn fill(&self, job: &Job, run: &Run, table: &mut [T]) {
         table.copy_from_slice(&self.blank);
         let (values, policy) =
@@ -149,7 +149,7 @@ impl<T: Float> LearnerModel<T> {
 
     /// The best Q of each start state.
     pub fn start_values(&self, mdp: &Mdp, table: &[T]) -> impl Iterator<Item = f64> {
-        mdp.start_states().map(|state| super::best(self.row(table, self.rows[state])).0.to_f64())
+        mdp.start_states().map(|state| best(self.row(table, self.rows[state])).0.to_f64())
     }
 
     /// The bucket that the random `word` picks for `slot`, and the word that picks its side.
@@ -172,7 +172,7 @@ impl<T: Float> LearnerModel<T> {
         2 * bucket + u32::from(word < self.chances[bucket as usize])
     }
 
-    /// The reward and the next row of that transition, for a walk that has nothing to do but wait for them. Both sides
+    /// The reward and the next row of that transition, for a loop that has nothing else to do while it waits. Both sides
     /// of the bucket are loaded before one is picked.
     #[inline(always)]
     pub fn outcome(&self, slot: u32, word: u32) -> (T, u32) {
@@ -183,7 +183,7 @@ impl<T: Float> LearnerModel<T> {
         (reward, select_unpredictable(is_second, second.next, first.next))
     }
 
-    /// Sends for what a step from `row` will read, so that on a large model those cache misses overlap with the table's.
+    /// Loads what a step from `row` will read, so that on a large model those cache misses overlap with the table's.
     #[inline(always)]
     pub fn prefetch(&self, row: u32) {
         if self.packed.is_empty() {

@@ -1,16 +1,20 @@
-//! A learner's run: its settings, its counters and what they come to.
+//! A learner's run: its settings, its counters and its result.
 
-use super::act::{UNDECIDED, exploit, explore};
-use super::buffer::PERIOD;
-use super::model::{END, LearnerModel, ROW, Transition};
-use crate::algo::Algo;
+use super::episode::AfterStep;
+use super::model::{END, LearnerModel, Transition};
+use super::row::{ROW, Row, UNDECIDED};
+use super::rule::{Learner, NextState, choosing_word, intended};
+use super::update::Updated;
 use crate::criterion::Risk;
 use crate::engine::solution::utility_met;
-use crate::engine::{CurvePoint, Greedy, Job, Run, RunState, Solution};
+use crate::engine::{CurvePoint, Greedy, Job, Method, Run, RunState, Solution};
 use crate::num::{Float, device_struct, random};
 
+/// A replay batch is due after every so many steps of an episode.
+pub(crate) const PERIOD: u32 = 4;
+
 device_struct! {
-    /// A learner's run, but for its table and its replay buffer.
+    /// A learner's run, without its table and its replay buffer.
     struct LearnerRun<T> {
         risk: Risk<T>,
         gamma: T,
@@ -19,6 +23,7 @@ device_struct! {
         episode_utility: T,
         episode_return: T,
         stream: [u32; 4],
+        epsilon: f64,
         warmup: u64,
         steps: u64,
         updates: u64,
@@ -35,9 +40,10 @@ device_struct! {
         episode_steps: u32,
         /// Where the next transition goes in the buffer.
         cursor: u32,
-        /// `sarsa`: the word that chooses the next action, and the action if the last update has already used it.
-        choice: u32,
+        /// If it plans ahead: the word that chooses the next action, and that action once an update has used it.
+        next_word: u32,
         planned: u32,
+        /// A [`RunState`].
         verdict: u32,
     }
 }
@@ -48,13 +54,15 @@ impl<T: Float> LearnerRun<T> {
     }
 
     pub fn with_stream(job: &Job, model: &LearnerModel<T>, run: &Run, mut stream: [u32; 4]) -> Self {
+        let plans_ahead = matches!(job.kind.algorithm.method, Method::Tabular { plans_ahead: true, .. });
         Self {
-            choice: if job.kind.algo == Algo::Sarsa { random::next_word(&mut stream) } else { 0 },
+            next_word: if plans_ahead { random::next_word(&mut stream) } else { 0 },
             planned: UNDECIDED,
             state: model.start(|| random::next_word(&mut stream)),
             risk: run.risk(&job.mdp),
             gamma: T::from_f64(run.gamma),
             stream,
+            epsilon: run.epsilon,
             warmup: run.warmup,
             explore_below: (run.epsilon * f64::from(1u32 << 31)).round() as u32,
             episodes_left: run.episodes,
@@ -64,12 +72,40 @@ impl<T: Float> LearnerRun<T> {
         }
     }
 
-    /// A branch on exploring lets the processor run ahead of an update that is still under way.
     #[inline(always)]
-    pub(super) fn choose(&self, model: &LearnerModel<T>, table: &[T], row: u32, word: u32) -> u32 {
-        match explore(word, self.explore_below, model.count(row)) {
-            None => exploit(model.row(table, row), word),
-            Some(explored) => explored,
+    pub(super) fn epsilon(&self) -> T {
+        T::from_f64(self.epsilon)
+    }
+
+    /// The state whose Q are `row`, as a learner's rule sees it.
+    #[inline(always)]
+    pub(super) fn next_state<'a>(&self, row: &'a [T], weighs_worst: bool) -> NextState<&'a [T]> {
+        let Self { explore_below, next_word: word, planned, .. } = *self;
+        let weight_of_worst = weighs_worst.then_some(self.risk.parameter);
+        NextState { row, epsilon: self.epsilon(), weight_of_worst, explore_below, word, planned }
+    }
+
+    /// Counts an update of `slot` and sets the step size for it, unless there are no `counts`.
+    #[inline(always)]
+    pub fn decay_step(&mut self, counts: &mut [T], slot: u32) {
+        if let Some(count) = counts.get_mut(slot as usize) {
+            *count = *count + T::from_i32(1);
+            self.risk.decay_step(*count);
+        }
+    }
+
+    /// Takes note of what went wrong in an update, which may stop the run.
+    #[inline(always)]
+    pub fn record_update(&mut self, Updated { is_finite, utilities, .. }: &Updated<T>, has_utilities: bool) {
+        self.underflows += u64::from(utilities.underflowed());
+        if !is_finite {
+            return self.verdict = RunState::Overflowed as u32;
+        }
+        if has_utilities {
+            self.episode_utility = self.episode_utility.at_least(utilities.largest);
+        }
+        if utilities.vanished {
+            self.verdict = RunState::Vanished as u32;
         }
     }
 
@@ -84,17 +120,18 @@ impl<T: Float> LearnerRun<T> {
 
     /// An ε-greedy [`step`](Self::step).
     #[inline(always)]
-    pub(super) fn act(&mut self, model: &LearnerModel<T>, table: &[T]) -> (u32, bool) {
-        let word = random::next_word(&mut self.stream);
-        self.step(model, self.choose(model, table, self.state, word))
+    pub(super) fn act<A: Learner>(&mut self, model: &LearnerModel<T>, table: &[T]) -> (u32, bool) {
+        let (row, word) = (model.row(table, self.state), choosing_word::<A, _>(&mut self.stream, &mut self.next_word));
+        self.step(model, row.take(intended::<A, _>(self.planned, row.explore(word, self.explore_below)), &word).0)
     }
 
     /// Moves along `transition`, to `END` if the episode is over or cut. Returns whether a replay batch is due.
     #[inline(always)]
     pub fn record_step(&mut self, transition: &Transition<T>) -> bool {
         self.episode_return = self.episode_return + transition.reward;
-        (self.steps, self.episode_steps) = (self.steps + 1, self.episode_steps + 1);
-        self.state = if self.episode_steps == self.max_steps { END } else { transition.next };
+        let AfterStep { steps, is_over, .. } = AfterStep::new(self.episode_steps, self.max_steps, transition.next);
+        (self.steps, self.episode_steps) = (self.steps + 1, steps);
+        self.state = if is_over { END } else { transition.next };
         self.steps >= self.warmup && (self.episode_steps.is_multiple_of(PERIOD) || self.state == END)
     }
 
@@ -114,7 +151,7 @@ impl<T: Float> LearnerRun<T> {
     }
 
     #[inline(always)]
-    pub(super) fn is_running(&self) -> bool {
+    pub fn is_running(&self) -> bool {
         self.verdict == RunState::Running as u32
     }
 
@@ -125,7 +162,7 @@ impl<T: Float> LearnerRun<T> {
         self.verdict = self.end_episode(model, updates).unwrap_or(RunState::Running) as u32;
     }
 
-    /// Of the episode that has just ended.
+    /// The curve's point for the episode that has just ended.
     pub(super) fn curve_point(&self, job: &Job, run: &Run, model: &LearnerModel<T>, table: &[T]) -> CurvePoint {
         let episode = Some((self.episode_return.into(), self.episode_steps.into()));
         CurvePoint::new(job, run, model.start_values(&job.mdp, table), self.episode_utility.into(), episode)

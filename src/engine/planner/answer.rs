@@ -3,7 +3,6 @@
 use super::bound::Audit;
 use super::undiscounted::Search;
 use super::{PlannerModel, PlannerRun, Sweeps};
-use crate::algo::Algo;
 use crate::engine::{Greedy, Job, Run, RunState, Solution, Span};
 use crate::num::{Float, Precision};
 use crate::progress::Progress;
@@ -27,8 +26,8 @@ impl<T: Float> FinishedRun<'_, T> {
     pub fn solution(&self, Sweeps { curve, choices }: Sweeps, q: impl Fn(usize) -> T) -> Solution {
         let Self { job, model, config, run, .. } = *self;
         let (verdict, q) = (RunState::from_code(run.verdict), || model.by_pair(&q));
-        let verdict = if job.kind.algo == Algo::ViDamped { self.unless_stuck(verdict, q) } else { verdict };
-        let backs_up = job.kind.algo != Algo::ViDamped && job.inputs.basis.is_none();
+        let verdict = if job.kind.algorithm.is_damped() { self.unless_stuck(verdict, q) } else { verdict };
+        let backs_up = job.kind.algorithm.backs_up() && job.inputs.basis.is_none();
         let (verdict, found) = if backs_up && job.kind.span == Span::Undiscounted {
             self.without_discount(verdict, q)
         } else {

@@ -1,4 +1,4 @@
-//! `vi`, `vi-damped`, `pi` and `lspi`. All lanes read the same entry of the model, so nothing is gathered.
+//! The loop of the planners, which sweep over the whole model. All lanes read the same entry of the model, so nothing is gathered.
 
 mod answer;
 mod basis;
@@ -14,6 +14,8 @@ mod undiscounted;
 
 use std::hash::BuildHasher;
 
+use fearless_simd::Simd;
+
 pub(crate) use answer::{FinishedRun, tie};
 pub(crate) use basis::Basis;
 pub(crate) use model::{PlannerModel, Term};
@@ -23,14 +25,67 @@ pub(crate) use run::{AIM, CLEAR, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, ST
 pub(crate) use run::{PlannerRun, few_ulps};
 use tables::Tables;
 
-use crate::criterion::Risk;
-use crate::engine::{CurvePoint, Job, Queue, RunState, Solution};
-use crate::num::{Float, Real};
+use crate::criterion::{Criterion, Risk};
+use crate::engine::{
+    Algorithm, Column, CurvePoint, Job, Kind, Memory, Method, Number, Queue, Run, RunState, Solved, Worker,
+};
+use crate::model::Footprint;
+use crate::num::{Float, Pack, Precision, Real, WithIsa, with_isa};
 use crate::policy::ActionChange;
 use crate::progress::Progress;
 
 /// Runs that fit in so many registers are faster in one at a time than in a wide vector.
 pub(crate) const FEW_REGISTERS: usize = 3;
+/// The registers of a wide vector. With more, its tables leave the cache and its sums leave the registers.
+pub(crate) const WIDE_REGISTERS: usize = 4;
+
+/// What the declarations of all planners share.
+pub(crate) const ALGORITHM: Algorithm = Algorithm {
+    method: Method::Planner { is_damped: false, evaluates_policies: false },
+    settings: &[],
+    defaults: &[],
+    columns: &[
+        Column { name: "iterations", cell: Number::Whole(|run| run.iterations) },
+        Column { name: "error_bound", cell: Number::Real(|run| run.error_bound) },
+    ],
+    objection: Criterion::objection_to_backup,
+    memory: |kind, model| Memory { run: kind.table_bytes(model) + 512, lane: 0, shared: model.bytes() },
+    work: |kind, run, model| likely_iterations(kind, run, model) * (model.outcomes as f64 / 4.0 + 8.0),
+    solve: |worker| with_isa(worker.isa.filter(|_| worker.uses_vectors), Planning(worker)),
+    kernel: Some("vi"),
+};
+
+/// A rough number of sweeps in a run.
+pub(crate) fn likely_iterations(kind: &Kind, run: &Run, model: &Footprint) -> f64 {
+    if run.horizon > 0 {
+        return run.horizon.into();
+    } else if kind.criterion.traits().is_whole {
+        return 25.0 / (1.0 - run.gamma);
+    }
+    let damping = if kind.algorithm.is_damped() { run.alpha } else { 1.0 };
+    ((model.episode_steps + 4.0) / damping).min(run.max_iterations as f64)
+}
+
+struct Planning<'a>(&'a Worker<'a>);
+
+impl WithIsa for Planning<'_> {
+    type Output = Solved;
+
+    fn in_vectors<S: Simd, const CHAINS: usize, const WIDE: usize>(self, isa: S) -> Solved {
+        match self.0.queue.job.kind.precision {
+            Precision::F64 => solve::<Pack<S, S::f64s, WIDE_REGISTERS>, Pack<S, S::f64s, 1>>(isa, self.0),
+            _ => solve::<Pack<S, S::f32s, WIDE_REGISTERS>, Pack<S, S::f32s, 1>>(isa, self.0),
+        }
+    }
+
+    fn in_scalars(self) -> Solved {
+        let worker = Worker { width: 1, ..*self.0 };
+        match worker.queue.job.kind.precision {
+            Precision::F64 => solve::<f64, f64>((), &worker),
+            _ => solve::<f32, f32>((), &worker),
+        }
+    }
+}
 
 /// What is kept of a run's iterations.
 #[derive(Clone, Default)]
@@ -49,15 +104,12 @@ struct Lane<T> {
     policies: Vec<u64>,
 }
 
-/// Solves runs from `queue`, at most `width` at a time, until there are no more. A lane whose run ends takes the next.
-/// With `in_parallel`, all threads share each sweep.
-/// A few runs, and the last of many, work in vectors `Few`.
-pub(crate) fn solve<Wide: Real, Few: Real<Float = Wide::Float, Isa = Wide::Isa>>(
+/// Solves runs from the worker's queue until there are no more. A lane whose run ends takes the next one. A few runs,
+/// and the last few of many, work in the narrow vectors `Few`.
+fn solve<Wide: Real, Few: Real<Float = Wide::Float, Isa = Wide::Isa>>(
     isa: Wide::Isa,
-    queue: &Queue,
-    (width, in_parallel): (usize, bool),
-    progress: &Progress,
-) -> Vec<(usize, Solution)> {
+    &Worker { queue, progress, width, shares_sweeps: in_parallel, .. }: &Worker,
+) -> Solved {
     let model = queue.form(PlannerModel::<Wide::Float>::new);
     let (narrow, mut solved) = (|| Tables::<Few>::new(isa, queue.job, model, in_parallel), Vec::new());
     let (mut tables, mut lanes);
@@ -96,7 +148,7 @@ fn advance<R: Real>(
     tables: &mut Tables<R>,
     lanes: &mut [Option<Lane<R::Float>>],
     left: usize,
-    solved: &mut Vec<(usize, Solution)>,
+    solved: &mut Solved,
     progress: &Progress,
 ) {
     let (job, model) = (queue.job, tables.model);

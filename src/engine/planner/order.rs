@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use crate::algo::Algo;
 use crate::engine::{Job, Span};
 use crate::model::Mdp;
 
@@ -24,7 +23,7 @@ pub(crate) struct Order {
 impl Order {
     pub fn of(job: &Job) -> Self {
         let mdp = &*job.mdp;
-        if job.kind.algo == Algo::ViDamped || job.kind.span == Span::Horizon || job.inputs.basis.is_some() {
+        if job.kind.algorithm.is_damped() || job.kind.span == Span::Horizon || job.inputs.basis.is_some() {
             let states: Vec<_> = mdp.acting_states().map(|state| state as u32).collect();
             return Self { bounds: vec![0, states.len() as u32], states, is_apart: true };
         }

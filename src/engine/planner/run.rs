@@ -3,7 +3,6 @@
 //! Nothing here takes its scale from the model's largest reward, which may belong to an action that is forbidden by it.
 
 use super::PlannerModel;
-use crate::algo::Algo;
 use crate::criterion::{Backup, Criterion, Risk, Rounding, WithBackup};
 use crate::engine::whole_return::lambda_at;
 use crate::engine::{Job, Run, RunState, Span};
@@ -132,10 +131,10 @@ pub(super) fn undiscounted_sweeps(precision: Precision, stages: usize) -> u64 {
 
 /// The sweeps that a run of `job` may spend on evaluating its policies, if a sweep has so many `stages`.
 pub(super) fn evaluations(job: &Job, stages: usize) -> u64 {
-    match (job.kind.algo, job.kind.span) {
-        (Algo::Vi | Algo::ViDamped, _) => 0,
+    match job.kind.span {
+        _ if !job.kind.algorithm.evaluates_policies() => 0,
         _ if job.inputs.basis.is_some() => MOST_EVALUATIONS,
-        (_, Span::Discounted) => u64::MAX,
+        Span::Discounted => u64::MAX,
         // With a loop that is free, a poor policy's values can be a fixed point too, and nothing would leave them.
         _ if !job.mdp.charges_for_going_on() => 0,
         _ => undiscounted_sweeps(job.kind.precision, stages) / 2,
@@ -145,9 +144,9 @@ pub(super) fn evaluations(job: &Job, stages: usize) -> u64 {
 impl<T: Float> PlannerRun<T> {
     pub fn new(job: &Job, model: &PlannerModel<T>, run: &Run) -> Self {
         let (mdp, kind, risk) = (&*job.mdp, job.kind, run.risk::<T>(&job.mdp));
-        let (per_size, floor) = match kind.algo {
-            Algo::ViDamped => (0.0, 0.0),
-            _ => rounding_of(kind.criterion, risk.parameter.to_f64(), mdp, kind.precision),
+        let (per_size, floor) = match kind.algorithm.is_damped() {
+            true => (0.0, 0.0),
+            false => rounding_of(kind.criterion, risk.parameter.to_f64(), mdp, kind.precision),
         };
         let per_size = per_size + job.inputs.basis.as_ref().map_or(0.0, |basis| basis.roundings() * T::ROUNDING);
         // Values that still creep by an ulp a sweep get close to their limit in this many. Others are cycling.
@@ -174,7 +173,7 @@ impl<T: Float> PlannerRun<T> {
             places: model.places() as u32,
             ..Self::default()
         };
-        if kind.algo == Algo::ViDamped {
+        if kind.algorithm.is_damped() {
             (own.tolerance, own.threshold) = (-1.0, run.tolerance);
         } else if kind.span == Span::Undiscounted {
             let stages = if job.inputs.basis.is_some() { usize::MAX >> 4 } else { model.order.bounds.len() };

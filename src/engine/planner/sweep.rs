@@ -4,7 +4,6 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::{PlannerModel, Term, few_ulps};
-use crate::algo::Algo;
 use crate::criterion::{Backup, Outcomes, Risk, Rule, Update, Watch, WithBackup, WithUpdate, hedged};
 use crate::engine::Kind;
 use crate::num::{Mask, Real};
@@ -185,6 +184,6 @@ compile!(WithUpdate, Update, |q, outcomes, risk, watch| C::update(*q, outcomes, 
 pub(super) fn compiled_for<R: Real>(kind: Kind) -> Visit<R> {
     let (criterion, compile) = (kind.criterion, Compile(PhantomData));
     let visit =
-        if kind.algo == Algo::ViDamped { criterion.with_update(compile) } else { criterion.with_backup(compile) };
+        if kind.algorithm.is_damped() { criterion.with_update(compile) } else { criterion.with_backup(compile) };
     visit.expect("a plan holds only criteria that the algorithm takes")
 }

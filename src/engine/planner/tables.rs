@@ -6,7 +6,6 @@ use rayon::prelude::*;
 
 use super::sweep::{self, Part, Shared, SweepStats, Values, Visit};
 use super::{Basis, PlannerModel, PlannerRun, few_ulps, tie};
-use crate::algo::Algo;
 use crate::criterion::Risk;
 use crate::engine::Job;
 use crate::num::{Float, Mask, Real};
@@ -61,7 +60,7 @@ impl<'a, R: Real> Tables<'a, R> {
 
     pub fn restart(&mut self, lane: usize, run: &PlannerRun<R::Float>) {
         // Only `vi-damped` reads Q before it writes it.
-        let read: &mut [R] = if self.job.kind.algo == Algo::ViDamped { &mut self.q } else { &mut [] };
+        let read: &mut [R] = if self.job.kind.algorithm.is_damped() { &mut self.q } else { &mut [] };
         self.v.iter_mut().chain(read).for_each(|entry| entry.set_lane(lane, Default::default()));
         self.forget_policy(lane);
         self.risk.set_lane(lane, &run.risk);

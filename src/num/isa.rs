@@ -2,9 +2,18 @@
 
 use fearless_simd::{Level, Simd};
 
-use crate::nn::{IsaOf, Vectors};
-use crate::num::Pack;
-use crate::spec::Isa;
+/// A SIMD instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Isa {
+    /// AVX-512, as on Ice Lake, Zen 4 and later.
+    Avx512,
+    /// AVX2 with FMA.
+    Avx2,
+    /// NEON on 64-bit Arm.
+    Neon,
+}
 
 impl Isa {
     /// The instruction sets that this processor has, the widest first.
@@ -20,14 +29,14 @@ impl Isa {
 }
 
 /// Work that is compiled for each instruction set.
-pub(super) trait WithIsa {
+pub(crate) trait WithIsa {
     type Output;
     /// A chain of exp and log keeps the processor busy in `CHAINS` registers. `WIDE` is 2 where there are 32 registers.
     fn in_vectors<S: Simd, const CHAINS: usize, const WIDE: usize>(self, simd: S) -> Self::Output;
     fn in_scalars(self) -> Self::Output;
 }
 
-pub(super) fn with_isa<W: WithIsa>(isa: Option<Isa>, work: W) -> W::Output {
+pub(crate) fn with_isa<W: WithIsa>(isa: Option<Isa>, work: W) -> W::Output {
     const FOUND: &str = "the instruction set was found on this processor";
     match isa {
         #[cfg(target_arch = "x86_64")]
@@ -38,25 +47,4 @@ pub(super) fn with_isa<W: WithIsa>(isa: Option<Isa>, work: W) -> W::Output {
         Some(Isa::Neon) => work.in_vectors::<_, 4, 2>(Level::new().as_neon().expect(FOUND)),
         _ => work.in_scalars(),
     }
-}
-
-/// Work that is compiled for the networks' vectors of each instruction set.
-pub(crate) trait WithVectors {
-    type Output;
-    fn with<V: Vectors>(self, isa: IsaOf<V>) -> Self::Output;
-}
-
-pub(crate) fn with_vectors<W: WithVectors>(isa: Option<Isa>, work: W) -> W::Output {
-    struct ForNetworks<W>(W);
-
-    impl<W: WithVectors> WithIsa for ForNetworks<W> {
-        type Output = W::Output;
-        fn in_vectors<S: Simd, const CHAINS: usize, const WIDE: usize>(self, simd: S) -> W::Output {
-            self.0.with::<(Pack<S, S::f32s, 1>, Pack<S, S::f32s, WIDE>)>(simd)
-        }
-        fn in_scalars(self) -> W::Output {
-            self.0.with::<(f32, f32)>(())
-        }
-    }
-    with_isa(isa, ForNetworks(work))
 }

@@ -1,13 +1,12 @@
-//! [`LearnerModel::sample`] for a block, in as many phases as the model needs.
+//! [`LearnerModel::sample`] for a block. Each dependent load is a phase of its own.
 
-use super::block::Block;
-use super::model::{LearnerModel, Transition};
+use crate::engine::learner::model::{LearnerModel, Transition};
 use crate::num::{Float, Integer, LaneAddresses, Lanes, U32Lanes, random};
 
-type Model<'a, S> = LaneAddresses<S, &'a [u32]>;
+type Array<'a, S> = LaneAddresses<S, &'a [u32]>;
 
 /// The model's transitions, by their index.
-pub(super) struct Transitions<'a, S: fearless_simd::Simd>(Model<'a, S>);
+pub(super) struct Transitions<'a, S: fearless_simd::Simd>(Array<'a, S>);
 
 impl<'a, S: fearless_simd::Simd> Transitions<'a, S> {
     pub fn new<T: Float>(isa: S, model: &'a LearnerModel<T>) -> Self {
@@ -19,7 +18,7 @@ impl<'a, S: fearless_simd::Simd> Transitions<'a, S> {
         self.0.point_at(taken.times(taken.constant(size_of::<Transition<L::Float>>() as u32 / 4)));
     }
 
-    /// The `reward`, `next` and `slot` of those aimed at.
+    /// The `reward`, `next` and `slot` of the transitions that it points at.
     #[inline(always)]
     pub fn load<L: Lanes<Isa = S>>(&self) -> (L, U32Lanes<S>, U32Lanes<S>) {
         let (words, after) = (self.0.word_columns(), size_of::<L::Float>() / 4);
@@ -30,14 +29,14 @@ impl<'a, S: fearless_simd::Simd> Transitions<'a, S> {
 pub(super) struct Sampler<'a, L: Lanes> {
     /// The random word that picks the outcome.
     pub outcome_word: U32Lanes<L::Isa>,
-    first_bucket: Option<Model<'a, L::Isa>>,
+    first_bucket: Option<Array<'a, L::Isa>>,
     buckets: Buckets<'a, L>,
 }
 
 #[repr(u8)]
 enum Buckets<'a, L: Lanes> {
     Packed(LaneAddresses<L::Isa, &'a [L::Float]>),
-    Apart { chances: Model<'a, L::Isa>, transitions: Transitions<'a, L::Isa> },
+    Apart { chances: Array<'a, L::Isa>, transitions: Transitions<'a, L::Isa> },
 }
 
 impl<'a, L: Lanes> Sampler<'a, L> {
@@ -54,9 +53,9 @@ impl<'a, L: Lanes> Sampler<'a, L> {
         Self { outcome_word: U32Lanes::splat(isa, 0), first_bucket, buckets }
     }
 
-    /// Begins to draw an outcome of `slot`. The [`middle_phases`] come next, and then [`land`](Self::land).
+    /// Begins to draw an outcome of `slot`. The methods below complete that, in their order.
     #[inline(always)]
-    pub fn take(&mut self, slot: U32Lanes<L::Isa>) {
+    pub fn begin(&mut self, slot: U32Lanes<L::Isa>) {
         match &mut self.first_bucket {
             Some(first_bucket) => first_bucket.point_at(slot),
             None => self.point_at_bucket(slot),
@@ -71,9 +70,37 @@ impl<'a, L: Lanes> Sampler<'a, L> {
         }
     }
 
+    #[inline(always)]
+    pub fn has_several_buckets(&self) -> bool {
+        self.first_bucket.is_some()
+    }
+
+    /// Needed only if a slot can have several buckets.
+    #[inline(always)]
+    pub fn pick_bucket(&mut self) {
+        let Some(first_bucket) = &self.first_bucket else { return };
+        let [first, end, ..] = first_bucket.word_columns();
+        let (word, count) = (self.outcome_word, end.minus(first));
+        self.outcome_word = word.times(count);
+        self.point_at_bucket(first.plus(random::below(word, count)));
+    }
+
+    #[inline(always)]
+    pub fn is_packed(&self) -> bool {
+        matches!(self.buckets, Buckets::Packed(_))
+    }
+
+    /// Needed only if a bucket is not packed together with its two sides.
+    #[inline(always)]
+    pub fn pick_side(&mut self) {
+        let Buckets::Apart { chances, transitions } = &mut self.buckets else { return };
+        let is_second = self.outcome_word.below(chances.gather_words(0));
+        transitions.point_at::<L>((chances.indices() << 1).plus_where(is_second, 1));
+    }
+
     /// The reward and the next row.
     #[inline(always)]
-    pub fn land(&self) -> (L, U32Lanes<L::Isa>) {
+    pub fn outcome(&self) -> (L, U32Lanes<L::Isa>) {
         match &self.buckets {
             Buckets::Packed(rows) => {
                 let [chance, rows, first_reward, second_reward] = rows.columns::<L>(0);
@@ -86,22 +113,5 @@ impl<'a, L: Lanes> Sampler<'a, L> {
                 (reward, next)
             }
         }
-    }
-}
-
-/// Picks a bucket where a slot can have several, and its side where that is not packed with it.
-#[inline(always)]
-pub(super) fn middle_phases<L: Lanes>(blocks: &mut [Block<L>]) {
-    for Block { sampler, .. } in &mut *blocks {
-        let Some(first_bucket) = &sampler.first_bucket else { break };
-        let [first, end, ..] = first_bucket.word_columns();
-        let (outcome_word, count) = (sampler.outcome_word, end.minus(first));
-        sampler.outcome_word = outcome_word.times(count);
-        sampler.point_at_bucket(first.plus(random::below(outcome_word, count)));
-    }
-    for Block { sampler, .. } in blocks {
-        let Buckets::Apart { chances, transitions } = &mut sampler.buckets else { break };
-        transitions
-            .point_at::<L>((chances.places() << 1).plus_where(sampler.outcome_word.below(chances.gather_words(0)), 1));
     }
 }

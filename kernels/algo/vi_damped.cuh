@@ -1,0 +1,5 @@
+// vi-damped.
+#pragma once
+#include "../engine/planner.cuh"
+
+PLANNER_KERNELS(vi_damped, true)
