@@ -1,6 +1,7 @@
 // Generated from the list of algorithms by scripts/renew-kernels.
 #pragma once
 #include "dqn.cuh"
+#include "expected_sarsa.cuh"
 #include "mc.cuh"
 #include "ql.cuh"
 #include "ql_replay.cuh"

@@ -1,6 +1,7 @@
 //! The algorithms. Each has a folder, in which it declares its settings, columns, memory and kernel, and its step.
 
 pub(crate) mod dqn;
+mod expected_sarsa;
 mod lspi;
 mod mc;
 mod pi;
@@ -53,6 +54,8 @@ algorithms! {
     Mc: mc,
     /// Deep Q-learning, with a small network.
     Dqn: dqn,
+    /// Learning toward the mean Q of the action that is taken next.
+    ExpectedSarsa: expected_sarsa,
 }
 
 impl Algo {

@@ -118,6 +118,28 @@ fn with_a_decaying_step_learners_approach_vi() {
 }
 
 #[test]
+fn expected_sarsa_finds_the_value_of_its_own_exploring() {
+    // Each of the second state's actions pays its own number and ends. It has 3 actions, or 7 for rows that are long.
+    for (count, backend) in [(3, "cpu"), (7, "cpu"), (7, "scalar")] {
+        let ends: String = (0..count).map(|action| format!("1,{action},2,1,{}\n", action.min(count - 2))).collect();
+        let mut model = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
+        let first: String = (0..3).map(|action| format!("0,{action},1,1,0.5\n")).collect();
+        let text = format!("state,action,next_state,probability,reward\n{first}{ends}");
+        std::io::Write::write_all(&mut model, text.as_bytes()).unwrap();
+        let flags = "--algo expected-sarsa --gamma 0.9 --lambda -1 --alpha 1 --epsilon 0.3 --q-init -9 --seeds 20";
+        // The last two actions tie for the best, and share the greedy 0.7.
+        let chance = |action| 0.3 / f64::from(count) + if action >= count - 2 { 0.35 } else { 0.0 };
+        let expected: f64 = (0..count).map(|action| chance(action) * f64::from(action.min(count - 2))).sum();
+        for row in runs(&format!("{flags} --backend {backend} --env {}", model.path().display())) {
+            row.is_near("v_start", 0.5 + 0.9 * expected, 1e-12);
+        }
+    }
+    // With no exploring it is Q-learning.
+    let rows = runs("--size 4 --algo ql,expected-sarsa --epsilon 0 --lambda -0.5 --episodes 30 --seeds 10");
+    assert_eq!(column(&rows[..10], "v_start"), column(&rows[10..], "v_start"));
+}
+
+#[test]
 fn td0_finds_the_nested_value_and_mc_that_of_the_whole_return() {
     let learning = "--alpha 1 --alpha-decay 1 --episodes 50000 --seeds 8";
     let coin = run(&format!("--env tests/mdps/late_coin.csv --gamma 0.5 --lambda -1 --algo td0,mc {learning}"));
