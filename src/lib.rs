@@ -57,6 +57,8 @@ mod results;
 
 mod sweep;
 
+mod builder;
+
 mod analysis;
 
 mod report;
@@ -73,10 +75,11 @@ mod testing;
 pub use algo::Algo;
 pub use analysis::{Frontier, FrontierPolicy, Pick, Requirement, Returns, backup, calibrate, update};
 pub use backend::Gpu;
+pub use builder::{Grid, Results, SweepBuilder, steps};
 pub use criterion::{Criterion, Utility};
 pub use engine::{CurvePoint, Greedy, Solution, Status, Targets};
 pub use error::{Error, Result};
-pub use model::{Env, MdpFile, Size, StateFile};
+pub use model::{Env, Model, Rewards, Size, SparseRows, StateFile, Transition};
 pub use nn::{Hidden, NetKind, Tensor};
 pub use num::{Isa, Precision};
 pub use policy::Policy;

@@ -88,13 +88,13 @@ impl Sweep {
     /// that look misspelt.
     pub fn doubts(&self) -> impl Iterator<Item = String> {
         let left_out = self.plan.left_out.iter().map(|reason| format!("left out: {reason}"));
-        left_out.chain(self.plan.files.iter().flat_map(|(file, _)| file.doubts()))
+        left_out.chain(self.plan.files.iter().flat_map(|(file, _)| file.doubts.clone()))
     }
 
     /// How it understood each MDP file, in a line.
     pub fn outlines(&self) -> impl Iterator<Item = String> {
         self.plan.files.iter().map(|(file, [_, starts])| {
-            file.outline(&if starts.len() == 1 { starts.get(0).to_string() } else { "each of --start".into() })
+            file.outline(Some(&if starts.len() == 1 { starts.get(0).to_string() } else { "each of --start".into() }))
         })
     }
 
@@ -156,7 +156,7 @@ impl Sweep {
     /// Writes the sweep's one built-in environment as an MDP file, and returns its start state, which a file lacks.
     pub fn export(&self, out: impl std::io::Write) -> Result<usize> {
         let first = self.plan.first();
-        if first.env.file().is_some()
+        if first.env.model().is_some()
             || first.start.is_some()
             || first.axes().any(|axis| axis.shapes_model() && self.plan.values(axis, &first).len() > 1)
         {

@@ -137,3 +137,13 @@ pub fn solve_with(options: Options, job: &Job) -> Vec<Solution> {
 pub fn solve(job: &Job) -> Vec<Solution> {
     solve_with(Options { backend: BackendChoice::Scalar, ..Options::default() }, job)
 }
+
+/// Checks that a generated file, at a path from the project's root, holds `text`. `scripts/renew-kernels` rewrites it.
+pub fn assert_generated(path: &str, text: &str) {
+    let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    let is_current = || std::fs::read_to_string(&file).is_ok_and(|stored| stored.replace("\r\n", "\n") == text);
+    if std::env::var_os("RISKSWEEP_RENEWING").is_some() && !is_current() {
+        std::fs::write(&file, text).unwrap();
+    }
+    assert!(is_current(), "{path} is out of date; run scripts/renew-kernels");
+}

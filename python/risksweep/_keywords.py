@@ -6,19 +6,35 @@ import keyword
 import numbers
 import os
 from collections.abc import Iterable, Mapping
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, SupportsFloat, SupportsIndex, TypeAlias
 
 from . import _native
 from ._mdp import Mdp
 from ._request import Request
 
-Item: TypeAlias = str | int | float | os.PathLike[str] | Mdp
-Setting: TypeAlias = Item | Iterable[Item] | None
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Gymnasium(Protocol):
+    """An environment of Gymnasium's."""
+
+    @property
+    def unwrapped(self) -> Any: ...
+
+
+Location: TypeAlias = str | os.PathLike[str]
+# Wherever a keyword takes a string, that can be the flag's own text, such as "-1:1:0.1".
+Numbers: TypeAlias = SupportsFloat | str | Iterable[SupportsFloat | str]
+Integers: TypeAlias = SupportsIndex | str | Iterable[SupportsIndex | str]
+Values: TypeAlias = SupportsFloat | Location | Iterable[SupportsFloat | Location]
+Environment: TypeAlias = "Location | Mdp | pd.DataFrame | Gymnasium"
+Environments: TypeAlias = "Environment | Iterable[Environment]"
 
 HELP = {flag.replace("-", "_") + "_" * keyword.iskeyword(flag): help for flag, help in _native.settings()}
 
 
-def request_of(keywords: Mapping[str, Setting]) -> Request:
+def request_of(keywords: Mapping[str, object]) -> Request:
     request = Request()
     for name, value in keywords.items():
         if name not in HELP and name != "lambda":
@@ -31,10 +47,12 @@ def request_of(keywords: Mapping[str, Setting]) -> Request:
 def _text(request: Request, name: str, value: object) -> str:
     if name == "env" and hasattr(value, "columns"):
         value = Mdp.from_frame(value)
+    elif name == "env" and hasattr(value, "unwrapped"):
+        value = Mdp.from_gymnasium(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mdp):
-        request.files |= value._files
+        request.models |= {} if value._model is None else {value.name: value._model}
         return value.name
     if isinstance(value, bool):
         return str(value).lower()

@@ -5,28 +5,25 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._gymnasium import check_table
-from ._request import Request
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
+    from numpy.typing import ArrayLike
 
 
 class Mdp:
     """A model to pass as `env`. It is checked when it is made, and a bad one raises ValueError."""
 
-    def __init__(self, name: str, files: dict[str, bytes]) -> None:
-        self.name = name
+    def __init__(self, model: _native.Model, *, is_file: bool = False) -> None:
+        self.name = model.name
         """What the column `env` calls it."""
-        self._files = files
-        # Where it starts is left to the sweep, unless it comes with a start of its own.
-        start = {} if len(files) > 1 else {"start": "uniform"}
-        sweep = _native.Sweep(Request({"env": name, "backend": "cpu", **start}, files), None)
-        self._outline = re.sub(r", starting in [^;]*", "", sweep.outlines[0])
+        self._outline = str(model)
+        # A sweep reads a file again, so that its folder records the file and needs no copy.
+        self._model = None if is_file else model
 
     def __repr__(self) -> str:
         return f"<Mdp {self._outline}>"
@@ -34,49 +31,61 @@ class Mdp:
     @classmethod
     def from_csv(cls, path: str | os.PathLike[str]) -> Mdp:
         """An MDP file, as the command takes it."""
-        return cls(os.fspath(path), {})
+        return cls(_native.Model.read(os.fspath(path)), is_file=True)
 
     @classmethod
     def from_frame(cls, table: Any, *, name: str = "frame") -> Mdp:
-        """A pandas DataFrame with the columns of an MDP file."""
-        return cls._named(name, {"": table.to_csv(index=False, lineterminator="\n").encode()})
+        """A pandas DataFrame with the columns of an MDP file. It is read by the same rules as a file."""
+        text = table.to_csv(index=False, lineterminator="\n").encode()
+        # The hash keeps two models apart in one sweep, and a changed one out of an earlier one's folder.
+        return cls(_native.Model(re.sub(r"[^\w.-]", "_", name) + "-" + hashlib.sha256(text).hexdigest()[:8], text))
 
     @classmethod
-    def from_arrays(cls, P: Any, R: Any, *, start: ArrayLike | None = None, name: str = "arrays") -> Mdp:
-        """A model in pymdptoolbox's shapes, with states and actions numbered from 0.
+    def from_arrays(
+        cls,
+        P: Any,
+        R: Any,
+        *,
+        s_indices: ArrayLike | None = None,
+        a_indices: ArrayLike | None = None,
+        start: ArrayLike | None = None,
+        terminal: Any = None,
+        states: Iterable[object] | None = None,
+        actions: Iterable[object] | None = None,
+        name: str = "arrays",
+    ) -> Mdp:
+        """A model from arrays that are dense or SciPy sparse, with S states and A actions numbered from 0.
 
-        `P` is (A, S, S), or a sequence of A matrices that are dense or SciPy sparse. `R` is (S,), (S, A), or shaped
-        like `P`. Only with the last can a reward depend on the outcome, and so be a risk in itself. `start` gives each
-        state's probability, and by default the model starts in state 0.
+        In pymdptoolbox's form, `P` is (A, S, S) or a sequence of A matrices, and `R` is (S,), (S, A) or shaped like
+        `P`. In QuantEcon's form, `s_indices` and `a_indices` list L state-action pairs, `P` is (L, S), and `R` is (L,)
+        or shaped like `P`. Only a reward that is shaped like `P` can depend on the outcome, and so be a risk in itself.
+
+        `states` and `actions` give names, in order. `start` gives each state's probability, and by default the model
+        starts in its first state. `terminal` says where episodes end. It lists the states whose entry ends them, or has
+        a flag for each state, or is shaped like `P` with a flag for each outcome.
 
         A state lacks an action whose row of `P` is all zeros, or whose reward is -inf. With no action left by `P`, it
         ends the episode.
 
-        These shapes hold one reward for each next state. Averaging several into it would erase their risk, so use
-        `from_frame` for such a model, and for names.
+        These forms hold one reward for each next state. Averaging several into it would erase their risk, so use
+        `from_frame` for such a model.
         """
         import numpy as np
 
-        matrices = [_matrix(matrix) for matrix in P]
-        shapes = {matrix.shape for matrix in matrices}
-        if len(shapes) != 1 or len(shape := shapes.pop()) != 2 or shape[0] != shape[1]:
-            raise ValueError("P must be (A, S, S): a square matrix of one size for each action")
-        parts = []
-        for action, (matrix, rewards) in enumerate(zip(matrices, _rewards(R, len(matrices), shape[0]), strict=True)):
-            states, following = matrix.nonzero()
-            moves = np.column_stack([states, np.full_like(states, action), following, np.zeros_like(states)])
-            parts.append((moves, _entries(matrix, states, following), _entries(rewards, states, following)))
-        moves, probabilities, rewards = map(np.concatenate, zip(*parts, strict=True))
-        if not len(moves):
-            raise ValueError("P is all zeros, so no state has an action")
-        # A state that has no action and that nothing leads to is still one of the model's, as an impossible outcome.
-        unseen = np.flatnonzero(np.bincount(moves[:, [0, 2]].ravel(), minlength=shape[0]) == 0)
-        if len(unseen):
-            moves = np.vstack([moves, [(*moves[0, :2], state, 0) for state in unseen]])
-            probabilities, rewards = (np.pad(column, (0, len(unseen))) for column in (probabilities, rewards))
-        if start is not None and np.shape(start) != shape[:1]:
-            raise ValueError(f"start must have a probability for each of the {shape[0]} states")
-        return cls._of_rows(name, moves, probabilities, rewards, start)
+        from . import _arrays
+
+        state_names, action_names = (None if names is None else [*map(str, names)] for names in (states, actions))
+        ends = terminal if _arrays.marks_outcomes(terminal) else None
+        if s_indices is None and a_indices is None:
+            rows, count = _arrays.by_action(P, R, ends)
+        else:
+            rows, count = _arrays.by_pair(P, R, ends, s_indices, a_indices)
+        listed = [] if terminal is None or ends is not None else terminal
+        is_terminal = _arrays.terminal_states(listed, count, state_names)
+        if start is not None and np.shape(start) != (count,):
+            raise ValueError(f"start must have a probability for each of the {count} states")
+        chances = None if start is None else np.ascontiguousarray(start, float)
+        return cls(_native.Model.from_sparse(name, rows, is_terminal, chances, state_names, action_names))
 
     @classmethod
     def from_gymnasium(cls, env: Any) -> Mdp:
@@ -87,73 +96,28 @@ class Mdp:
         """
         import numpy as np
 
+        from ._arrays import Rows, indices
+
         inner = getattr(env, "unwrapped", env)
         if not hasattr(inner, "P"):
             raise ValueError(f"{inner} has no table P of its transitions, so it is no finite MDP that can be read")
-        rows = np.array(
-            [
-                (state, action, following, ends, probability, reward)
-                for state, actions in inner.P.items()
-                for action, outcomes in actions.items()
-                for probability, following, reward, ends in outcomes
-            ],
-            float,
-        )
         name = getattr(getattr(env, "spec", None), "id", type(inner).__name__)
         check_table(env, name)
-        return cls._of_rows(name, rows[:, :4], rows[:, 4], rows[:, 5], getattr(inner, "initial_state_distrib", None))
-
-    @classmethod
-    def _of_rows(
-        cls, name: str, moves: NDArray[Any], probabilities: NDArray[Any], rewards: NDArray[Any], start: ArrayLike | None
-    ) -> Mdp:
-        import numpy as np
-
-        for what, wrong in [
-            ("probability that is negative or not finite", ~(np.isfinite(probabilities) & (probabilities >= 0))),
-            ("reward that is not finite, nor -inf to forbid it", ~(rewards < np.inf)),
-        ]:
-            for state, action, *_ in moves[wrong][:1].astype(int):
-                raise ValueError(f"state {state}, action {action} has a {what}")
-        files = {"": _native.model_csv(moves.astype(np.int64), probabilities.astype(float), rewards.astype(float))}
-        if start is not None:
-            lines = (
-                f"{state},{chance!r}\n" for state, chance in enumerate(np.asarray(start, float).tolist()) if chance
-            )
-            files[".start.csv"] = ("state,probability\n" + "".join(lines)).encode()
-        return cls._named(name, files)
-
-    @classmethod
-    def _named(cls, name: str, files: dict[str, bytes]) -> Mdp:
-        """Of `files` that are given by what follows the model's name."""
-        # The hash keeps two models apart in one sweep, and a changed one out of an earlier one's folder.
-        name = re.sub(r"[^\w.-]", "_", name) + "-" + hashlib.sha256(b"".join(files.values())).hexdigest()[:8]
-        return cls(name, {name + suffix: text for suffix, text in files.items()})
-
-
-def _matrix(given: Any) -> Any:
-    """A sparse one has its repeated entries summed, as SciPy means them."""
-    import numpy as np
-
-    return given.tocoo().tocsr() if hasattr(given, "tocoo") else np.asarray(given, float)
-
-
-def _entries(matrix: Any, rows: NDArray[Any], columns: NDArray[Any]) -> NDArray[Any]:
-    import numpy as np
-
-    return np.asarray(matrix[rows, columns], float).ravel() if len(rows) else np.zeros(0)
-
-
-def _rewards(R: Any, actions: int, states: int) -> Iterator[Any]:
-    """For each action, a matrix by state and next state."""
-    import numpy as np
-
-    R = R.toarray() if hasattr(R, "toarray") else R
-    if not (np.iterable(R) and any(hasattr(own, "tocsr") or np.ndim(own) == 2 for own in R)):
-        R = np.atleast_1d(np.asarray(R, float))
-        if R.shape in [(states,), (states, actions)]:
-            by_action = np.broadcast_to(R.reshape(states, -1), (states, actions)).T
-            R = [np.broadcast_to(own[:, None], (states, states)) for own in by_action]
-    if [np.shape(own) for own in R] != [(states, states)] * actions:
-        raise ValueError(f"R must be ({states},), ({states}, {actions}) or ({actions}, {states}, {states})")
-    return map(_matrix, R)
+        pairs = {(state, action): own for state, actions in inner.P.items() for action, own in actions.items()}
+        states, actions = np.array([*pairs]).T
+        outcomes = np.array([outcome for own in pairs.values() for outcome in own], float)
+        probabilities, following, rewards, ends = np.ascontiguousarray(outcomes.T)
+        rows = Rows(
+            states=indices(states, "a state"),
+            actions=indices(actions, "an action"),
+            offsets=indices(np.cumsum([0, *map(len, pairs.values())])),
+            next=indices(following, "a state"),
+            probabilities=probabilities,
+            rewards=rewards,
+            pays_by_entry=True,
+            ends=ends.astype(bool),
+        )
+        start = getattr(inner, "initial_state_distrib", None)
+        count = int(max(rows.states.max(), rows.next.max())) + 1 if start is None else len(start)
+        chances = None if start is None else np.ascontiguousarray(start, float)
+        return cls(_native.Model.from_sparse(name, [rows], np.zeros(count, bool), chances, None, None))

@@ -5,11 +5,27 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from ._arrays import Rows
 from ._request import Request
 
 _Reals = NDArray[np.float64]
 
 VERSION: str
+
+class Model:
+    name: str
+    def __init__(self, name: str, bytes: bytes) -> None: ...
+    @staticmethod
+    def read(path: str) -> Model: ...
+    @staticmethod
+    def from_sparse(
+        title: str,
+        matrices: Sequence[Rows],
+        is_terminal: NDArray[np.bool_],
+        start: _Reals | None,
+        states: Sequence[str] | None,
+        actions: Sequence[str] | None,
+    ) -> Model: ...
 
 class Sweep:
     runs: int
@@ -46,6 +62,5 @@ def frontier(
 ) -> tuple[list[str], float, tuple[int, bool, str] | None]: ...
 def calibrate(gamble: Sequence[tuple[float, float]], worth: float) -> float: ...
 def read_table(folder: Path, table: str) -> list[tuple[str, NDArray[Any], NDArray[np.bool_] | list[str] | None]]: ...
-def model_csv(moves: NDArray[np.int64], probabilities: _Reals, rewards: _Reals) -> bytes: ...
 def backup(criterion: str, parameters: _Reals, outcomes: _Reals, probabilities: _Reals) -> _Reals: ...
 def update(criterion: str, parameters: _Reals, alphas: _Reals, q: _Reals, targets: _Reals) -> _Reals: ...

@@ -7,16 +7,20 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _native
-from ._keywords import HELP, Setting, request_of
+from ._keywords import HELP, Location, request_of
 from ._results import Frontier, Result
+from ._settings import Settings
 
-Location = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 @contextmanager
@@ -41,12 +45,27 @@ def progress_bar(runs: int, shown: bool | None) -> Iterator[Callable[[int], None
             bar.close()
 
 
-def run(file: Location | None = None, /, *, progress: bool | None = None, **settings: Setting) -> Result:
+def declare_settings(function: _Function) -> _Function:
+    """Gives help and completion the keywords, which come from the same declarations as the flags."""
+    signature = inspect.signature(function)
+    keywords = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation.__forward_arg__)
+        for name, annotation in Settings.__annotations__.items()
+    ]
+    own = list(signature.parameters.values())[:-1]
+    function.__dict__["__signature__"] = signature.replace(parameters=[*own, *keywords])
+    function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *(f"{name}: {HELP[name]}" for name in HELP)])
+    return function
+
+
+@declare_settings
+def run(file: Location | None = None, /, *, progress: bool | None = None, **settings: Unpack[Settings]) -> Result:
     """Runs a sweep, as `risksweep run` does. With `out` it is kept there, and the same call resumes it.
 
     Each keyword is a flag's name, with `_` for `-`, and overrides the sweep `file`. An axis takes a value, a list or an
-    array, or the flag's own text such as "-1:1:0.1". `env` also takes an `Mdp` or a DataFrame. `progress` shows a
-    bar, which is the default on a terminal and in a notebook. Bad input raises ValueError, as the command would.
+    array, or the flag's own text such as "-1:1:0.1". `env` also takes an `Mdp`, a DataFrame or a Gymnasium
+    environment. `progress` shows a bar, which is the default on a terminal and in a notebook. Bad input raises
+    ValueError, as the command would.
 
     """
     if not isinstance(file, str | os.PathLike | None):
@@ -63,35 +82,23 @@ def run(file: Location | None = None, /, *, progress: bool | None = None, **sett
     return result if sweep.out in (None, result.path) else Result(sweep.out)
 
 
-def _declare_settings(function: Any) -> None:
-    """Gives help and completion the keywords, which come from the same declarations as the flags."""
-    signature = inspect.signature(function)
-    keywords = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in HELP]
-    function.__signature__ = signature.replace(parameters=[*list(signature.parameters.values())[:-1], *keywords])
-    function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *(f"{name}: {HELP[name]}" for name in HELP)])
-
-
-_declare_settings(run)
-
-
 def merge(shards: Iterable[Location], out: Location) -> Result:
     """Puts the folders of all the shards of a sweep together."""
     _native.merge([Path(shard) for shard in shards], Path(out))
     return Result(out)
 
 
-def frontier(
-    *, lambda_: Sequence[float] | str, require: str | None = None, out: Location | None = None, **settings: Setting
-) -> Frontier:
+def frontier(*, require: str | None = None, **settings: Unpack[Settings]) -> Frontier:
     """Finds every policy that is optimal under `entropic` for some λ in the interval `lambda_`, such as (-1.5, 1.5).
 
     The other keywords are those of one model, and the `level` of the CVaR. `require`, such as "cvar>=-25", picks the
     policy with the best mean that meets it.
     """
-    ends = lambda_.split(":") if isinstance(lambda_, str) else lambda_
+    lambda_ = settings.pop("lambda_", None)
+    ends = lambda_.split(":") if isinstance(lambda_, str) else [*lambda_] if isinstance(lambda_, Iterable) else []
     if len(ends) != 2:
         raise ValueError("lambda_ is an interval; give its two ends, such as (-1.5, 1.5)")
-    found = Frontier(out)
+    found = Frontier(settings.get("out"))
     request = request_of({**settings, "out": found.path})
     doubts, found.spacing, pick = _native.frontier(request, (float(ends[0]), float(ends[1])), require)
     for doubt in doubts:

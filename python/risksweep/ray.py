@@ -10,15 +10,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import ray
 
 from . import _native
-from ._keywords import Setting, request_of
+from ._keywords import request_of
 from ._request import Request
 from ._results import Result
-from ._sweep import progress_bar
+from ._settings import Settings
+from ._sweep import declare_settings, progress_bar
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 SHARDS_PER_WORKER = 4
 # A shard travels as one object.
@@ -51,15 +55,15 @@ def _keep(files: dict[str, bytes], folder: Path) -> None:
     unfinished.rename(folder)
 
 
+@declare_settings
 def run(
     *,
-    out: str | os.PathLike[str] | None = None,
     shards: int | None = None,
     num_cpus: int = 1,
     num_gpus: float = 0,
     options: Mapping[str, Any] | None = None,
     progress: bool | None = None,
-    **settings: Setting,
+    **settings: Unpack[Settings],
 ) -> Result:
     """Runs a sweep as `risksweep.run` does, and with the same bytes, as `shards` Ray tasks.
 
@@ -69,7 +73,7 @@ def run(
     """
     for name in {"shard", "reuse"} & settings.keys():
         raise TypeError(f"{name} is not available on Ray")
-    result, request = Result(out or None), request_of(settings)
+    result, request = Result(settings.pop("out", None) or None), request_of(settings)
     # The driver need have neither the workers' GPUs nor their instruction set.
     here = replace(request, settings={k: v for k, v in request.settings.items() if k not in ("devices", "isa")})
     here = _with(here, backend="cpu")
@@ -97,7 +101,7 @@ def run(
     ]
 
     request.settings = {"threads": str(num_cpus), "backend": "cuda" if num_gpus else "cpu"} | request.settings
-    shipped = {name: Path(name).read_bytes() for name in whole.inputs if name not in request.files}
+    shipped = {name: Path(name).read_bytes() for name in whole.inputs if name not in request.models}
     # A worker that has used a GPU stays bound to it, so it has to end with its task. `.options()` cannot say that.
     lifetime = {"max_calls": 1} if num_gpus else {}
     task = ray.remote(num_cpus=num_cpus, num_gpus=num_gpus, **{**lifetime, **(options or {})})(_run_shard)

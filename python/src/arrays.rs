@@ -1,6 +1,5 @@
 //! To and from NumPy.
 
-use std::fmt::Write;
 use std::path::PathBuf;
 
 use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
@@ -39,16 +38,6 @@ pub fn read_table<'py>(py: Python<'py>, folder: PathBuf, table: &str) -> PyResul
         })
     };
     frame.columns.into_iter().map(pack).collect()
-}
-
-/// An MDP file from rows of state, action, next state and terminal, and their probabilities and rewards.
-#[pyfunction]
-pub fn model_csv(moves: PyReadonlyArray2<i64>, probabilities: Reals, rewards: Reals) -> Vec<u8> {
-    let mut text = String::from("idstatefrom,idaction,idstateto,terminal,probability,reward\n");
-    for ((own, p), r) in moves.as_array().outer_iter().zip(probabilities.as_array()).zip(rewards.as_array()) {
-        _ = writeln!(text, "{},{},{},{},{p:?},{r:?}", own[0], own[1], own[2], own[3]);
-    }
-    text.into_bytes()
 }
 
 /// A gamble in each row.

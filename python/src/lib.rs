@@ -2,6 +2,7 @@
 
 mod analysis;
 mod arrays;
+mod model;
 mod sweep;
 mod work;
 
@@ -13,7 +14,9 @@ mod _native {
     #[pymodule_export]
     use super::analysis::{Returns, calibrate, figures, frontier, report};
     #[pymodule_export]
-    use super::arrays::{backup, model_csv, read_table, update};
+    use super::arrays::{backup, read_table, update};
+    #[pymodule_export]
+    use super::model::Model;
     #[pymodule_export]
     use super::sweep::{Sweep, check, main, merge, settings};
 

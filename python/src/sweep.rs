@@ -7,13 +7,15 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use risksweep::{Spec, Stored};
 
+use crate::model::Model;
 use crate::work::{detached, watched};
 
-/// Settings as the flags would take them, the files that they name and that are in memory, and a sweep file.
+/// Settings as the flags would take them, the files and models that they name and that are in memory, and a sweep file.
 #[derive(FromPyObject)]
 pub struct Request {
     settings: HashMap<String, String>,
     files: HashMap<String, pyo3::pybacked::PyBackedBytes>,
+    models: HashMap<String, Model>,
     file: Option<PathBuf>,
 }
 
@@ -21,6 +23,7 @@ impl Request {
     pub fn spec(self) -> risksweep::Result<Spec> {
         let mut spec = self.file.map_or(Ok(Spec::default()), |file| Spec::from_file(&file))?;
         self.files.iter().for_each(|(name, bytes)| spec.provide(name, bytes.to_vec()));
+        self.models.into_values().for_each(|model| spec.provide_model(model.0));
         spec.with_all(Spec::settings().filter_map(|setting| Some((setting.name, &**self.settings.get(setting.name)?))))
     }
 }

@@ -1,5 +1,7 @@
 """Models from arrays and from Gymnasium, against value iteration and simulation in NumPy."""
 
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -61,6 +63,52 @@ def test_a_row_of_zeros_or_an_infinite_penalty_forbids_an_action():
         result = risksweep.run(env=Mdp.from_arrays(*given, start=np.full(6, 1 / 6)), gamma=0.9, save="values")
         assert result.runs["v_start"][0] == pytest.approx(v.mean(), abs=1e-6)
         assert result.values[["state", "action"]].to_numpy().tolist() == np.argwhere(is_allowed).tolist()
+
+
+def test_quantecons_pairs_in_any_order_give_the_same_model():
+    P, R = random_model()
+    pairs = np.random.default_rng(2).permutation(np.argwhere(np.ones((6, 3))))
+    s, a = pairs.T
+    for given_p, given_r, full in [
+        (P[a, s], R[a, s, 0], R[:, :, :1]),
+        (sparse.csr_matrix(P[a, s]), R[a, s], R),
+        (sparse.coo_array(P[a, s]), sparse.csr_array(R[a, s] * (P[a, s] > 0)), R),
+    ]:
+        model = Mdp.from_arrays(given_p, given_r, s_indices=s, a_indices=a)
+        runs = risksweep.run(env=model, gamma=0.9, lambda_=-0.7, start=range(6)).runs
+        np.testing.assert_allclose(runs["v_start"], entropic_values(P, full, 0.9, -0.7), atol=1e-6)
+        assert model.name == Mdp.from_arrays(P, np.broadcast_to(full, P.shape)).name
+    for indices, clue in [((s * 0, a), "two rows"), ((s + 1, a), "no state 6"), ((s - 1, a), "0 or more"), ((s, None), "both")]:
+        with pytest.raises(ValueError, match=clue):
+            Mdp.from_arrays(P[a, s], R[a, s], s_indices=indices[0], a_indices=indices[1])
+
+
+def test_names_and_endings(tmp_path):
+    # Working pays 1 and breaks the machine half of the time. Selling it pays 1.5.
+    P = np.array([[[0.5, 0.5], [1, 0]], [[0, 1], [1, 0]]])
+    R = np.array([[1, 1.5], [100, 100]])
+    names = dict(states=["sound", "gone"], actions=["work", "sell"])
+    for terminal in [["gone"], [1], "gone", [False, True], np.broadcast_to([0, 1], P.shape)]:
+        model = pickle.loads(pickle.dumps(Mdp.from_arrays(P, R, terminal=terminal, **names)))
+        result = risksweep.run(env=model, gamma=1, lambda_=[0, -5], start="sound", save="policy")
+        assert result.runs["action_start"].tolist() == ["work", "sell"]
+        assert result.runs["v_start"].tolist() == pytest.approx([2, 1.5])
+    risksweep.run(env=Mdp.from_arrays(P, R, terminal=[1], start=[1, 0], **names), gamma=0.5, out=tmp_path)
+    assert risksweep.load(tmp_path).returns(0).mean == 1.5
+    for wrong, clue in [
+        (dict(states=["a", "a"]), "two states are called 'a'"),
+        (dict(actions=["a"]), "1 names for 2 actions"),
+        (dict(terminal=["lost"]), "'lost', which the model lacks"),
+        (dict(terminal=[True]), "a flag for each"),
+        (dict(start=[0.5, 0.4]), "sum to 0.9"),
+    ]:
+        with pytest.raises(ValueError, match=clue):
+            Mdp.from_arrays(P, R, **wrong)
+
+
+def test_a_gymnasium_environment_can_be_the_env():
+    env = newest("FrozenLake")
+    assert risksweep.run(env=env).runs.equals(risksweep.run(env=Mdp.from_gymnasium(env)).runs)
 
 
 def newest(name, **settings):

@@ -99,7 +99,7 @@ impl Returns {
             let mdp = settings.model();
             let policy = read_policy(&saved, &mdp)
                 .ok_or(Error::Input(format!("{}: its policy table is damaged", stored.path.display())))?;
-            (Arc::new(mdp), policy)
+            (mdp, policy)
         } else {
             let mut made = None;
             sweep.for_each(progress, |mut window| {

@@ -52,13 +52,24 @@ pub(crate) struct Run {
 
 impl Run {
     pub fn risk<T: Float>(&self, mdp: &Mdp) -> Risk<T> {
-        let risk = Risk::new(self.parameter, self.alpha, mdp.reward_bound / (1.0 - self.gamma));
+        let risk = Risk::new(self.parameter, self.alpha, mdp.extremes.reward_bound / (1.0 - self.gamma));
         Risk { decay: T::from_f64(self.alpha_decay), ..risk }
     }
 }
 
 /// What a network is fitted to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
 #[strum(serialize_all = "lowercase")]
 pub enum Targets {
     /// A table that takes the criterion's update for each replayed transition, and chooses the actions.

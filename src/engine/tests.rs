@@ -65,7 +65,7 @@ proptest! {
                 let (Some(bound), Some(greedy)) = (solution.error_bound, &solution.greedy) else { continue };
                 let taken = greedy.policy.pairs_taken(&mdp);
                 // Where the policy does not go, a value may instead be within the rounding of what it is made of.
-                let size = exact.iter().fold(mdp.reward_bound, |size, q| size.max(q.abs()));
+                let size = exact.iter().fold(mdp.extremes.reward_bound, |size, q| size.max(q.abs()));
                 let rounding = 8.0 * precision.rounding() * size / (1.0 - gamma);
                 for (pair, (q, exact)) in greedy.values.iter().zip(&exact).enumerate() {
                     let allowed = if taken.contains(&pair) { bound } else { bound.max(rounding) };

@@ -1,49 +1,46 @@
 //! The sparse model that every algorithm works on.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::file::whole;
+use super::labels::whole;
 use super::{Grid, Labels, Measure};
+use crate::num::Real;
 
 /// One thing that can follow an action.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Outcome {
+pub(crate) struct Outcome<T = f64> {
     /// `None` where the episode ends.
     pub next: Option<u32>,
-    pub probability: f64,
-    pub reward: f64,
+    pub probability: T,
+    pub reward: T,
 }
 
-/// What a user's file calls the states and the actions.
-#[derive(Debug)]
+/// What the user calls the states and the actions.
+#[derive(Clone, Debug)]
 pub(crate) struct Names {
     pub states: Arc<Labels>,
     pub actions: Arc<Labels>,
-    /// Each pair's place in `actions`.
-    pub of_pair: Vec<u32>,
+    /// Each pair's index in `actions`. It is empty if that is the pair's position among those of its state.
+    pub action_of_pair: Vec<u32>,
 }
 
 /// A finite MDP. States own consecutive (state, action) *pairs*, and pairs own consecutive outcomes.
 ///
 /// Every outcome has a positive probability and leads to a state that has actions, or ends the episode. A pair's
 /// likeliest outcome comes first, so that sums anchored on it lose no digits.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Mdp {
     first_pair: Vec<u32>,
     first_outcome: Vec<u32>,
     outcomes: Vec<Outcome>,
     /// Where an episode begins, as the outcomes of a step that pays nothing.
     pub starts: Vec<Outcome>,
-    /// The largest |reward|. It may be a penalty that no good policy pays, so it must set the scale of no result.
-    pub reward_bound: f64,
-    /// The smallest |reward| that is not 0, or 1 if all are.
-    pub smallest_reward: f64,
-    /// The largest reward, or 0 if that is more.
-    pub best_reward: f64,
-    /// The longest list of outcomes.
-    pub most_outcomes: usize,
+    pub extremes: Extremes,
+    /// Whether any outcome ends the episode.
+    pub can_end: bool,
     pub grid: Option<Grid>,
     pub(super) measures: &'static [Measure],
     /// It came from [`Mdp::mixed`], so its actions are none of the user's.
@@ -52,6 +49,59 @@ pub(crate) struct Mdp {
     has_proper_policy: OnceLock<bool>,
     is_always_proper: OnceLock<bool>,
     charges_for_going_on: OnceLock<bool>,
+}
+
+/// The extreme numbers of a model.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Extremes {
+    /// The largest |reward|. It may be a penalty that no good policy pays, so it must set the scale of no result.
+    pub reward_bound: f64,
+    /// The smallest |reward| that is not 0, or 1 if all are 0.
+    pub smallest_reward: f64,
+    /// The largest reward, or 0 if that is more.
+    pub best_reward: f64,
+    pub smallest_probability: f64,
+    /// The longest list of outcomes.
+    pub most_outcomes: usize,
+    /// Whether some outcome is marked as ending the episode.
+    ends: bool,
+}
+
+impl Extremes {
+    pub(super) const NONE: Self = Self {
+        reward_bound: 0.0,
+        smallest_reward: f64::INFINITY,
+        best_reward: 0.0,
+        smallest_probability: 1.0,
+        most_outcomes: 0,
+        ends: false,
+    };
+
+    /// Takes in the outcomes of one action.
+    #[inline(always)]
+    pub(super) fn add(&mut self, outcomes: &[Outcome]) {
+        let of_outcome = |&Outcome { next, probability, reward }: &Outcome| Self {
+            reward_bound: reward.abs(),
+            smallest_reward: if reward == 0.0 { f64::INFINITY } else { reward.abs() },
+            best_reward: reward,
+            smallest_probability: probability,
+            most_outcomes: outcomes.len(),
+            ends: next.is_none(),
+        };
+        *self = outcomes.iter().map(of_outcome).fold(*self, Self::merge);
+    }
+
+    #[inline(always)]
+    pub(super) fn merge(self, other: Self) -> Self {
+        Self {
+            reward_bound: self.reward_bound.at_least(other.reward_bound),
+            smallest_reward: self.smallest_reward.at_most(other.smallest_reward),
+            best_reward: self.best_reward.at_least(other.best_reward),
+            smallest_probability: self.smallest_probability.at_most(other.smallest_probability),
+            most_outcomes: self.most_outcomes.max(other.most_outcomes),
+            ends: self.ends | other.ends,
+        }
+    }
 }
 
 impl Mdp {
@@ -77,13 +127,31 @@ impl Mdp {
         &self.outcomes[self.first_outcome[pair] as usize..self.first_outcome[pair + 1] as usize]
     }
 
-    pub fn state_name(&self, state: usize) -> Option<Cow<'_, str>> {
-        Some(self.names.as_ref()?.states.text(state as u32))
+    /// The outcomes of all pairs, in order, if they have the number type `T`.
+    pub fn outcomes_in<T: 'static>(&self) -> Option<&[Outcome<T>]> {
+        (&self.outcomes as &dyn Any).downcast_ref::<Vec<Outcome<T>>>().map(Vec::as_slice)
     }
 
+    /// `None` if the user knows the state by its number here.
+    pub fn state_name(&self, state: usize) -> Option<Cow<'_, str>> {
+        self.names.as_ref()?.states.name(state as u32)
+    }
+
+    /// The index among all the model's actions of the one that has the position `action` in `state`.
+    pub fn action_id(&self, state: usize, action: u32) -> u32 {
+        let listed =
+            self.names.as_ref().and_then(|names| names.action_of_pair.get(self.pairs(state).start + action as usize));
+        listed.copied().unwrap_or(action)
+    }
+
+    /// `None` if the user knows the action by its position in `state`.
     pub fn action_name(&self, state: usize, action: u32) -> Option<Cow<'_, str>> {
-        let names = self.names.as_ref()?;
-        Some(names.actions.text(names.of_pair[self.pairs(state).start + action as usize]))
+        let (actions, id) = (&self.names.as_ref()?.actions, self.action_id(state, action));
+        if id == action { actions.name(id) } else { Some(actions.text(id)) }
+    }
+
+    pub(super) fn relabel(&mut self, states: Arc<Labels>, actions: Arc<Labels>) {
+        self.names = self.names.take().map(|names| Names { states, actions, ..names });
     }
 
     /// Its name, or else its number.
@@ -99,9 +167,13 @@ impl Mdp {
     }
 
     pub fn action_named(&self, state: usize, text: &str) -> Option<usize> {
-        match &self.names {
-            Some(names) => names.of_pair[self.pairs(state)].binary_search(&names.actions.find(text)?).ok(),
-            None => whole(text)?.try_into().ok().filter(|&action| action < self.pairs(state).len()),
+        let id = match &self.names {
+            Some(names) => names.actions.find(text)?,
+            None => whole(text)?.try_into().ok()?,
+        };
+        match self.names.as_ref().and_then(|names| names.action_of_pair.get(self.pairs(state))) {
+            Some(ids) => ids.binary_search(&id).ok(),
+            None => Some(id as usize).filter(|&action| action < self.pairs(state).len()),
         }
     }
 
@@ -117,13 +189,19 @@ impl Mdp {
 
     /// Sets each start state's probability. They must sum to 1.
     pub fn start_in(&mut self, chances: impl IntoIterator<Item = (usize, f64)>) {
+        (self.starts, self.has_proper_policy) = (self.starts_of(chances), OnceLock::new());
+    }
+
+    /// What [`start_in`](Self::start_in) would make its `starts`.
+    pub fn starts_of(&self, chances: impl IntoIterator<Item = (usize, f64)>) -> Vec<Outcome> {
         let start = |(state, probability): (usize, f64)| Outcome {
             next: (!self.pairs(state).is_empty()).then_some(state as u32),
             probability,
             reward: 0.0,
         };
-        self.starts = chances.into_iter().map(start).filter(|start| start.probability > 0.0).collect();
-        self.starts.sort_by(|a, b| b.probability.total_cmp(&a.probability));
+        let mut starts: Vec<_> = chances.into_iter().map(start).filter(|start| start.probability > 0.0).collect();
+        starts.sort_by(|a, b| b.probability.total_cmp(&a.probability));
+        starts
     }
 
     /// The model in which each state has one action: to pick one of its own, evenly at random.
@@ -139,14 +217,17 @@ impl Mdp {
             }
             mixed.end_state();
         }
-        let names =
-            |names: &Names| Names { states: names.states.clone(), actions: names.actions.clone(), of_pair: Vec::new() };
+        let names = |names: &Names| Names {
+            states: names.states.clone(),
+            actions: names.actions.clone(),
+            action_of_pair: Vec::new(),
+        };
         Self {
             starts: self.starts.clone(),
             names: self.names.as_ref().map(names),
             is_mixed: true,
             has_proper_policy: self.has_proper_policy().into(),
-            ..mixed.0
+            ..mixed.unchanged()
         }
     }
 
@@ -161,13 +242,7 @@ impl Mdp {
             }
             followed.end_state();
         }
-        Self { starts: self.starts.clone(), ..followed.0 }
-    }
-
-    /// Makes each state that has actions as likely a start as any other.
-    pub fn start_anywhere(&mut self) {
-        let states: Vec<_> = self.acting_states().collect();
-        self.start_in(states.iter().map(|&state| (state, 1.0 / states.len() as f64)));
+        Self { starts: self.starts.clone(), ..followed.unchanged() }
     }
 
     /// The outcomes of all the actions of `state`.
@@ -208,7 +283,7 @@ impl Mdp {
     /// The states from which the `allowed` pairs can end the episode, nearest to the end first.
     pub fn states_that_can_end(&self, allowed: impl Fn(usize) -> bool) -> Vec<u32> {
         let end = self.states();
-        if self.outcomes.iter().all(|outcome| outcome.next.is_some()) {
+        if !self.can_end {
             return Vec::new();
         }
         let edges = || {
@@ -275,24 +350,32 @@ impl Mdp {
 }
 
 /// Builds an [`Mdp`] state by state, in order.
-pub(crate) struct MdpBuilder(Mdp);
+pub(crate) struct MdpBuilder(pub(super) Mdp);
 
 impl MdpBuilder {
     pub fn new(start: usize) -> Self {
-        let (first_pair, first_outcome) = (vec![0], vec![0]);
+        let Self(mdp) = Self::of(vec![0], vec![0], Vec::new(), Extremes::NONE);
+        Self(Mdp { starts: vec![Outcome { next: Some(start as u32), probability: 1.0, reward: 0.0 }], ..mdp })
+    }
+
+    /// With all its states already there, and starting in the first.
+    pub(super) fn of(
+        first_pair: Vec<u32>,
+        first_outcome: Vec<u32>,
+        outcomes: Vec<Outcome>,
+        extremes: Extremes,
+    ) -> Self {
         Self(Mdp {
             first_pair,
             first_outcome,
-            outcomes: Vec::new(),
-            starts: vec![Outcome { next: Some(start as u32), probability: 1.0, reward: 0.0 }],
-            best_reward: 0.0,
+            outcomes,
+            starts: vec![Outcome { next: Some(0), probability: 1.0, reward: 0.0 }],
+            extremes,
+            can_end: true,
             is_mixed: false,
             has_proper_policy: OnceLock::new(),
             is_always_proper: OnceLock::new(),
             charges_for_going_on: OnceLock::new(),
-            reward_bound: 0.0,
-            smallest_reward: 1.0,
-            most_outcomes: 0,
             grid: None,
             measures: &[],
             names: None,
@@ -331,12 +414,7 @@ impl MdpBuilder {
         mdp.outcomes.extend(outcomes.into_iter().filter(|outcome| outcome.probability > 0.0));
         let added = &mut mdp.outcomes[first..];
         added.sort_by(|a, b| b.probability.total_cmp(&a.probability));
-        for size in added.iter().map(|outcome| outcome.reward.abs()).filter(|&size| size > 0.0) {
-            mdp.smallest_reward = if mdp.reward_bound > 0.0 { mdp.smallest_reward.min(size) } else { size };
-            mdp.reward_bound = mdp.reward_bound.max(size);
-        }
-        mdp.best_reward = added.iter().fold(mdp.best_reward, |best, outcome| best.max(outcome.reward));
-        mdp.most_outcomes = mdp.most_outcomes.max(added.len());
+        mdp.extremes.add(added);
         mdp.first_outcome.push(mdp.outcomes.len() as u32);
     }
 
@@ -344,13 +422,22 @@ impl MdpBuilder {
         self.0.first_pair.push(self.0.pair_count() as u32);
     }
 
+    /// The model with its outcomes exactly as they were added.
+    fn unchanged(self) -> Mdp {
+        let mut mdp = self.0;
+        mdp.extremes.smallest_reward = if mdp.extremes.reward_bound > 0.0 { mdp.extremes.smallest_reward } else { 1.0 };
+        Mdp { can_end: mdp.extremes.ends, ..mdp }
+    }
+
     /// An outcome ends the episode if it leads to a state that has no actions, or that only stays where it is for nothing.
     pub fn finish(self) -> Mdp {
-        let mut mdp = self.0;
+        let mut mdp = self.unchanged();
         let stays = |state: usize, own: &Outcome| own.next == Some(state as u32) && own.reward == 0.0;
         let is_end = |state: usize| mdp.all_outcomes(state).iter().all(|outcome| stays(state, outcome));
         let is_end: Vec<bool> = (0..mdp.states()).map(is_end).collect();
-        mdp.outcomes.iter_mut().for_each(|outcome| _ = outcome.next.take_if(|&mut next| is_end[next as usize]));
+        for outcome in mdp.outcomes.iter_mut().take(if is_end.contains(&true) { usize::MAX } else { 0 }) {
+            mdp.can_end |= outcome.next.take_if(|&mut next| is_end[next as usize]).is_some();
+        }
         for start in &mut mdp.starts {
             start.next.take_if(|&mut next| mdp.first_pair[next as usize] == mdp.first_pair[next as usize + 1]);
         }

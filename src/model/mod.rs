@@ -1,29 +1,44 @@
-//! Environments. Each one only builds an [`Mdp`]; no algorithm knows which it was.
+//! Models: the built-in environments, and the user's own. Each only builds an [`Mdp`], so no algorithm knows which it was.
 
+mod arrays;
+mod assemble;
 mod bandit;
 mod cliff;
 mod file;
 mod grid;
+mod labels;
 mod mdp;
 mod measure;
 mod river;
+mod stored;
+mod user;
 
 use std::sync::Arc;
 
+pub use arrays::{Rewards, SparseRows, Transition};
+pub(crate) use assemble::check_total;
 pub(crate) use bandit::Bandit;
 pub(crate) use cliff::Cliff;
-pub(crate) use file::{Content, Labels, check_total, sha256};
-pub use file::{MdpFile, StateFile};
+pub use file::StateFile;
+pub(crate) use file::{Content, sha256};
 pub use grid::Size;
 pub(crate) use grid::{Grid, Terrain};
+pub(crate) use labels::Labels;
 pub(crate) use mdp::{Mdp, MdpBuilder, Names, Outcome};
 pub(crate) use measure::{Actions, Measure};
 pub(crate) use river::River;
+pub use user::Model;
 
 pub(crate) const MAX_STATES: u64 = 10_000_000;
 pub(crate) const MAX_OUTCOMES: u64 = 100_000_000;
 
-/// A built-in environment, or a file.
+/// A quick hash that never changes, since the names of models are made from it.
+#[inline(always)]
+fn fingerprint(seed: u64, bytes: &[u8]) -> u64 {
+    twox_hash::XxHash3_64::oneshot(bytes) ^ seed.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
+}
+
+/// A built-in environment, or a model of the user's.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Env {
@@ -34,24 +49,30 @@ pub enum Env {
     /// A slippery walk along a cliff.
     Cliff,
     /// The user's own model.
-    File(Arc<MdpFile>),
+    Model(Arc<Model>),
 }
 
 impl Env {
     pub(crate) const BUILT_IN: [Self; 3] = [Self::River, Self::Bandit, Self::Cliff];
 
-    /// Its name, or the file's path as it was given.
+    /// Its name, which for a file is its path as it was given.
     pub fn name(&self) -> &str {
         match self {
             Self::River => "river",
             Self::Bandit => "bandit",
             Self::Cliff => "cliff",
-            Self::File(file) => &file.path,
+            Self::Model(model) => &model.name,
         }
     }
 
-    pub(crate) fn file(&self) -> Option<&Arc<MdpFile>> {
-        if let Self::File(file) = self { Some(file) } else { None }
+    pub(crate) fn model(&self) -> Option<&Arc<Model>> {
+        if let Self::Model(model) = self { Some(model) } else { None }
+    }
+}
+
+impl std::fmt::Display for Env {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(self.name())
     }
 }
 
@@ -82,7 +103,7 @@ pub(crate) enum Environment {
     River(River),
     Bandit(Bandit),
     Cliff(Cliff),
-    File { file: Arc<MdpFile>, model: u32 },
+    Own { model: Arc<Model>, variant: u32 },
 }
 
 impl Environment {
@@ -91,7 +112,15 @@ impl Environment {
             Self::River(river) => river.describe(),
             Self::Bandit(bandit) => bandit.describe(),
             Self::Cliff(cliff) => cliff.describe(),
-            Self::File { file, model } => file.describe(*model),
+            Self::Own { model, variant } => MdpBuilder(Mdp::clone(&model.variant(*variant).0)),
+        }
+    }
+
+    /// Its model, with its default start.
+    pub fn build(&self) -> Arc<Mdp> {
+        match self {
+            Self::Own { model, variant } => model.variant(*variant).0.clone(),
+            built_in => built_in.describe().finish().into(),
         }
     }
 
@@ -100,7 +129,7 @@ impl Environment {
             Self::River(river) => river.footprint(),
             Self::Bandit(bandit) => bandit.footprint(),
             Self::Cliff(cliff) => cliff.footprint(),
-            Self::File { file, model } => file.footprint(*model),
+            Self::Own { model, variant } => model.variant(*variant).1,
         }
     }
 }

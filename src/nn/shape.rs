@@ -8,7 +8,9 @@ use crate::model::Footprint;
 use crate::num::{Aligned, random};
 
 /// The two networks of `dqn`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantNames,
+)]
 #[strum(serialize_all = "lowercase")]
 pub enum NetKind {
     /// Two convolutions and a dense layer, over a picture of the state.

@@ -13,6 +13,7 @@ use super::{Float, Real};
     PartialEq,
     Eq,
     Hash,
+    strum::Display,
     strum::EnumString,
     strum::IntoStaticStr,
     strum::VariantNames,

@@ -1,5 +1,7 @@
 //! Checks that span several axes, and what the sweep will ask of the machine.
 
+use std::sync::Arc;
+
 use bytesize::ByteSize;
 
 use super::window::{Bytes, ample_bytes, most_bytes};
@@ -9,7 +11,7 @@ use crate::error::{Error, Result, refuse};
 use crate::model::{Environment, MAX_OUTCOMES, Mdp};
 use crate::nn::Net;
 use crate::nn::cnn::Pictures;
-use crate::spec::{Axis, Settings, Source, Value};
+use crate::spec::{Axis, Settings, Value};
 
 const MAX_WEIGHTS: u64 = 1_000_000_000;
 
@@ -145,29 +147,20 @@ impl Plan {
                 .any(|table| table.file().is_some() || table.family().is_some())
         };
         let rolled = |axis: Axis| axis.takes_names() || axis.shapes_model() || job_inputs::TABLES.contains(&axis);
-        let (mut built, mut checked): (Option<(Environment, Mdp)>, Vec<_>) = Default::default();
+        let (mut built, mut checked): (Option<(Environment, Arc<Mdp>)>, Vec<_>) = Default::default();
         for group in Combinations::new(self, rolled) {
             let environment = group.environment();
-            let start = group.start.as_ref().filter(|start| match (&environment, start) {
-                (Environment::File { file, model }, Source::Word(state)) => {
-                    !file.states.find(state).is_some_and(|state| file.has_actions(*model, state))
-                }
-                _ => true,
-            });
-            if start.is_none() && !has_tables(&group) && !is_limitless(&group) {
+            if group.start.is_none() && !has_tables(&group) && !is_limitless(&group) {
                 continue;
             }
             if built.take_if(|(last, _)| *last != environment).is_some() {
                 checked.clear();
             }
-            let (_, mdp) = built.get_or_insert_with(|| (environment.clone(), environment.describe().finish()));
+            let (_, mdp) = built.get_or_insert_with(|| (environment.clone(), environment.build()));
             let refused =
                 |axis: Axis, cause| Error::Input(format!("--{} on {}: {cause}", axis.flag(), group.env.name()));
-            start
-                .map(|start| job_inputs::start(mdp, start))
-                .transpose()
-                .map_err(|cause| refused(Axis::Start, cause))?;
-            if is_limitless(&group) && mdp.best_reward > 0.0 {
+            group.start_in(mdp).map_err(|cause| refused(Axis::Start, cause))?;
+            if is_limitless(&group) && mdp.extremes.best_reward > 0.0 {
                 refuse!(
                     "--gamma 1: a positive reward leaves no optimistic start for the table; give --q-init a number"
                 );

@@ -27,7 +27,7 @@ impl Settings {
             Env::River => Environment::River(River { size, cost, slip }),
             Env::Bandit => Environment::Bandit(Bandit { r0, r1, spread }),
             Env::Cliff => Environment::Cliff(Cliff { size, slip }),
-            Env::File(file) => Environment::File { file: file.clone(), model: self.model.index },
+            Env::Model(model) => Environment::Own { model: model.clone(), variant: self.model.index },
         }
     }
 

@@ -1,6 +1,8 @@
-//! Holds `--start`, `--q-init`, `--policy` and `--features` against a model, and turns them into a job's tables.
+//! Checks `--start`, `--q-init`, `--policy` and `--features` against a model, and turns them into a job's tables.
 
 use crate::engine::JobInputs;
+use std::sync::Arc;
+
 use crate::engine::planner::Basis;
 use crate::model::Mdp;
 use crate::policy::Policy;
@@ -9,29 +11,39 @@ use crate::spec::{Axis, Settings, Source};
 /// The axes whose values are tables that the runs of a job share.
 pub(super) const TABLES: [Axis; 3] = [Axis::QInit, Axis::Policy, Axis::Features];
 
-/// Sets where the episodes of `mdp` begin.
-pub(super) fn start(mdp: &mut Mdp, source: &Source) -> Result<(), String> {
+/// The probability of each state in which `source` has the episodes of `mdp` begin.
+fn start(mdp: &Mdp, source: &Source) -> Result<Vec<(usize, f64)>, String> {
     let (chances, name) = match source {
         Source::File(file) => (file.start(mdp)?, format!("every state of {}", file.name)),
         Source::Word(word) => match mdp.state_named(word) {
             Some(state) => (vec![(state, 1.0)], format!("state {word}")),
             None if source.is("uniform") => {
-                mdp.start_anywhere();
-                return Ok(());
+                let chance = 1.0 / mdp.acting_states().count() as f64;
+                return Ok(mdp.acting_states().map(|state| (state, chance)).collect());
             }
             None => return Err(format!("there is no state '{word}'; use a number from 0 to {}", mdp.states() - 1)),
         },
         Source::Number(_) => unreachable!("a state is a word, even if it is a number"),
     };
-    mdp.start_in(chances);
-    mdp.start_states().next().map(drop).ok_or(format!("{name} has no actions; give --start one that has"))
+    let can_begin = chances.iter().any(|&(state, chance)| chance > 0.0 && !mdp.pairs(state).is_empty());
+    can_begin.then_some(chances).ok_or(format!("{name} has no actions; give --start one that has"))
 }
 
 impl Settings {
-    /// Its model, once the plan has been checked.
-    pub(crate) fn model(&self) -> Mdp {
-        let mut mdp = self.environment().describe().finish();
-        self.start.iter().for_each(|source| start(&mut mdp, source).expect("the start was checked"));
+    /// The probability of each start state, unless the episodes begin as `mdp` itself says.
+    pub(super) fn start_in(&self, mdp: &Mdp) -> Result<Option<Vec<(usize, f64)>>, String> {
+        let own = self.env.model().and_then(|model| model.own_start());
+        let asked = self.start.as_ref().filter(|source| own.is_none_or(|own| !source.is(&own)));
+        asked.map(|source| start(mdp, source)).transpose()
+    }
+
+    /// Its model, once the plan has been checked. A model of the user's is only copied if it has to start elsewhere.
+    pub(crate) fn model(&self) -> Arc<Mdp> {
+        let mut mdp = self.environment().build();
+        let start = self.start_in(&mdp).expect("the start was checked");
+        if let Some(chances) = start.filter(|chances| mdp.starts_of(chances.iter().copied()) != mdp.starts) {
+            Arc::make_mut(&mut mdp).start_in(chances);
+        }
         mdp
     }
 

@@ -17,7 +17,7 @@ pub(crate) use window::{Piece, Reused, Window};
 
 use crate::engine::{Method, Span};
 use crate::error::{Result, refuse};
-use crate::model::{MdpFile, StateFile};
+use crate::model::{Model, StateFile};
 use crate::spec::{Axis, Case, Inputs, Options, Settings, Spec, Value, Values};
 
 const MAX_RUNS: u128 = 100_000_000;
@@ -26,7 +26,7 @@ pub(crate) struct Plan {
     /// By axis and then by case, since defaults differ.
     values: Vec<Vec<Values>>,
     /// For each file, its models and its starts.
-    pub files: Vec<(Arc<MdpFile>, [Values; 2])>,
+    pub files: Vec<(Arc<Model>, [Values; 2])>,
     pub options: Options,
     /// The axes that some run uses, in order, each with one such run for each environment, algorithm and default.
     pub columns: Vec<(Axis, Vec<Settings>)>,
@@ -43,7 +43,9 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub fn new(spec: Spec) -> Result<Self> {
+    pub fn new(mut spec: Spec) -> Result<Self> {
+        let files = files::labels(&spec)?;
+        files.iter().filter(|(model, _)| model.is_in_memory()).for_each(|(model, _)| spec.provide_model(model.clone()));
         let values = Axis::ALL.iter().map(|&axis| {
             let values = |case: &Case| {
                 let asked = spec.axes[axis as usize].clone().filter(|_| !case.is_fixed);
@@ -54,7 +56,6 @@ impl Plan {
             axis.cases().iter().map(values).collect()
         });
         let (columns, left_out, by_algo) = Default::default();
-        let files = files::labels(&spec)?;
         let mut plan = Self {
             values: values.collect(),
             has_default_episodes: spec.axes[Axis::Episodes as usize].is_none(),
@@ -140,7 +141,7 @@ impl Plan {
 
     pub fn values(&self, axis: Axis, run: &Settings) -> &Values {
         let own = |file| self.files.iter().find(|(other, _)| Arc::ptr_eq(file, other));
-        match (axis, run.env.file()) {
+        match (axis, run.env.model()) {
             (Axis::Model | Axis::Start, Some(file)) => {
                 &own(file).expect("each file was looked up").1[usize::from(axis == Axis::Start)]
             }
@@ -165,7 +166,7 @@ impl Plan {
 
     /// Each file that it reads, and its SHA-256.
     pub fn inputs(&self) -> BTreeMap<String, String> {
-        let models = self.files.iter().map(|(file, _)| (file.path.clone(), file.sha256.clone()));
+        let models = self.files.iter().map(|(file, _)| (file.name.clone(), file.sha256().to_owned()));
         let tables =
             [Axis::Start, Axis::QInit, Axis::Policy, Axis::Features].map(|axis| self.values[axis as usize][0].iter());
         let table = |value| {

@@ -145,7 +145,7 @@ fn exact_solve(kind: Kind, run: &Run) -> (Kind, Run) {
 type JobKey = (Kind, Option<Vec<String>>);
 
 /// The model that the walk has reached. Its axes come first, so the walk never returns to an earlier one.
-struct Model {
+struct CurrentModel {
     environment: Environment,
     start: Option<Source>,
     footprint: Footprint,
@@ -159,12 +159,12 @@ struct Model {
     policies: FxHashMap<(usize, Place), u32>,
 }
 
-impl Model {
+impl CurrentModel {
     fn of(group: &Settings) -> Self {
         let (environment, start, mdp) = (group.environment(), group.start.clone(), group.model());
         let footprint = environment.footprint();
         let (jobs, earlier, optima, policies) = Default::default();
-        Self { environment, start, footprint, mdp: Arc::new(mdp), jobs, earlier, optima, policies }
+        Self { environment, start, footprint, mdp, jobs, earlier, optima, policies }
     }
 
     /// Finds or adds the job of `group`, or with `None` that of an objective.
@@ -232,7 +232,7 @@ pub(crate) struct Windows<'a> {
     plan: &'a Plan,
     groups: Combinations<'a>,
     cursor: Option<Cursor>,
-    model: Option<Model>,
+    model: Option<CurrentModel>,
     dealer: Dealer,
     next_run: u64,
     /// The runs of this shard that are yet to be passed over.
@@ -313,7 +313,7 @@ impl Windows<'_> {
         let (options, environment) = (&self.plan.options, group.environment());
         let is_another =
             self.model.take_if(|model| model.environment != environment || model.start != group.start).is_some();
-        let model = self.model.get_or_insert_with(|| Model::of(group));
+        let model = self.model.get_or_insert_with(|| CurrentModel::of(group));
 
         let keep = Keep {
             values: options.save_values,
@@ -322,7 +322,7 @@ impl Windows<'_> {
             skips_steps: false,
             skips_bound: options.skips_bounds,
         };
-        let (kind, mut run) = (group.kind(options), group.run(model.mdp.best_reward));
+        let (kind, mut run) = (group.kind(options), group.run(model.mdp.extremes.best_reward));
         let (job, is_evaluated) = (model.job(&mut window.jobs, kind, Some((group, keep))), !options.no_evaluate);
         let has_optimum =
             if kind.algorithm.predicts() { group.follows("optimal") } else { is_evaluated && !kind.is_exact() };

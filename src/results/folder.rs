@@ -172,8 +172,8 @@ impl Folder {
 
     /// Keeps a copy of each input that was `provided` in memory.
     pub fn keep_inputs(&self, provided: &Inputs) -> Result<()> {
-        let mut kept = self.manifest.inputs.iter().filter_map(|(name, hash)| Some((hash, provided.0.get(name)?)));
-        kept.try_for_each(|(hash, bytes)| self.keep_input(hash, bytes))
+        let mut kept = self.manifest.inputs.iter().filter_map(|(name, hash)| Some((hash, provided.provided(name)?)));
+        kept.try_for_each(|(hash, bytes)| self.keep_input(hash, &bytes))
     }
 
     /// Keeps a copy of an input that was handed over in memory, since it is nowhere else.

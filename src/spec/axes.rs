@@ -34,7 +34,7 @@ fn cliff(run: &Settings) -> bool {
     run.env == Env::Cliff
 }
 fn file(run: &Settings) -> bool {
-    run.env.file().is_some()
+    run.env.model().is_some()
 }
 fn worst_case(run: &Settings) -> bool {
     run.criterion.traits().only_falls
@@ -70,8 +70,9 @@ pub(crate) struct Case {
     holds: Box<dyn Fn(&Settings) -> bool + Send + Sync>,
 }
 
+// `$d` is a dollar sign, which the inner macro needs.
 macro_rules! axes {
-    ($(
+    ($d:tt $(
         #[doc = $help:literal]
         $axis:ident $field:ident: $type:ty = $default:literal $(, $own:literal for $case:ident)*; $domain:expr; $applies:expr;
     )*) => {
@@ -96,6 +97,12 @@ macro_rules! axes {
                 match axis { $(Axis::$axis => self.$field = Field::from_value(value),)* }
             }
         }
+
+        /// Passes the name and the type of each axis to another macro.
+        macro_rules! each_axis {
+            ($d receiver:ident) => { $d receiver! { $($axis $field: $type,)* } };
+        }
+        pub(crate) use each_axis;
 
         /// In the order of the columns. Later axes change faster, and may depend on earlier ones that take names.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
@@ -128,11 +135,11 @@ macro_rules! axes {
     };
 }
 
-axes! {
+axes! { $
     /// The environment: river, bandit, cliff or an MDP file.
     Env env: Env = "river"; Domain::Env; always;
     /// The models to take from an MDP file that has the column idoutcome.
-    Model model: Label = "all"; Domain::Label; |run| run.env.file().is_some_and(|file| file.models.is_some());
+    Model model: Label = "all"; Domain::Label; |run| run.env.model().is_some_and(|model| model.variant_labels.is_some());
     /// Where episodes begin: a state, uniform, or a CSV file of state, probability. By default, a file's lowest number or first name.
     Start start: Option<Source> = ""; Domain::Source(Content::Start); |run| run.start.is_some();
     /// The grid of the river or the cliff, as 10 or as rows x columns.

@@ -4,20 +4,26 @@ mod axes;
 mod file;
 mod inputs;
 mod options;
+#[cfg(test)]
+mod python;
 mod range;
 mod source;
 mod values;
 
 pub use axes::Settings;
+pub(crate) use axes::each_axis;
 pub(crate) use axes::{Axis, Case};
 pub(crate) use file::parse_toml;
 pub(crate) use inputs::Inputs;
 pub use options::{BackendChoice, Format, Options, Shard};
 pub use source::Source;
 pub use values::Label;
-pub(crate) use values::{Domain, Value, Values};
+pub(crate) use values::{AxisValue, Domain, Value, Values};
+
+use std::sync::Arc;
 
 use crate::error::{Error, Result, refuse};
+use crate::model::Model;
 
 /// A sweep as it was asked for: the values of its axes, and how to run it.
 ///
@@ -86,7 +92,7 @@ impl Spec {
     }
 
     /// Hands over a file in memory. Settings that are made afterwards find it under `name`, and a results folder keeps a
-    /// copy. A model `NAME` starts as `NAME.start.csv` says, if that is provided too.
+    /// copy.
     ///
     /// ```
     /// let mut spec = risksweep::Spec::default();
@@ -101,6 +107,11 @@ impl Spec {
     /// ```
     pub fn provide(&mut self, name: &str, bytes: Vec<u8>) {
         self.inputs.0.insert(name.into(), bytes.into());
+    }
+
+    /// Hands over a model that was made in memory. The setting `env` then finds it under its name.
+    pub fn provide_model(&mut self, model: Arc<Model>) {
+        self.inputs.1.insert(model.name().into(), model);
     }
 
     /// Gives `axis` one value, whatever commas and colons its `text` has.

@@ -10,13 +10,14 @@ use super::{Inputs, Source};
 use crate::algo::Algo;
 use crate::criterion::Criterion;
 use crate::engine::Targets;
-use crate::model::{Content, Env, MAX_STATES, MdpFile, Size, StateFile};
+use crate::model::{Content, Env, MAX_STATES, Size, StateFile};
 use crate::nn::{Hidden, NetKind};
 use crate::num::Precision;
 use crate::table::push_number;
 
 /// A list is held in memory to drop its repeats. A single range can be any length, since it is not.
 const MAX_LISTED: u64 = 1_000_000;
+const EMPTY: &str = "the list is empty; give at least one value";
 
 /// A state or a model of an MDP file.
 #[derive(Clone, Debug, PartialEq)]
@@ -105,6 +106,35 @@ impl<T: Field> Field for Option<T> {
     }
 }
 
+/// A type in which a program gives the values of an axis.
+pub(crate) trait AxisValue: fmt::Display + Sized {
+    /// Names, sizes and whole numbers are checked as their flag's text would be.
+    fn checked(self, domain: Domain, inputs: &Inputs) -> Result<Value, String> {
+        domain.parse_with(&self.to_string(), inputs)
+    }
+}
+
+impl AxisValue for f64 {
+    fn checked(self, domain: Domain, _: &Inputs) -> Result<Value, String> {
+        match domain {
+            Domain::Real(holds, _) if holds(self) => Ok(Value::Real(self + 0.0)),
+            _ => domain.parse(&self.to_string()),
+        }
+    }
+}
+
+impl AxisValue for Env {
+    fn checked(self, _: Domain, _: &Inputs) -> Result<Value, String> {
+        Ok(Value::Env(self))
+    }
+}
+
+macro_rules! checked_as_text {
+    ($($type:ty),*) => { $(impl AxisValue for $type {})* };
+}
+
+checked_as_text!(u32, u64, &str, Size, Hidden, Algo, Criterion, NetKind, Targets, Precision);
+
 /// What an axis takes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Domain {
@@ -157,7 +187,7 @@ impl Domain {
             Self::Env => {
                 let built_in = Env::BUILT_IN.into_iter().find(|env| env.name().eq_ignore_ascii_case(text));
                 if built_in.is_none() && (text.contains(['.', '/', '\\']) || inputs.has(text)) {
-                    return Ok(Value::Env(Env::File(MdpFile::read(text, &inputs.csv(text)?)?.into())));
+                    return Ok(Value::Env(Env::Model(inputs.model(text)?)));
                 }
                 (
                     built_in.map(Value::Env),
@@ -205,7 +235,7 @@ pub(crate) enum Values {
 impl Values {
     pub fn parse(text: &str, domain: Domain, inputs: &Inputs) -> Result<Self, String> {
         if text.trim().is_empty() {
-            return Err("the list is empty; give at least one value".into());
+            return Err(EMPTY.into());
         }
         let item = |text: &str| -> Result<Self, String> {
             let is_name = match domain {
@@ -236,15 +266,21 @@ impl Values {
             _ if total > MAX_LISTED => Err(format!(
                 "{total} values are past the limit of {MAX_LISTED} for a list; only a single from:to:step can be longer"
             )),
-            _ => {
-                let (mut numbers, mut others) = (FxHashSet::default(), FxHashSet::default());
-                let is_new = |value: &Value| match value {
-                    Value::Real(x) => numbers.insert(x.to_bits()),
-                    other => others.insert(other.to_string()),
-                };
-                Ok(Self::Listed(items.iter().flat_map(Self::iter).filter(is_new).collect()))
-            }
+            _ => Self::listed(items.iter().flat_map(Self::iter).collect()),
         }
+    }
+
+    /// Drops the repeats.
+    pub fn listed(values: Vec<Value>) -> Result<Self, String> {
+        if values.is_empty() {
+            return Err(EMPTY.into());
+        }
+        let (mut numbers, mut others) = (FxHashSet::default(), FxHashSet::default());
+        let is_new = |value: &Value| match value {
+            Value::Real(x) => numbers.insert(x.to_bits()),
+            other => others.insert(other.to_string()),
+        };
+        Ok(Self::Listed(values.into_iter().filter(is_new).collect()))
     }
 
     pub fn unset() -> Self {

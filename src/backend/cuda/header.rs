@@ -124,11 +124,6 @@ fn generated_headers_are_current() {
     let criteria = includes("criteria", with_kernels().map(Criterion::module));
     let algorithms = includes("algorithms", Algo::VARIANTS.iter().filter_map(|algo| algo.declared().kernel));
     for (name, text) in [("generated.cuh", header()), ("criterion/all.cuh", criteria), ("algo/all.cuh", algorithms)] {
-        let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("kernels").join(name);
-        if std::env::var_os("RISKSWEEP_RENEWING").is_some() {
-            std::fs::write(&path, &text).unwrap();
-        }
-        let stored = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
-        assert!(stored == text, "kernels/{name} is out of date; run scripts/renew-kernels");
+        crate::testing::assert_generated(&format!("kernels/{name}"), &text);
     }
 }

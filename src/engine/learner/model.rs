@@ -64,7 +64,7 @@ impl<T: Float> LearnerModel<T> {
         let longest = actions.iter().fold(0, |most, &count| most.max(count as usize));
 
         // With one bucket for each pair, a slot can be the index of its own, if the padding gets buckets too.
-        let (is_direct, spare) = (mdp.most_outcomes <= 2, [T::from_f64(f64::NEG_INFINITY); ROW]);
+        let (is_direct, spare) = (mdp.extremes.most_outcomes <= 2, [T::from_f64(f64::NEG_INFINITY); ROW]);
         let room = 2 * ROW + if is_direct { blank.len() } else { mdp.outcome_count() };
         let (mut chances, mut transitions) = (Vec::with_capacity(room), Vec::with_capacity(2 * room));
         let mut first_bucket = Vec::with_capacity(if is_direct { 0 } else { blank.len() + ROW });

@@ -49,7 +49,8 @@ impl<T: Float> FinishedRun<'_, T> {
     /// `etd` can leap so far that its steps back round away. No value then moves, but no rewards add up to them either.
     fn unless_stuck(&self, verdict: RunState, q: impl Fn() -> Vec<f64>) -> RunState {
         let Self { job, config, run, .. } = *self;
-        let most = 2.0 * job.mdp.reward_bound * (1.0 / (1.0 - run.gamma)).min(config.max_iterations.max(1000) as f64);
+        let most =
+            2.0 * job.mdp.extremes.reward_bound * (1.0 / (1.0 - run.gamma)).min(config.max_iterations.max(1000) as f64);
         let rounds_away =
             |value: &f64| value.abs() > most && value.abs() * job.kind.precision.rounding() > run.threshold;
         match verdict {
@@ -75,7 +76,7 @@ impl<T: Float> FinishedRun<'_, T> {
         let q = q();
         let greedy = Greedy::new(job, config, tie::<T>(), &q);
         // Where no loop is free, or no reward is positive, values that have settled from 0 are right, and so is their policy.
-        if verdict != RunState::Diverged && (mdp.charges_for_going_on() || mdp.best_reward == 0.0) {
+        if verdict != RunState::Diverged && (mdp.charges_for_going_on() || mdp.extremes.best_reward == 0.0) {
             return (verdict, Some((greedy, q)));
         }
         let (objective, states) = (job.kind.objective(config), &model.order.states[..]);

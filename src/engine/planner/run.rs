@@ -114,7 +114,7 @@ pub(super) fn rounding_of(criterion: Criterion, parameter: f64, mdp: &Mdp, preci
         }
     }
     let (unit, smallest) = (precision.arithmetic().rounding(), precision.arithmetic().smallest_normal());
-    let arguments = Arguments(mdp.most_outcomes as f64, unit, parameter, precision);
+    let arguments = Arguments(mdp.extremes.most_outcomes as f64, unit, parameter, precision);
     let Rounding { per_span, absolute } = criterion.with_backup(arguments).expect("vi takes only backups");
     // Roundings of γ and r, of r + γV, and of the result as it is computed and stored. Hedging rounds it again.
     let passes = if criterion.traits().hedges { 3.0 } else { 1.0 };
@@ -157,8 +157,8 @@ impl<T: Float> PlannerRun<T> {
             tolerance: run.tolerance,
             per_size,
             floor,
-            reward_noise: per_size * mdp.reward_bound,
-            least_size: f64::ROUNDING * mdp.smallest_reward,
+            reward_noise: per_size * mdp.extremes.reward_bound,
+            least_size: f64::ROUNDING * mdp.extremes.smallest_reward,
             least_excess: f64::INFINITY,
             least_start_move: f64::INFINITY,
             leaps_below: if kind.leaps() { f64::INFINITY } else { 0.0 },

@@ -54,7 +54,7 @@ impl<'a> Search<'a> {
         let fresh: Vec<_> = if attempt.run.parameter == 1.0 { vec![NEUTRAL] } else { points.collect() };
         let open = fresh.windows(2).map(|ends| (ends[0], ends[1])).collect();
         let (best, ceiling) = ((f64::NEG_INFINITY, NEUTRAL), f64::NEG_INFINITY);
-        let least_size = SMALLEST_SCALE * attempt.job.mdp.smallest_reward;
+        let least_size = SMALLEST_SCALE * attempt.job.mdp.extremes.smallest_reward;
         Self { attempt, centre, least_size, bend, open, fresh, best, ceiling, solves: 0 }
     }
 

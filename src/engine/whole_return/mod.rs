@@ -66,7 +66,7 @@ impl Attempt<'_> {
     }
 
     fn depth(&self, lambda: f64) -> Depth {
-        Depth::new(lambda, self.run.gamma, self.job.mdp.reward_bound, self.allowed(self.size))
+        Depth::new(lambda, self.run.gamma, self.job.mdp.extremes.reward_bound, self.allowed(self.size))
     }
 
     /// The run of `erm` at `lambda`, with a neutral tail if it has no horizon.
@@ -83,7 +83,7 @@ impl Attempt<'_> {
 
     /// The next try after this one has found a value of `size`, or has taken too few steps.
     fn next(self, size: f64, is_too_short: bool) -> Option<Self> {
-        let size = size.max(1e-12 * self.job.mdp.smallest_reward);
+        let size = size.max(1e-12 * self.job.mdp.extremes.smallest_reward);
         if is_too_short {
             return Some(Self { shortcut: self.shortcuts().find(|&steps| Some(steps) > self.shortcut), ..self });
         }
@@ -120,7 +120,7 @@ pub(crate) fn solve(job: &Job, solve: Solve) -> Result<Vec<Solution>> {
             job,
             run,
             shortcut: None,
-            size: job.mdp.reward_bound.clamp(job.mdp.smallest_reward.min(1.0), 1.0),
+            size: job.mdp.extremes.reward_bound.clamp(job.mdp.extremes.smallest_reward.min(1.0), 1.0),
         };
         Attempt { shortcut: attempt.shortcuts().next(), ..attempt }
     };

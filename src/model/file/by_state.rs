@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::check_total;
-use super::labels::whole;
 use super::sheet::{Sheet, sha256};
 use crate::model::Mdp;
+use crate::model::check_total;
+use crate::model::labels::whole;
 use crate::table::unguarded;
 
 /// What such a file holds.

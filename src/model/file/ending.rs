@@ -9,7 +9,7 @@ const SURE: [&str; 8] =
     ["terminal", "terminated", "terminals", "terminates", "terminate", "termination", "done", "dones"];
 /// Names that mean an ending only above flags.
 const LIKELY: [&str; 7] = ["end", "ends", "ended", "ending", "final", "finished", "absorbing"];
-/// U32Lanes that can go with either, as in `is_terminal` and `end_of_episode`.
+/// Words that can go with either, as in `is_terminal` and `end_of_episode`.
 const FILLERS: [&str; 4] = ["is", "episode", "of", "flag"];
 /// How the words begin that hint at an ending.
 const HINTS: [&str; 12] =

@@ -92,6 +92,6 @@ impl Numbers {
             return Err(format!("'{cell}' may have decimals or group thousands; write it as a plain whole number"));
         }
         let pointed = cell.replace(',', ".");
-        Ok(if super::labels::whole(&pointed).is_some() { pointed.into() } else { cell.into() })
+        Ok(if crate::model::labels::whole(&pointed).is_some() { pointed.into() } else { cell.into() })
     }
 }

@@ -3,8 +3,8 @@
 use rayon::prelude::*;
 
 use super::ending::{Ending, read_flag};
-use super::labels::{Interner, Labels};
 use super::sheet::Sheet;
+use crate::model::labels::{Interner, Labels};
 use crate::model::{MAX_OUTCOMES, MAX_STATES};
 
 const REQUIRED: [&str; 5] = ["idstatefrom", "idaction", "idstateto", "probability", "reward"];

@@ -4,18 +4,22 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::table::is_zero_padded;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Label {
+pub(crate) enum Label {
     Number(i64),
     Name(Box<str>),
 }
 
 impl Label {
+    fn of(text: &str) -> Self {
+        number(text).map_or_else(|| Self::Name(composed(text).into()), Self::Number)
+    }
+
     fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Number(number) => number.to_string().into(),
@@ -54,30 +58,63 @@ fn composed(name: &str) -> Cow<'_, str> {
     if name.is_ascii() { name.into() } else { name.nfc().collect::<String>().into() }
 }
 
-/// Each index's label.
+/// The label of each index.
 #[derive(Debug)]
-pub(crate) struct Labels {
-    labels: Vec<Label>,
-    /// Only if some are names, and only once one is looked up.
-    indices: Option<OnceLock<FxHashMap<Label, u32>>>,
+pub(crate) enum Labels {
+    /// So many, each of which is its own index.
+    Counting(usize),
+    /// Numbers in rising order.
+    Sorted(Vec<Label>),
+    /// Any labels, and their indices once one has been looked up.
+    Listed(Vec<Label>, OnceLock<FxHashMap<Label, u32>>),
 }
 
 impl Labels {
+    /// From `count` distinct `names` of this `kind` of thing.
+    pub fn named(names: &[impl AsRef<str>], count: usize, kind: &str) -> Result<Self, String> {
+        let (labels, mut seen): (Vec<_>, _) =
+            (names.iter().map(|name| Label::of(name.as_ref())).collect(), FxHashSet::default());
+        if labels.len() != count {
+            return Err(format!("there are {} names for {count} {kind}s; give one for each", labels.len()));
+        } else if names.iter().any(|name| name.as_ref().trim().is_empty()) {
+            return Err(format!("the name of a {kind} is empty"));
+        } else if let Some(repeated) = labels.iter().find(|&label| !seen.insert(label)) {
+            return Err(format!("two {kind}s are called '{}'; give each its own name", repeated.text()));
+        }
+        Ok(Self::Listed(labels, OnceLock::new()))
+    }
+
     pub fn len(&self) -> usize {
-        self.labels.len()
+        match self {
+            Self::Counting(count) => *count,
+            Self::Sorted(labels) | Self::Listed(labels, _) => labels.len(),
+        }
+    }
+
+    /// The label of `index`, unless each index is its own label.
+    pub fn name(&self, index: u32) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Counting(_) => None,
+            Self::Sorted(labels) | Self::Listed(labels, _) => Some(labels[index as usize].text()),
+        }
     }
 
     pub fn text(&self, index: u32) -> Cow<'_, str> {
-        self.labels[index as usize].text()
+        self.name(index).unwrap_or_else(|| index.to_string().into())
+    }
+
+    /// All the labels, unless each index is its own.
+    pub fn texts(&self) -> Option<Vec<String>> {
+        (0..self.len() as u32).map(|index| self.name(index).map(String::from)).collect()
     }
 
     pub fn find(&self, text: &str) -> Option<u32> {
-        let wanted = number(text).map_or_else(|| Label::Name(composed(text).into()), Label::Number);
-        match &self.indices {
-            Some(indices) => {
-                indices.get_or_init(|| self.labels.iter().cloned().zip(0..).collect()).get(&wanted).copied()
+        match self {
+            Self::Counting(count) => number(text)?.try_into().ok().filter(|&index| (index as usize) < *count),
+            Self::Sorted(labels) => labels.binary_search(&Label::of(text)).ok().map(|index| index as u32),
+            Self::Listed(labels, indices) => {
+                indices.get_or_init(|| labels.iter().cloned().zip(0..).collect()).get(&Label::of(text)).copied()
             }
-            None => self.labels.binary_search(&wanted).ok().map(|index| index as u32),
         }
     }
 }
@@ -150,7 +187,7 @@ impl Interner {
         }
     }
 
-    /// The labels in their final order, which is by number if all read as numbers, and each index's place in it.
+    /// The labels in their final order, which is by number if all read as numbers, and each index's position in it.
     pub fn finish(self, kind: &str) -> Result<(Labels, Vec<u32>), String> {
         if let Some(error) = SPREADSHEET_ERRORS.iter().find(|&&error| self.names.contains_key(error)) {
             return Err(format!(" has the spreadsheet error {error} among its {kind}s; mend that cell"));
@@ -166,12 +203,19 @@ impl Interner {
                  them with a letter if they are two"
             ));
         }
-        let indices = (!self.names.is_empty()).then(OnceLock::new);
-        let mut places: Vec<_> = (0..self.len() as u32).collect();
+        let mut positions: Vec<_> = (0..self.len() as u32).collect();
         if ordered.len() < self.len() {
-            return Ok((Labels { labels: self.labels, indices }, places));
+            return Ok((Labels::Listed(self.labels, OnceLock::new()), positions));
         }
-        ordered.iter().zip(0..).for_each(|(&(_, index), place)| places[index] = place);
-        Ok((Labels { labels: ordered.iter().map(|&(_, index)| self.labels[index].clone()).collect(), indices }, places))
+        ordered.iter().zip(0..).for_each(|(&(_, index), position)| positions[index] = position);
+        let sorted = || ordered.iter().map(|&(_, index)| self.labels[index].clone()).collect();
+        let labels = match self.names.is_empty() {
+            true if ordered.iter().zip(0..).all(|(&(number, _), position)| number == position) => {
+                Labels::Counting(self.len())
+            }
+            true => Labels::Sorted(sorted()),
+            false => Labels::Listed(sorted(), OnceLock::new()),
+        };
+        Ok((labels, positions))
     }
 }

@@ -1,0 +1,144 @@
+"""From the array layouts of pymdptoolbox and QuantEcon to sparse rows. A SciPy CSR matrix is not copied."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass
+class Rows:
+    """Probabilities in compressed sparse row form: a row for each state-action pair, and a column for each state."""
+
+    states: NDArray[np.uint32]
+    actions: NDArray[np.uint32]
+    offsets: NDArray[np.uint32]
+    next: NDArray[np.uint32]
+    probabilities: NDArray[np.float64]
+    rewards: NDArray[np.float64]
+    pays_by_entry: bool
+    ends: NDArray[np.bool_]
+    """Whether each entry ends the episode. It is empty if none does."""
+
+
+def indices(numbers: Any, what: str = "an index") -> NDArray[np.uint32]:
+    numbers = np.ascontiguousarray(numbers)
+    if numbers.dtype == np.int32 and what == "an index":
+        # A negative one becomes too large, and is refused with the others that are out of range.
+        return numbers.view(np.uint32)
+    converted: NDArray[np.uint32] = numbers.astype(np.uint32)
+    if not np.array_equal(converted, numbers):
+        raise ValueError(f"{what} has to be a whole number, 0 or more")
+    return converted
+
+
+def by_action(P: Any, R: Any, ends: Any) -> tuple[list[Rows], int]:
+    """The rows of pymdptoolbox's matrix for each action, and the number of states."""
+    matrices = [_matrix(matrix) for matrix in P]
+    shapes = {matrix.shape for matrix in matrices}
+    if len(shapes) != 1 or len(shape := shapes.pop()) != 2 or shape[0] != shape[1]:
+        raise ValueError("P must be (A, S, S): a square matrix of one size for each action")
+    actions, states = len(matrices), shape[0]
+
+    R = R.toarray() if _is_sparse(R) else R
+    if not _has_matrices(R):
+        R = np.atleast_1d(np.asarray(R, float))
+        if R.shape not in [(states,), (states, actions)]:
+            raise ValueError(f"R must be ({states},), ({states}, {actions}) or ({actions}, {states}, {states})")
+        R = np.broadcast_to(R.reshape(states, -1), (states, actions)).T
+    elif [np.shape(own) for own in R] != [shape] * actions:
+        raise ValueError(f"R must be ({states},), ({states}, {actions}) or ({actions}, {states}, {states})")
+    if ends is not None and [np.shape(own) for own in ends] != [shape] * actions:
+        raise ValueError("terminal must list states, have a flag for each state, or be shaped like P")
+
+    every_state = np.arange(states, dtype=np.uint32)
+    return [
+        _rows(every_state, np.full_like(every_state, action), matrix, R[action], None if ends is None else ends[action])
+        for action, matrix in enumerate(matrices)
+    ], states
+
+
+def by_pair(P: Any, R: Any, ends: Any, s_indices: Any, a_indices: Any) -> tuple[list[Rows], int]:
+    """The rows of QuantEcon's one matrix for all state-action pairs, and the number of states."""
+    if s_indices is None or a_indices is None:
+        raise ValueError("s_indices and a_indices go together; give both")
+    matrix, states, actions = _matrix(P), indices(s_indices, "a state"), indices(a_indices, "an action")
+    if matrix.ndim != 2 or not states.shape == actions.shape == matrix.shape[:1]:
+        raise ValueError("P must be (L, S), with a row for each of the L items of s_indices and a_indices")
+    if np.shape(R) not in [states.shape, matrix.shape]:
+        raise ValueError(f"R must be {states.shape} or {matrix.shape}")
+    if ends is not None and np.shape(ends) != matrix.shape:
+        raise ValueError("terminal must list states, have a flag for each state, or be shaped like P")
+    return [_rows(states, actions, matrix, R, ends)], matrix.shape[1]
+
+
+def marks_outcomes(terminal: Any) -> bool:
+    """Whether `terminal` is shaped like P, and is not about whole states."""
+    return _is_sparse(terminal) or (np.iterable(terminal) and any(_is_sparse(own) or np.ndim(own) for own in terminal))
+
+
+def terminal_states(terminal: Any, count: int, names: Sequence[str] | None) -> NDArray[np.bool_]:
+    """A flag for each state, from such flags or from a list of states."""
+    listed = np.atleast_1d(list(terminal) if isinstance(terminal, set | frozenset) else terminal)
+    if listed.dtype == bool:
+        if listed.shape != (count,):
+            raise ValueError(f"terminal must have a flag for each of the {count} states")
+        return np.ascontiguousarray(listed)
+    if len(listed) == count > 2 and listed.dtype.kind in "iuf" and np.isin(listed, [0, 1]).all():
+        return listed.astype(bool)
+    numbers = {name: number for number, name in enumerate(names or [])}
+    flags = np.zeros(count, bool)
+    for state in listed.tolist():
+        number = numbers.get(str(state), state)
+        if number not in range(count):
+            raise ValueError(f"terminal has the state {state!r}, which the model lacks")
+        flags[int(number)] = True
+    return flags
+
+
+def _is_sparse(array: Any) -> bool:
+    return hasattr(array, "tocsr")
+
+
+def _has_matrices(R: Any) -> bool:
+    if isinstance(R, np.ndarray) and R.dtype != object:
+        return R.ndim > 2
+    return np.iterable(R) and any(_is_sparse(own) or np.ndim(own) == 2 for own in R)
+
+
+def _matrix(array: Any) -> Any:
+    return array.tocsr() if _is_sparse(array) else np.asarray(array, float)
+
+
+def _rows(states: NDArray[np.uint32], actions: NDArray[np.uint32], matrix: Any, rewards: Any, ends: Any) -> Rows:
+    """`rewards` has an item for each row, or is shaped like `matrix`."""
+    if _is_sparse(matrix):
+        offsets, columns, probabilities = matrix.indptr, matrix.indices, matrix.data
+    else:
+        nonzero = matrix.nonzero()
+        offsets, columns = np.searchsorted(nonzero[0], np.arange(len(matrix) + 1)), nonzero[1]
+        probabilities = matrix[nonzero]
+
+    def at_entries(other: Any) -> Any:
+        other = _matrix(other)
+        is_alike = _is_sparse(other) and np.array_equal(other.indptr, offsets) and np.array_equal(other.indices, columns)
+        if is_alike and other.has_canonical_format:
+            return other.data
+        rows = np.repeat(np.arange(len(states)), np.diff(offsets))
+        return np.asarray(other[rows, columns]).ravel() if len(rows) else []
+
+    pays_by_entry = len(np.shape(rewards)) == 2
+    return Rows(
+        states,
+        actions,
+        indices(offsets),
+        indices(columns),
+        np.ascontiguousarray(probabilities, float),
+        np.ascontiguousarray(at_entries(rewards) if pays_by_entry else rewards, float),
+        pays_by_entry,
+        np.ascontiguousarray([] if ends is None else at_entries(ends), bool),
+    )
