@@ -1,4 +1,4 @@
-//! `cvar`: the mean of the worst `level` of the probability mass.
+//! `cvar`: the mean of the worst fraction `level` of the probability mass.
 
 use super::neutral::or_mean;
 use super::{Backup, Outcomes, Parameter, Risk, Rule, Traits, Watch};
@@ -8,8 +8,8 @@ pub(crate) struct Cvar;
 
 /// The lowest worth at which the `mass(index)` of the outcomes up to it reaches `wanted`.
 ///
-/// Sorting would put each lane in another order. This halves a bracket instead, and moves its end on to the nearest
-/// outcome, so that it closes exactly in about log₂(count) passes and needs no memory.
+/// Sorting would need a different order in each lane. This bisects instead, and snaps each new end of the bracket to
+/// the nearest outcome. It finds the exact answer in about log₂(count) passes, and needs no memory.
 #[inline(always)]
 pub(super) fn quantile<R: Real>(
     outcomes: &impl Outcomes<R>,
@@ -35,7 +35,7 @@ pub(super) fn quantile<R: Real>(
     low
 }
 
-/// The quantile t at `level`, and Σ p·min(x − t, 0).
+/// Returns the quantile t at `level`, and Σ p·min(x − t, 0).
 #[inline(always)]
 pub(super) fn tail<R: Real>(outcomes: &impl Outcomes<R>, extremes: (R, R), level: R) -> (R, R) {
     let edge = quantile(

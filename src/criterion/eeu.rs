@@ -1,4 +1,4 @@
-//! `eeu`: exponential expected utility, U⁻¹(Σ p·U(x)), computed as written so that it fails where the formula does.
+//! `eeu`: exponential expected utility, U⁻¹(Σ p·U(x)), computed directly so that it fails where the formula does.
 
 use std::marker::PhantomData;
 
@@ -37,8 +37,8 @@ impl Backup for Eeu<Exponential> {
         if lambda == 0.0 {
             return Neutral::rounding(count, unit, lambda, precision);
         }
-        // A relative error in the utilities is an absolute one in the value, magnified by 1/λ. Forming λx and taking
-        // the logarithm err in proportion to |x|, which the span covers since it includes 0.
+        // A relative error in the utilities becomes an absolute error in the value, magnified by 1/λ. The errors of λx
+        // and of the logarithm are proportional to |x|, which the span bounds because it includes 0.
         let relative = (count + 5.0) * unit + 2.0 * precision.rounding();
         Rounding { per_span: 8.0 * unit, absolute: relative / lambda.abs() }
     }

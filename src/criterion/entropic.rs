@@ -7,7 +7,7 @@ use crate::num::{Float, Mask, Precision, Real};
 
 pub(crate) struct Entropic;
 
-/// The smallest weight for which [`blend`] is accurate: weight·e^`EXP_SAFE` has to swamp 1.
+/// The smallest weight for which [`blend`] is accurate: weight·e^`EXP_SAFE` has to be far larger than 1.
 pub(crate) const SMALLEST_BLEND: f64 = 1e-20;
 
 /// The backup of `q` with probability `keep` and `y` with probability `weight`, with one exp and one log:
@@ -16,9 +16,9 @@ pub(crate) const SMALLEST_BLEND: f64 = 1e-20;
 fn blend<R: Real>(q: R, y: R, keep: R, weight: R, risk: &Risk<R>) -> R {
     let limit = q.constant(R::Float::EXP_SAFE);
     let exponent = risk.parameter * (y - q);
-    let curved = q.constant(R::Float::ROUNDING).below(exponent.magnitude());
+    let is_nonlinear = q.constant(R::Float::ROUNDING).below(exponent.magnitude());
     let value = if limit.below(exponent.magnitude()).any() {
-        // Out there one term swamps the other. Where that is y's, what remains is y + log(weight)/λ.
+        // With so large an exponent, one term dominates. Where that is the term of y, the result is y + log(weight)/λ.
         let (zero, one) = (q.constant(0.0), q.constant(1.0));
         let follows_y = limit.below(exponent) | (exponent.below(-limit) & keep.equals(zero));
         let exponent = R::select(follows_y, zero, exponent.at_least(-limit));
@@ -27,19 +27,19 @@ fn blend<R: Real>(q: R, y: R, keep: R, weight: R, risk: &Risk<R>) -> R {
     } else {
         log_growth(exponent, keep, weight, weight).fma(risk.inverse, q)
     };
-    R::select(curved, value, toward(q, y, weight))
+    R::select(is_nonlinear, value, toward(q, y, weight))
 }
 
-/// log(keep + weight·e^exponent), given also `given_up` = 1 − keep.
+/// log(keep + weight·e^exponent), where `complement` is 1 − keep without its rounding error.
 #[inline(always)]
-fn log_growth<R: Real>(exponent: R, keep: R, weight: R, given_up: R) -> R {
+fn log_growth<R: Real>(exponent: R, keep: R, weight: R, complement: R) -> R {
     let (scale, rest) = exp_parts(exponent);
     let scaled = weight * scale;
-    log1p(scaled.fma(rest, scaled - given_up), scaled.fma(rest, scaled + keep))
+    log1p(scaled.fma(rest, scaled - complement), scaled.fma(rest, scaled + keep))
 }
 
-/// LogSumExp from the likeliest outcome, so that a rare one far away costs the result no digits. Where that one's
-/// exponential could overflow, it swamps the others, and it is the one to measure from.
+/// LogSumExp, shifted by the likeliest outcome so that a rare and distant one costs the result no digits. If an
+/// exponential could then overflow, the extreme outcome dominates the sum, and the shift is by that outcome instead.
 #[inline(always)]
 fn log_sum_exp<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>) -> R {
     let ((worst, best), likeliest) = (outcomes.extremes(), outcomes.worth(0));
@@ -54,8 +54,8 @@ fn log_sum_exp<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>) -> R {
         (sum, excess) = (exp.fma(probability, sum), expm1.fma(probability, excess));
     }
     let value = log1p(excess, sum).fma(risk.inverse, origin);
-    let curved = zero.constant(R::Float::ROUNDING).below(risk.parameter.magnitude() * (best - worst));
-    or_mean(!curved, value, outcomes)
+    let is_nonlinear = zero.constant(R::Float::ROUNDING).below(risk.parameter.magnitude() * (best - worst));
+    or_mean(!is_nonlinear, value, outcomes)
 }
 
 impl Rule for Entropic {
@@ -81,8 +81,8 @@ impl Backup for Entropic {
         if lambda == 0.0 || count == 1.0 {
             return Neutral::rounding(count, unit, lambda, precision);
         }
-        // The sum errs by (count + 3) units, and log1p takes it only where |log sum| > 1/3. Forming the exponents,
-        // the logarithm and the division by λ add 8 more.
+        // The sum has an error of (count + 3) units, and log1p uses it only where |log sum| > 1/3. The exponents, the
+        // logarithm and the division by λ add 8 more units.
         Rounding { per_span: (3.0 * (count + 3.0) + 8.0) * unit, absolute: 0.0 }
     }
 }

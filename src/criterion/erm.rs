@@ -1,11 +1,11 @@
 //! `erm` and `evar`: criteria of the whole return. Each step of their backward induction is an `entropic` backup, and
-//! `algo::whole_return` sets its λ.
+//! `engine::whole_return` sets its λ.
 
 use super::entropic::Entropic;
 use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, Watch};
 use crate::num::{Precision, Real};
 
-/// `evar` never reaches a planner itself: it is solved as many runs of `erm`.
+/// This is `evar` if `AT_RISK`, and otherwise `erm`. `evar` has no backup, because it is solved as many runs of `erm`.
 pub(crate) struct WholeReturn<const AT_RISK: bool>;
 
 impl<const AT_RISK: bool> Rule for WholeReturn<AT_RISK> {
@@ -20,7 +20,7 @@ impl Backup for WholeReturn<false> {
     }
 
     fn rounding(count: f64, unit: f64, lambda: f64, precision: Precision) -> Rounding {
-        // λ·γᵗ takes up to 40 roundings of an `f64`.
+        // Computing λ·γᵗ rounds an `f64` up to 40 times.
         let Rounding { per_span, absolute } = Entropic::rounding(count, unit, lambda, precision);
         Rounding { per_span: per_span + 20.0 * f64::EPSILON, absolute }
     }

@@ -37,10 +37,10 @@ use utility::{Exponential, Truncated};
 
 use crate::num::{Precision, Real};
 
-/// `eeu`, which is `entropic` computed as written.
+/// `eeu`, which has the same value as `entropic` but computes the textbook formula directly.
 pub(crate) type Eeu = eeu::Eeu<Exponential>;
 
-/// The axis that sets how much a criterion minds risk.
+/// The setting that controls a criterion's attitude to risk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Parameter {
     Lambda,
@@ -50,24 +50,25 @@ pub(crate) enum Parameter {
     Radius,
 }
 
-/// What the rest of the program needs to know of a criterion.
+/// What the rest of the program needs to know about a criterion.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Traits {
     pub parameter: Option<Parameter>,
-    /// It computes U(x) = sign(λ)·e^(λx) as written, so it can overflow.
+    /// It computes U(x) = sign(λ)·e^(λx) directly, so it can overflow.
     pub computes_utility: bool,
-    /// It takes U⁻¹, so it can underflow too.
+    /// It computes U⁻¹, so it can underflow too.
     pub inverts_utility: bool,
+    /// It needs γ < 1, because its utility is truncated at a bound on the values.
     pub needs_discount: bool,
-    /// Its update takes no step size and never raises an estimate, which so has to start high.
+    /// Its update takes no step size and never raises an estimate, so the estimates have to start high.
     pub only_falls: bool,
-    /// A next state is worth [`hedged`] Q, and not the best.
+    /// A state's value is its best Q mixed with its worst, by [`hedged`].
     pub hedges: bool,
-    /// It applies once, to the whole return.
+    /// It applies once to the whole return, and not at each step.
     pub is_whole: bool,
-    /// It calls a [`Utility`] of the caller's, and so has no kernel.
+    /// It calls a [`Utility`] that the caller supplies, so it has no CUDA kernel.
     pub is_supplied: bool,
-    /// The criterion that its policies are judged by, where that is another.
+    /// The criterion that its policies are evaluated by, if that is a different one.
     pub objective: Option<Criterion>,
 }
 
@@ -83,7 +84,7 @@ impl Traits {
         is_supplied: false,
         objective: None,
     };
-    /// A rival of `entropic`, judged by it.
+    /// The traits of an alternative to `entropic`, whose policies are evaluated by `entropic`.
     const EXPONENTIAL: Self = Self { objective: Some(Criterion::Entropic), ..Self::taking(Parameter::Lambda) };
 
     const fn taking(parameter: Parameter) -> Self {
@@ -91,6 +92,7 @@ impl Traits {
     }
 }
 
+/// The type of a criterion.
 pub(crate) trait Rule: 'static {
     const TRAITS: Traits;
 }
@@ -102,22 +104,22 @@ pub(crate) struct Rounding {
     pub absolute: f64,
 }
 
-/// What planners need: the sure amount that a gamble is worth.
+/// What planners need: the certainty equivalent of a gamble.
 ///
-/// Their error bounds rest on three things, which `properties.rs` checks of every backup: it never falls as an outcome
-/// rises, it shifts by what is added to all outcomes, and it lies between the worst and the best.
+/// Their error bounds rely on three properties, which `properties.rs` tests for every backup. It is monotone in each
+/// outcome, adding a constant to all outcomes adds that constant to it, and it lies between the worst and the best.
 pub(crate) trait Backup: Rule {
     fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R;
 
-    /// For up to `count` outcomes, with a relative error of `unit` in each operation. The default suits a sum of
-    /// worths with weights that add up to 1.
+    /// Bounds the rounding error for up to `count` outcomes, if each operation has a relative error of `unit`. The
+    /// default suits a weighted mean of the outcomes.
     fn rounding(count: f64, unit: f64, _parameter: f64, _: Precision) -> Rounding {
         Rounding { per_span: (3.0 * count + 8.0) * unit, absolute: 0.0 }
     }
 }
 
-/// What learners need: a step from the estimate `q` toward a target. A sampled target is one [`Sure`] outcome, and
-/// `vi-damped` passes all the outcomes for the same step in expectation.
+/// What learners need: a step from the estimate `q` toward a target. A sampled target is one [`Sure`] outcome.
+/// `vi-damped` passes all the outcomes, to take the expected step.
 pub(crate) trait Update: Rule {
     fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R;
 }
@@ -128,7 +130,7 @@ pub(crate) trait WithBackup {
     fn with<C: Backup>(self) -> Self::Output;
 }
 
-/// The same for its update.
+/// Turns a [`Criterion`] into the type of its update, as [`WithBackup`] does for its backup.
 pub(crate) trait WithUpdate {
     type Output;
     fn with<C: Update>(self) -> Self::Output;
@@ -180,7 +182,7 @@ criteria! {
     Neutral: neutral::Neutral { backup: true, update: true }
     /// Exponential expected utility by LogSumExp, which cannot overflow.
     Entropic: entropic::Entropic { backup: true, update: true }
-    /// Exponential expected utility, computed as written.
+    /// Exponential expected utility, computed directly from its formula.
     Eeu: eeu::Eeu<Exponential> { backup: true, update: true }
     /// `eeu` with a utility that continues as a straight line.
     EeuTrunc: eeu::Eeu<Truncated> { backup: false, update: true }
@@ -190,21 +192,21 @@ criteria! {
     EtdTrunc: etd::Etd<Truncated> { backup: false, update: true }
     /// The soft-indicator transformation of the TD error.
     Sitd: sitd::Sitd { backup: false, update: true }
-    /// Gains and losses at two slopes, set by κ.
+    /// A piecewise linear utility, whose slopes for gains and for losses are set by κ.
     Piecewise: piecewise::Piecewise { backup: true, update: true }
     /// The worst outcome.
     WorstCase: worst_case::WorstCase { backup: true, update: true }
-    /// The expected value, if the worst action is taken with the chance β.
+    /// The expected value, if the worst action is taken with probability β.
     Pessimistic: pessimistic::Pessimistic { backup: true, update: true }
-    /// The mean of the worst part of the outcomes.
+    /// The conditional value at risk, which is the mean of the worst fraction of the outcomes.
     Cvar: cvar::Cvar { backup: true, update: false }
     /// The worst mean within an L1 distance of the probabilities.
     RobustL1: robust_l1::RobustL1 { backup: true, update: false }
-    /// The worst mean within a Euclidean distance of them.
+    /// The worst mean within a Euclidean distance of the probabilities.
     RobustL2: robust_l2::RobustL2 { backup: true, update: false }
-    /// The worst mean within a relative entropy of them.
+    /// The worst mean within a relative entropy of the probabilities.
     RobustKl: robust_kl::RobustKl { backup: true, update: false }
-    /// The worst mean with each of them in an interval.
+    /// The worst mean with each probability in an interval.
     RobustInterval: robust_interval::RobustInterval { backup: true, update: false }
     /// The entropic risk of the whole return.
     Erm: erm::WholeReturn<false> { backup: true, update: false }
@@ -215,13 +217,19 @@ criteria! {
 }
 
 impl Criterion {
-    /// Those that apply at each step and need nothing of the caller's.
+    /// The built-in criteria that apply at each step.
     pub(crate) fn nested() -> impl Iterator<Item = Self> {
         let all = <Self as strum::VariantArray>::VARIANTS.iter().copied();
-        all.filter(|own| !own.traits().is_whole && !own.traits().is_supplied)
+        all.filter(|criterion| !criterion.traits().is_whole && !criterion.traits().is_supplied)
     }
 
-    /// The criterion that this one's policies are judged by.
+    /// Whether a gamble and a parameter are all that it needs, with no model and no utility from the caller.
+    pub(crate) fn applies_to_one_gamble(self) -> bool {
+        let Traits { is_whole, is_supplied, needs_discount, hedges, .. } = self.traits();
+        !(is_whole || is_supplied || needs_discount || hedges)
+    }
+
+    /// The criterion that this one's policies are evaluated by.
     pub(crate) fn objective(self) -> Self {
         self.traits().objective.unwrap_or(self)
     }

@@ -5,7 +5,8 @@ use crate::num::{Mask, Precision, Real};
 
 pub(crate) struct Neutral;
 
-/// Σ p·x, as distances from the likeliest outcome: rounded probabilities then act as if they summed to exactly 1.
+/// The mean Σ p·x. It sums the differences from the likeliest outcome, so that rounded probabilities act as if they
+/// summed to exactly 1.
 #[inline(always)]
 pub(super) fn mean<R: Real>(outcomes: &impl Outcomes<R>) -> R {
     let anchor = outcomes.worth(0);
@@ -19,7 +20,7 @@ pub(super) fn mean<R: Real>(outcomes: &impl Outcomes<R>) -> R {
     anchor + sum
 }
 
-/// `value`, but the mean in the `neutral` lanes, to the bit.
+/// Replaces `value` by the mean in the `neutral` lanes, so that they match the criterion `neutral` bit for bit.
 #[inline(always)]
 pub(super) fn or_mean<R: Real>(neutral: R::Mask, value: R, outcomes: &impl Outcomes<R>) -> R {
     if neutral.any() { R::select(neutral, mean(outcomes), value) } else { value }
@@ -31,7 +32,7 @@ pub(super) fn toward<R: Real>(q: R, target: R, weight: R) -> R {
     (target - q).fma(weight, q)
 }
 
-/// `value`, but the neutral update in the lanes where λ = 0.
+/// Replaces `value` by the neutral update in the lanes where λ = 0.
 #[inline(always)]
 pub(super) fn unless_neutral<R: Real>(value: R, q: R, targets: &impl Outcomes<R>, risk: &Risk<R>) -> R {
     R::select(risk.is_neutral(), toward(q, mean(targets), risk.alpha), value)

@@ -2,13 +2,16 @@
 
 use crate::num::{Float, Real};
 
-/// At least one outcome, the likeliest first. Probabilities are the same in every lane; worths are not.
+/// A gamble, which has at least one outcome and lists the likeliest first.
+///
+/// An outcome's *worth* is the amount that it pays, such as r + γ·V(next). Worths differ between lanes, and
+/// probabilities do not.
 pub(crate) trait Outcomes<R: Real> {
     fn count(&self) -> usize;
     fn probability(&self, index: usize) -> R::Float;
     fn worth(&self, index: usize) -> R;
 
-    /// The probability, in every lane.
+    /// The probability, copied to every lane.
     #[inline(always)]
     fn chance(&self, index: usize) -> R {
         R::splat(self.worth(index).isa(), self.probability(index))
@@ -25,7 +28,7 @@ pub(crate) trait Outcomes<R: Real> {
         (worst, best)
     }
 
-    /// `(worst, span, scale)`, with which (x − worst)·scale lies in [0, 1], and so can be squared safely.
+    /// Returns `(worst, span, scale)` such that (x − worst)·scale lies in [0, 1], where it can be squared safely.
     #[inline(always)]
     fn unit_scale(&self) -> (R, R, R) {
         let (worst, best) = self.extremes();
@@ -33,7 +36,7 @@ pub(crate) trait Outcomes<R: Real> {
         (worst, span, span.constant(1.0) / span)
     }
 
-    /// Σ p·term(x).
+    /// The expectation Σ p·term(x).
     #[inline(always)]
     fn expect(&self, mut term: impl FnMut(R) -> R) -> R {
         // Adding to −0 changes nothing, not even the sign of a zero, so the compiler drops it for a sure outcome.

@@ -1,4 +1,4 @@
-//! `pessimistic`: neutral, for an agent that expects to take the worst action with the chance β (Gaskett, 2003).
+//! `pessimistic`: the expected value, for an agent that takes the worst action with probability β (Gaskett, 2003).
 
 use super::neutral::{Neutral, toward};
 use super::{Backup, Outcomes, Parameter, Risk, Rule, Traits, Update, Watch};
@@ -6,10 +6,10 @@ use crate::num::Real;
 
 pub(crate) struct Pessimistic;
 
-/// What a state is worth, from the Q of the action that the agent means to take there, and of the worst.
+/// The value of a state, from the Q of its `chosen` action and of its `worst` one.
 #[inline(always)]
-pub(crate) fn hedged<R: Real>(meant: R, worst: R, beta: R) -> R {
-    toward(meant, worst, beta)
+pub(crate) fn hedged<R: Real>(chosen: R, worst: R, beta: R) -> R {
+    toward(chosen, worst, beta)
 }
 
 impl Rule for Pessimistic {

@@ -18,7 +18,7 @@ fn slope<R: Real>(delta: R, kappa: R) -> R {
 }
 
 impl Backup for Piecewise {
-    /// Newton's method from the mean. It moves one way only, and each step lands on the root of a linear piece.
+    /// Uses Newton's method from the mean. Its steps all go the same way, and each solves one linear piece exactly.
     #[inline(always)]
     fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
         let (anchor, kappa) = (outcomes.worth(0), risk.parameter);
@@ -45,7 +45,7 @@ impl Backup for Piecewise {
     }
 
     fn rounding(count: f64, unit: f64, kappa: f64, _: Precision) -> Rounding {
-        // An outcome within rounding of the root can be given the other slope.
+        // An outcome within rounding of the root may get the wrong slope.
         let slopes = (1.0 + kappa.abs()) / (1.0 - kappa.abs()).max(unit);
         Rounding { per_span: (3.0 * count + 8.0 + 4.0 * slopes) * unit, absolute: 0.0 }
     }

@@ -1,4 +1,4 @@
-//! What every backup has to satisfy, and `entropic` against high precision.
+//! Tests the properties that every backup must have, and compares `entropic` with high-precision references.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -55,7 +55,7 @@ fn with_parameters(criteria: Vec<Criterion>) -> impl Strategy<Value = (Criterion
     (prop::sample::select(criteria), -1.0..1.0).prop_map(|(criterion, unit)| (criterion, parameter(criterion, unit)))
 }
 
-/// Where `rises` turns true, between `low` and `high`.
+/// The point between `low` and `high` at which `rises` becomes true.
 fn bisect(mut low: f64, mut high: f64, rises: impl Fn(f64) -> bool) -> f64 {
     for _ in 0..120 {
         let middle = low.midpoint(high);
@@ -64,13 +64,13 @@ fn bisect(mut low: f64, mut high: f64, rises: impl Fn(f64) -> bool) -> f64 {
     low
 }
 
-/// The backup by its definition, with sorting and bisection.
-fn plainly(criterion: Criterion, parameter: f64, gamble: &Gamble) -> f64 {
+/// A reference backup, written from the definition with sorting and bisection.
+fn reference_backup(criterion: Criterion, parameter: f64, gamble: &Gamble) -> f64 {
     let mut sorted = gamble.clone();
     sorted.sort_by(|a, b| a.1.total_cmp(&b.1));
     let (p, x): (Vec<f64>, Vec<f64>) = sorted.into_iter().unzip();
     let outcomes = || p.iter().zip(&x);
-    // Hands out what the least weights leave, to the worst outcomes first.
+    // Gives each outcome its least weight, and hands out the mass that is left to the worst outcomes first.
     let fill = |least: &dyn Fn(f64) -> f64, most: &dyn Fn(usize) -> f64, mut left: f64| -> Vec<f64> {
         let share = |(i, &p): (usize, &f64)| {
             let added = left.min(most(i) - least(p));
@@ -119,7 +119,7 @@ fn plainly(criterion: Criterion, parameter: f64, gamble: &Gamble) -> f64 {
     weights.iter().zip(&x).map(|(w, x)| w * x).sum()
 }
 
-/// With ties, near ties and rare outcomes.
+/// A gamble with ties, near ties and rare outcomes.
 fn any_awkward_gamble() -> impl Strategy<Value = Gamble> {
     let worth =
         prop_oneof![-20.0..20.0, (-3..3).prop_map(f64::from), (-12.0..0.0).prop_map(|power| 10f64.powf(power) - 20.0)];
@@ -132,7 +132,7 @@ proptest! {
 
     #[test]
     fn a_reweighting_is_its_definition((criterion, parameter) in any_reweighting(), gamble in any_awkward_gamble()) {
-        let (value, expected) = (backup(criterion, parameter, &gamble), plainly(criterion, parameter, &gamble));
+        let (value, expected) = (backup(criterion, parameter, &gamble), reference_backup(criterion, parameter, &gamble));
         prop_assert!((value - expected).abs() < 1e-11, "{value} for {expected}");
     }
 
@@ -163,7 +163,8 @@ proptest! {
         prop_assert_eq!(backup(Criterion::WorstCase, 0.0, &gamble), worst);
     }
 
-    /// The radius is that of the weights that λ tilts to, where robust-kl = entropic + radius/λ. No other λ gives more.
+    /// If the radius is the relative entropy of the weights tilted by λ, then robust-kl = entropic + radius/λ. No other
+    /// λ gives more.
     #[test]
     fn robust_kl_is_dual_to_entropic(gamble in any_gamble(), lambda in -2.0..-0.01_f64, other in -9.0..-0.01_f64) {
         let entropic = backup(Criterion::Entropic, lambda, &gamble);
@@ -197,7 +198,7 @@ fn any_other() -> impl Strategy<Value = (Criterion, f64)> {
     with_parameters(Criterion::nested().filter(is_other).collect())
 }
 
-/// `eeu` only where its formula has digits and range.
+/// Any backup with a parameter. The λ of `eeu` is kept where its formula neither overflows nor cancels.
 fn any_rule() -> impl Strategy<Value = (Criterion, f64)> {
     prop_oneof![
         Just((Criterion::Neutral, 0.0)),

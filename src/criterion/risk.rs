@@ -4,23 +4,23 @@ use crate::num::elementary::{exp, exp_parts, log};
 use crate::num::{Float, Real, device_struct};
 
 device_struct! {
-    /// Each field holds one number for each run in `T`.
+    /// `T` is a number for one run, or a vector with a lane for each run.
     struct Risk<T> {
-        /// The criterion's own: λ, κ, β, the level or the radius.
+        /// The criterion's parameter: λ, κ, β, the level or the radius.
         parameter: T,
-        /// Its reciprocal, and 0 where it is 0.
+        /// 1/`parameter`, or 0 where the parameter is 0.
         inverse: T,
         alpha: T,
         /// 1 − α.
         keep: T,
-        /// An entry's n-th update has the step `first_alpha`/n^`decay`.
+        /// An entry's n-th update has the step size `first_alpha`/n^`decay`.
         first_alpha: T,
         decay: T,
-        /// The truncated utility is exponential on ± this.
+        /// The truncated utility is exponential between −`reach` and `reach`.
         reach: T,
-        /// The slope of e^(λx) outside, as the truncation continues it.
+        /// The slope of the straight line that continues e^(λx) outside that range.
         slope: T,
-        /// e^(λx) at the two ends: the smaller, then the larger.
+        /// The smallest and the largest value of e^(λx) in that range.
         low: T,
         high: T,
     }
@@ -37,7 +37,7 @@ impl<T: Float> Risk<T> {
         Self { slope: risk.parameter * low, low, high, ..risk }
     }
 
-    /// Both the parameter and its reciprocal have to be normal numbers.
+    /// Sets the parameter, clamped or flushed to 0 so that it and its reciprocal are normal floating-point numbers.
     pub fn with_parameter(self, parameter: f64) -> Self {
         let largest = 1.0 / T::SMALLEST_NORMAL;
         let parameter = if parameter.abs() < T::SMALLEST_NORMAL { 0.0 } else { parameter.clamp(-largest, largest) };
@@ -46,7 +46,7 @@ impl<T: Float> Risk<T> {
     }
 }
 
-/// Gives `$work` the names of the fields.
+/// Calls the macro `$work` with the names of the fields.
 macro_rules! with_fields {
     ($work:ident) => {
         $work!(parameter inverse alpha keep first_alpha decay reach slope low high)
@@ -61,7 +61,7 @@ impl<R: Real> Risk<R> {
         with_fields!(zeros)
     }
 
-    /// As [`Real::joined`].
+    /// Joins narrower vectors field by field, as [`Real::joined`] does.
     #[inline(always)]
     pub fn joined<'a, Part: Real<Float = R::Float>>(isa: R::Isa, part: impl Fn(usize) -> &'a Risk<Part>) -> Self {
         macro_rules! joined {
@@ -72,7 +72,7 @@ impl<R: Real> Risk<R> {
         with_fields!(joined)
     }
 
-    /// Sets the step for an entry's `count`-th update.
+    /// Sets the step size for an entry's `count`-th update.
     #[inline(always)]
     pub fn decay_step(&mut self, count: R) {
         let (scale, rest) = exp_parts(-self.decay * log(count));
@@ -94,7 +94,7 @@ impl<R: Real> Risk<R> {
         with_fields!(copy);
     }
 
-    /// Every parameter but the level is neutral at 0.
+    /// The lanes whose parameter is 0. That is risk-neutral for every parameter except the level.
     #[inline(always)]
     pub fn is_neutral(&self) -> R::Mask {
         self.parameter.equals(self.parameter.constant(0.0))

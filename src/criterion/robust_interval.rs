@@ -1,5 +1,5 @@
 //! `robust-interval`: the worst mean with each probability within the radius of p. Outcomes below some quantile get
-//! the most that they may have, and those above it the least.
+//! the largest probability allowed, and those above it get the smallest.
 
 use super::cvar::quantile;
 use super::neutral::or_mean;

@@ -1,8 +1,8 @@
 //! `robust-kl`: the worst mean within a relative entropy of p.
 //!
-//! With d the worths scaled to [0, 1], it is the largest −(log Σ p·e^(−θd) + radius)/θ over θ > 0, which is where the
-//! weights p·e^(−θd) are just the radius away. The root of that distance is nearly linear in θ, so Newton's method
-//! works on the root. A step that would leave the bracket halves it instead.
+//! Let d be the worths scaled to [0, 1]. The backup is the largest −(log Σ p·e^(−θd) + radius)/θ over θ > 0. At that θ,
+//! the relative entropy of the weights p·e^(−θd) equals the radius. Its square root is nearly linear in θ, so Newton's
+//! method is applied to the square root. A step that would leave the bracket bisects it instead.
 
 use super::neutral::or_mean;
 use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, Watch};
@@ -11,7 +11,7 @@ use crate::num::{Float, Mask, Precision, Real};
 
 pub(crate) struct RobustKl;
 
-/// Halving alone would close the bracket in fewer.
+/// Plain bisection would close the bracket in fewer steps than this.
 pub(crate) const MOST_KL_STEPS: u32 = 100;
 
 impl Rule for RobustKl {
@@ -34,7 +34,7 @@ impl Backup for RobustKl {
             elsewhere = R::select(zero.below(d), elsewhere + chance, elsewhere);
         }
         let negligible = radius.below(unit * unit);
-        // A radius that reaches the worst outcome alone has no finite θ.
+        // If the radius allows all the mass to go to the worst outcome, θ is infinite and the result is that outcome.
         let mut open = !negligible & radius.below(-log1p(-elsewhere, at_worst));
         let (mut low, mut high) = ((radius * span.constant(8.0)).root(), span.constant(1024.0 / R::Float::ROUNDING));
         let mut theta = ((radius + radius) / (-mean).fma(mean, squares).at_least(unit)).root().at_most(high);
@@ -62,7 +62,7 @@ impl Backup for RobustKl {
             // The objective is concave in 1/θ, with the slope distance − radius. That bounds what is left to gain.
             let near = (step.magnitude() * span.constant(1024.0)).below(theta);
             let reach = R::select(near, step.magnitude() / (theta * theta), one / low - one / high);
-            // A rare prize stretches the span, and the digits that matter are then on the scale of 1/θ.
+            // A rare and very good outcome stretches the span. The digits that matter are then on the scale of 1/θ.
             open = open & unit.below((distance - radius).magnitude() * reach * theta.at_least(one));
             let inside = low.below(theta + step) & (theta + step).below(high);
             theta = R::select(inside, theta + step, (low * high).root());

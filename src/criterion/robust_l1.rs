@@ -1,4 +1,5 @@
-//! `robust-l1`: the worst mean within an L1 distance of p. Half the radius moves from the best outcomes to the worst.
+//! `robust-l1`: the worst mean within an L1 distance of p. A mass of half the radius moves from the best outcomes
+//! to the worst one.
 
 use super::cvar::tail;
 use super::neutral::or_mean;

@@ -1,8 +1,8 @@
 //! `robust-l2`: the worst mean within a Euclidean distance of p.
 //!
-//! With d the worths scaled to [0, 1], the weights are max(0, p + lift − tilt·d). JobInputs which of them are positive,
-//! lift and tilt have a closed form. Any weight that this makes negative is 0 at the optimum too, so dropping all of
-//! those and solving again ends in a few passes (as in Michelot's projection on the simplex, 1986).
+//! Let d be the worths scaled to [0, 1]. The worst weights are max(0, p + lift − tilt·d). Once it is known which of
+//! them are positive, lift and tilt have a closed form. Any weight that comes out negative is 0 at the optimum, so it
+//! drops those and solves again. That ends in a few passes, as in Michelot's projection on the simplex (1986).
 
 use super::neutral::or_mean;
 use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, Watch};

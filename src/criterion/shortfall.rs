@@ -8,22 +8,22 @@ use crate::num::{Float, Real};
 /// A utility for [`Criterion::Shortfall`](super::Criterion::Shortfall). `examples/own_utility.rs` runs one.
 #[derive(Clone, Copy, Debug)]
 pub struct Utility {
-    /// What the manifest calls it. A results folder tells utilities apart by this alone.
+    /// Its name in the manifest. A results folder tells utilities apart only by their names.
     pub name: &'static str,
-    /// u(δ, λ). It has to rise with δ.
+    /// The function u(δ, λ), which has to increase with δ.
     pub function: fn(f64, f64) -> f64,
 }
 
 impl Utility {
-    /// Stands in wherever the criterion is another.
+    /// The placeholder for the runs of other criteria.
     pub(crate) const LINEAR: Self = Self { name: "linear", function: |delta, _| delta };
 
     /// Σ p·(u(x − q) − u(0)) in one lane.
     fn surplus<R: Real>(self, q: f64, outcomes: &impl Outcomes<R>, risk: &Risk<R>, lane: usize) -> f64 {
         let lambda = risk.parameter.lane(lane).to_f64();
         let gain = |index| (self.function)(outcomes.worth(index).lane(lane).to_f64() - q, lambda);
-        let level = (self.function)(0.0, lambda);
-        (0..outcomes.count()).map(|index| outcomes.probability(index).to_f64() * (gain(index) - level)).sum()
+        let at_zero = (self.function)(0.0, lambda);
+        (0..outcomes.count()).map(|index| outcomes.probability(index).to_f64() * (gain(index) - at_zero)).sum()
     }
 }
 
@@ -48,7 +48,7 @@ impl Rule for Shortfall {
 }
 
 impl Backup for Shortfall {
-    /// The q at which the rule stands still, by bisection, since nothing more is known of u.
+    /// Finds the fixed point of the update. It uses bisection, because all that is known of u is that it increases.
     fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
         let (mut value, best) = outcomes.extremes();
         for lane in 0..R::LANES {

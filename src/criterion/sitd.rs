@@ -14,7 +14,7 @@ impl Rule for Sitd {
 impl Update for Sitd {
     #[inline(always)]
     fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
-        // An infinite exponential is no overflow here: it gives the right limit, 0.
+        // An infinite exponential does not count as an overflow here, because it gives the correct limit of 0.
         let expected = targets.expect(
             #[inline(always)]
             |y| (y - q) / (exp(risk.parameter * (q - y)) + q.constant(1.0)),

@@ -1,4 +1,4 @@
-//! The exponential utility U(x) = sign(λ)·e^(λx) of `eeu` and `etd`, and the record of how far it strayed.
+//! The exponential utility U(x) = sign(λ)·e^(λx) of `eeu` and `etd`, and the record of its overflows and underflows.
 //!
 //! The formulas work with sign(λ)·U, which rounds exactly as U does.
 
@@ -6,16 +6,16 @@ use super::{Risk, Utility};
 use crate::num::elementary::{exp, log};
 use crate::num::{Precision, Real};
 
-/// The extremes of the utilities met. An infinite `largest` is an overflow.
+/// Records the smallest and the largest |utility| computed so far. An infinite `largest` means an overflow.
 pub(crate) struct Watch<R: Real> {
     pub precision: Precision,
-    /// The caller's own utility, for the criterion that takes one.
+    /// The utility that the caller supplied for `shortfall`.
     pub supplied: Utility,
     pub largest: R,
     pub smallest: R,
-    /// A utility was 0 where its inverse was needed.
+    /// The lanes in which a utility was 0 where its inverse was needed.
     pub vanished: R::Mask,
-    /// Only a criterion that takes the inverse can underflow.
+    /// Whether an inverse has been computed. A tiny utility counts as an underflow only then.
     inverted: bool,
 }
 
@@ -33,7 +33,7 @@ impl<R: Real> Watch<R> {
         }
     }
 
-    /// Rounds a utility as the run stores it, and takes note of it.
+    /// Rounds a utility to the run's precision, and records it.
     #[inline(always)]
     pub(super) fn observe(&mut self, utility: R) -> R {
         let utility = self.precision.stored(utility);
@@ -75,7 +75,8 @@ pub(crate) trait ExponentialUtility: 'static {
 
 pub(crate) struct Exponential;
 
-/// Exponential within ±`reach`, and outside a straight line with the smallest slope inside (Shen et al., 2014).
+/// A utility that is exponential within ±`reach`. Outside, it continues as a straight line with the smallest slope that
+/// it has inside (Shen et al., 2014).
 pub(crate) struct Truncated;
 
 impl ExponentialUtility for Exponential {
