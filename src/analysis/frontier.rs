@@ -104,9 +104,9 @@ impl Solver {
                 let solution = &rows.rows[0].solution;
                 let number = solution.greedy.as_ref().filter(|_| solution.status == Status::Ok).map(|greedy| {
                     let policy = steady_policy(&rows.mdp, greedy, rows.settings.gamma);
-                    chain.follow(&rows.mdp, &policy, false);
-                    *self.numbers.entry(chain.steps.clone()).or_insert_with(|| {
-                        let outcomes = chain.steps.iter().flat_map(|&(_, pair)| rows.mdp.outcomes(pair as usize));
+                    chain.follow(&rows.mdp, &policy);
+                    *self.numbers.entry(chain.reached.clone()).or_insert_with(|| {
+                        let outcomes = chain.reached.iter().flat_map(|&(_, pair)| rows.mdp.outcomes(pair as usize));
                         let finest = |finest: f64, own: &Outcome| finest.min(RESOLUTION / own.reward.abs()).max(1e-296);
                         self.resolution = outcomes.fold(self.resolution, finest);
                         self.policies.push((

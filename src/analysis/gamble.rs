@@ -1,26 +1,23 @@
-//! The criteria on their own, for one gamble at a time.
+//! Applies a criterion to a single gamble, with no model.
 
 use crate::criterion::{Criterion, Risk, Sure, Update, Utility, Watch, WithUpdate};
 use crate::error::{Error, Result, refuse};
-use crate::evaluate::Objective;
+use crate::evaluate::{Objective, bisect_positive};
 use crate::model::check_total;
 use crate::num::Precision;
 use crate::spec::Axis;
 
 /// Refuses a criterion that needs more than one gamble, and a `parameter` that is out of its range.
-fn check_criterion(criterion: Criterion, parameter: f64, offers: bool, what: &str) -> Result<()> {
-    let traits = criterion.traits();
-    if !offers || traits.is_whole || traits.is_supplied || traits.needs_discount || traits.hedges {
-        return Err(Error::Input(format!(
-            "{} has no {what} that can be used without a model; use another criterion",
-            <&str>::from(criterion)
-        )));
+fn check_criterion(criterion: Criterion, parameter: f64, has_operation: bool, operation: &str) -> Result<()> {
+    if !has_operation || !criterion.applies_to_one_gamble() {
+        refuse!("{criterion} has no {operation} that can be used without a model; use another criterion");
     }
     Axis::of(criterion).map_or(Ok(()), |axis| axis.check(parameter))
 }
 
-/// `(outcome, probability)` as backups take them: `(probability, outcome)`, rescaled, the likeliest first.
-fn checked(gamble: impl IntoIterator<Item = (f64, f64)>) -> Result<Vec<(f64, f64)>> {
+/// Validates a gamble of `(outcome, probability)`, and puts it in the form that backups take: `(probability, outcome)`,
+/// with the likeliest first and the probabilities scaled to sum to 1.
+fn normalise(gamble: impl IntoIterator<Item = (f64, f64)>) -> Result<Vec<(f64, f64)>> {
     let mut outcomes: Vec<_> =
         gamble.into_iter().map(|(outcome, probability)| (probability, outcome)).filter(|o| o.0 != 0.0).collect();
     if let Some((probability, outcome)) = outcomes.iter().find(|(p, x)| !(*p >= f64::MIN_POSITIVE && x.is_finite())) {
@@ -35,7 +32,7 @@ fn checked(gamble: impl IntoIterator<Item = (f64, f64)>) -> Result<Vec<(f64, f64
     Ok(outcomes)
 }
 
-/// What a `gamble` of `(outcome, probability)` is worth for sure under `criterion`, at its own `parameter`.
+/// The certainty equivalent of a `gamble` of `(outcome, probability)`, under `criterion` with this `parameter`.
 ///
 /// ```
 /// let worth = risksweep::backup(risksweep::Criterion::Entropic, -10.0, [(-1000.0, 0.5), (0.0, 0.5)])?;
@@ -43,9 +40,9 @@ fn checked(gamble: impl IntoIterator<Item = (f64, f64)>) -> Result<Vec<(f64, f64
 /// # Ok::<(), risksweep::Error>(())
 /// ```
 pub fn backup(criterion: Criterion, parameter: f64, gamble: impl IntoIterator<Item = (f64, f64)>) -> Result<f64> {
-    // `eeu` can fail, which one number could not tell.
+    // This also refuses `eeu`, because the result would not show when it has overflowed or underflowed.
     check_criterion(criterion, parameter, criterion.has_backup() && criterion.objective() == criterion, "backup")?;
-    Ok(Objective::of(criterion, parameter, 1.0).backup(&checked(gamble)?))
+    Ok(Objective::of(criterion, parameter, 1.0).backup(&normalise(gamble)?))
 }
 
 /// A learner's step of size `alpha` from the estimate `q` toward `target`. It is NaN where `eeu` or `etd` fails.
@@ -65,7 +62,7 @@ pub fn update(criterion: Criterion, parameter: f64, alpha: f64, q: f64, target: 
     Ok(criterion.with_update(Step(risk, q, target)).expect("it has an update"))
 }
 
-/// The λ at which a `gamble` of `(outcome, probability)` is `worth` so much for sure.
+/// The λ at which the entropic certainty equivalent of a `gamble` of `(outcome, probability)` equals `worth`.
 ///
 /// ```
 /// let lambda = risksweep::calibrate([(0.0, 0.5), (100.0, 0.5)], 40.0)?;
@@ -73,7 +70,7 @@ pub fn update(criterion: Criterion, parameter: f64, alpha: f64, q: f64, target: 
 /// # Ok::<(), risksweep::Error>(())
 /// ```
 pub fn calibrate(gamble: impl IntoIterator<Item = (f64, f64)>, worth: f64) -> Result<f64> {
-    let gamble = checked(gamble).map_err(|cause| Error::Input(format!("--gamble: {cause}")))?;
+    let gamble = normalise(gamble).map_err(|cause| Error::Input(format!("--gamble: {cause}")))?;
     let (worst, best) = crate::criterion::Outcomes::extremes(&gamble);
     if worst == best {
         refuse!("--gamble: it always pays {best}, so every λ gives it the same worth; give it two different outcomes");
@@ -84,11 +81,7 @@ pub fn calibrate(gamble: impl IntoIterator<Item = (f64, f64)>, worth: f64) -> Re
     if excess(0.0).abs() <= 2.0 * f64::EPSILON * best.max(-worst) {
         return Ok(0.0);
     }
-    // The worth rises with λ, and the bits of a number with its size, so halving the bits ends in 63 steps.
-    let (sign, mut low, mut high) = (-excess(0.0).signum(), 0, f64::MAX.to_bits());
-    while high - low > 1 {
-        let middle = low.midpoint(high);
-        (low, high) = if sign * excess(sign * f64::from_bits(middle)) < 0.0 { (middle, high) } else { (low, middle) };
-    }
-    Ok(sign * f64::from_bits(high))
+    // The certainty equivalent rises with λ.
+    let sign = -excess(0.0).signum();
+    Ok(sign * bisect_positive(f64::MAX, |size| sign * excess(sign * size) < 0.0))
 }

@@ -1,4 +1,4 @@
-//! [`Returns`] as bytes, with the model and the policy that its EVaR needs.
+//! Serialises [`Returns`], together with the model and the policy that its EVaR is computed from.
 
 use std::sync::Arc;
 
@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::Returns;
 use crate::model::{MdpBuilder, Outcome};
-use crate::policy::ActionChange;
-use crate::policy::Policy;
+use crate::policy::{ActionChange, Policy};
 
 #[derive(Serialize, Deserialize)]
 struct Packed {
     atoms: Vec<(f64, f64)>,
+    /// The mean, the standard deviation, the error and γ.
     numbers: [f64; 4],
     horizon: Option<u32>,
-    /// By state, and then by action.
+    /// The outcomes of each action of each state.
     outcomes: Vec<Vec<Vec<Outcome>>>,
     starts: Vec<Outcome>,
     policy: Vec<u32>,
@@ -23,7 +23,7 @@ struct Packed {
 }
 
 impl Returns {
-    /// For another process that has this version of risksweep. It is no format to keep.
+    /// Serialises it for another process with the same version of risksweep. The format is not stable.
     #[doc(hidden)]
     pub fn pack(&self) -> Vec<u8> {
         let Self { mdp, policy, .. } = self;
@@ -41,7 +41,7 @@ impl Returns {
         postcard::to_stdvec(&packed).expect("it is plain data")
     }
 
-    /// `None` if the bytes are not from [`Self::pack`].
+    /// Reverses [`Self::pack`], or returns `None` if the bytes did not come from it.
     #[doc(hidden)]
     pub fn unpack(bytes: &[u8]) -> Option<Self> {
         let Packed { atoms, numbers: [mean, sd, error, gamma], horizon, outcomes, starts, policy, steps, changes } =

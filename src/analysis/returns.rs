@@ -1,4 +1,4 @@
-//! The distribution of a policy's return, and the policy of a stored run.
+//! The distribution of a policy's return, and the risk measures of that distribution.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -6,10 +6,9 @@ use std::sync::Arc;
 
 use crate::criterion::Criterion;
 use crate::error::{Error, Result, refuse};
-use crate::evaluate::{Distribution, Heap, Objective};
+use crate::evaluate::{Distribution, Moments, Objective};
 use crate::model::Mdp;
-use crate::policy::ActionChange;
-use crate::policy::Policy;
+use crate::policy::{ActionChange, Policy};
 use crate::progress::Progress;
 use crate::results::{Stored, Table, write_whole};
 use crate::spec::Axis;
@@ -21,7 +20,7 @@ use crate::table::{Frame, Text};
 /// ```
 /// use risksweep::{Progress, Returns, Spec, Stored, Sweep};
 ///
-/// // The bold agent takes the risky arm, which pays −1, 0 or 1.
+/// // The risk-seeking agent takes the risky arm, which pays −1, 0 or 1.
 /// let (mut spec, folder) = (Spec::parse("env=bandit lambda=1")?, tempfile::tempdir()?);
 /// spec.options.out = Some(folder.path().into());
 /// Sweep::new(spec)?.run(&Progress::default())?;
@@ -32,13 +31,14 @@ use crate::table::{Frame, Text};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Returns {
-    /// Each amount with its probability, in rising order.
+    /// Each possible return with its probability, in rising order of return.
     pub atoms: Vec<(f64, f64)>,
-    /// Exact.
+    /// The exact mean.
     pub mean: f64,
-    /// The standard deviation, exact.
+    /// The exact standard deviation.
     pub sd: f64,
-    /// The root mean square distance between the true return and that of `atoms`. A CVaR is within `error`/√level.
+    /// The root mean square distance between the true return and the one that `atoms` describe. The error of a CVaR is
+    /// at most `error`/√level.
     pub error: f64,
     pub(super) mdp: Arc<Mdp>,
     pub(super) policy: Policy,
@@ -55,7 +55,7 @@ fn check_level(flag: &str, level: f64) -> Result<()> {
 }
 
 impl Returns {
-    /// The level of CVaR and EVaR where none is given.
+    /// The level of CVaR and EVaR where the user sets none.
     pub const USUAL_LEVEL: f64 = 0.05;
 
     pub(super) fn header() -> Text {
@@ -69,13 +69,14 @@ impl Returns {
         horizon: Option<u32>,
         progress: &Progress,
     ) -> Result<Self> {
-        let Distribution { atoms, lost } = Distribution::of(&mdp, &policy, gamma, horizon, progress)?;
+        let Distribution { atoms, lost_variance } = Distribution::of(&mdp, &policy, gamma, horizon, progress)?;
+        // A weightless copy of the likeliest atom comes first, so that the moments are taken about it.
         let likeliest = atoms.iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|atom| (atom.0, f64::MIN_POSITIVE));
-        let all = Heap::of(likeliest.into_iter().chain(atoms.iter().copied()));
+        let moments = Moments::of(likeliest.into_iter().chain(atoms.iter().copied()));
         Ok(Self {
-            mean: all.mean(),
-            sd: (all.scatter() + lost).sqrt(),
-            error: lost.sqrt(),
+            mean: moments.mean(),
+            sd: (moments.squared_deviation() + lost_variance).sqrt(),
+            error: lost_variance.sqrt(),
             atoms,
             mdp,
             policy,
@@ -84,9 +85,10 @@ impl Returns {
         })
     }
 
-    /// Of the greedy policy of a stored `run`. If that was not saved, the run is made again.
+    /// The returns of the greedy policy of a stored `run`. If the policy was not saved, the run is repeated.
     pub fn of_run(stored: &Stored, run: u64, progress: &Progress) -> Result<Self> {
-        let saved = stored.has(Table::Policy).then(|| stored.rows_of(Table::Policy, |own| own == run)).transpose()?;
+        let saved =
+            stored.has(Table::Policy).then(|| stored.rows_of(Table::Policy, |other| other == run)).transpose()?;
         let saved = saved.filter(|policy| policy.rows > 0);
         let is_needed = |axis: Axis| saved.is_none() || axis <= Axis::Gamma || axis == Axis::Horizon;
         let sweep = Sweep::new(stored.spec_of(run, is_needed)?.with("no-evaluate", "true")?)?;
@@ -101,12 +103,12 @@ impl Returns {
                 .ok_or(Error::Input(format!("{}: its policy table is damaged", stored.path.display())))?;
             (Arc::new(mdp), policy)
         } else {
-            let mut made = None;
+            let mut repeated = None;
             sweep.for_each(progress, |mut window| {
-                made = window.pop();
+                repeated = window.pop();
                 Ok(())
             })?;
-            let mut rows = made.expect("the sweep has a run");
+            let mut rows = repeated.expect("the sweep has a run");
             let solution = rows.rows.remove(0).solution;
             let stopped = || {
                 Error::Input(format!(
@@ -119,53 +121,54 @@ impl Returns {
         Self::new(mdp, policy, settings.gamma, settings.horizon, progress)
     }
 
-    /// The least amount that the return stays at or below with at least this `chance`.
+    /// The smallest amount x for which P(return ≤ x) is at least `chance`.
     pub fn quantile(&self, chance: f64) -> Result<f64> {
         check_level("quantiles", chance)?;
-        let mut so_far = 0.0;
-        let reaches = self.atoms.iter().find(|atom| {
-            so_far += atom.1;
-            so_far >= chance * (1.0 - 1e-12)
+        let mut cumulative = 0.0;
+        let found = self.atoms.iter().find(|atom| {
+            cumulative += atom.1;
+            cumulative >= chance * (1.0 - 1e-12)
         });
-        Ok(reaches.unwrap_or(&self.atoms[self.atoms.len() - 1]).0)
+        Ok(found.unwrap_or(&self.atoms[self.atoms.len() - 1]).0)
     }
 
-    /// The mean of the worst `level` of the returns.
+    /// The conditional value at risk, which is the mean of the worst fraction `level` of the returns.
     pub fn cvar(&self, level: f64) -> Result<f64> {
         check_level("level", level)?;
-        let edge = self.quantile(level)?;
-        Ok(edge + self.atoms.iter().map(|&(amount, mass)| mass * (amount - edge).min(0.0)).sum::<f64>() / level)
+        let quantile = self.quantile(level)?;
+        Ok(quantile + self.atoms.iter().map(|&(amount, mass)| mass * (amount - quantile).min(0.0)).sum::<f64>() / level)
     }
 
-    /// The entropic value at risk. It hangs on the far tail, so it comes from the model and not from `atoms`.
+    /// The entropic value at risk. It depends on the far tail, so it is computed from the model and not from `atoms`.
     pub fn evar(&self, level: f64, progress: &Progress) -> Result<f64> {
         check_level("level", level)?;
         let objective = Objective::of(Criterion::Evar, level, self.gamma);
         let value = match self.horizon {
-            None if self.policy.steps == 0 => objective.steady_evar(&self.mdp, &self.policy, progress),
+            None if self.policy.steps == 0 => objective.stationary_evar(&self.mdp, &self.policy, progress),
             horizon => objective.over_time(&self.mdp, &self.policy, horizon.unwrap_or(0), progress),
         };
         value.filter(|_| !progress.is_stopped()).ok_or(Error::Interrupted)
     }
 
-    /// The chance that the return is less than `amount`.
+    /// The probability that the return is less than `amount`.
     pub fn chance_below(&self, amount: f64) -> f64 {
         let below = self.atoms.iter().take_while(|atom| atom.0 < amount - 1e-13 * amount.abs());
         below.fold(0.0, |chance, atom| chance + atom.1).min(1.0)
     }
 
-    /// Adds lines of `run, return, probability`, with neighbouring atoms joined where each is less likely than `finest`.
-    pub(super) fn push_lines(&self, text: &mut Text, run: u64, finest: f64) {
+    /// Appends lines of `run, return, probability`. Neighbouring atoms share a line while their total probability is
+    /// at most `resolution`.
+    pub(super) fn push_lines(&self, text: &mut Text, run: u64, resolution: f64) {
         let mut rest = &self.atoms[..];
         while !rest.is_empty() {
             let sums = rest.iter().scan(0.0, |mass, atom| {
                 *mass += atom.1;
                 Some(*mass)
             });
-            let fitting = sums.take_while(|&mass| mass <= finest).count();
+            let fitting = sums.take_while(|&mass| mass <= resolution).count();
             let joined = rest.split_off(..fitting.max(1)).expect("they were counted");
             text.whole(run)
-                .real(Heap::of(joined.iter().copied()).mean())
+                .real(Moments::of(joined.iter().copied()).mean())
                 .real(joined.iter().map(|atom| atom.1).sum::<f64>())
                 .end_line();
         }
@@ -179,7 +182,7 @@ impl Returns {
     }
 }
 
-/// From one run's rows of a policy table.
+/// Reads a policy from one run's rows of a policy table. It returns `None` if they are invalid or incomplete.
 fn read_policy(table: &Frame, mdp: &Mdp) -> Option<Policy> {
     let (states, actions, steps) = (table.column("state")?, table.column("action")?, table.column("step"));
     let mut policy = Policy::stationary(vec![Policy::NO_ACTION; mdp.states()]);

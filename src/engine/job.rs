@@ -10,7 +10,7 @@ use crate::algo::Algo;
 use crate::algo::dqn::MOST_FITTED;
 use crate::criterion::{Criterion, Risk, Utility, Watch};
 use crate::engine::Targets;
-use crate::evaluate::{MOST_SWEEPS, Objective};
+use crate::evaluate::{MAX_SWEEPS, Objective};
 use crate::model::{Footprint, Mdp};
 use crate::nn::Net;
 use crate::num::{Float, Precision, Real};
@@ -117,7 +117,7 @@ impl Kind {
         let (algo, criterion, span) = (Algo::Vi, self.criterion.objective(), Span::of(gamma, horizon));
         let kind =
             Self { algo, criterion, precision: Precision::F64, span, decays: false, buffer: 0, net: None, ..*self };
-        (kind, Run { gamma, parameter, horizon, max_iterations: MOST_SWEEPS, ..Run::default() })
+        (kind, Run { gamma, parameter, horizon, max_iterations: MAX_SWEEPS, ..Run::default() })
     }
 
     /// Whether its runs are that solve themselves.

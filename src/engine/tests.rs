@@ -91,7 +91,7 @@ proptest! {
     fn a_policy_is_evaluated_exactly(mdp in any_mdp(), lambda in any_lambda(), gamma in 0.0..0.99, choice in any::<u32>()) {
         let policy: Vec<u32> = (0..mdp.states()).map(|state| (choice >> (3 * state)) % mdp.pairs(state).len() as u32).collect();
         let mut chain = Chain::default();
-        chain.follow(&mdp, &policy, false);
+        chain.follow(&mdp, &policy);
         let value = chain.value(entropic(lambda, gamma), &Progress::default()).unwrap();
         prop_assert!((value - textbook(&mdp, lambda, gamma, Some(&policy), 3500)[policy[0] as usize]).abs() < 1e-9);
 
@@ -110,7 +110,7 @@ proptest! {
 
 fn undiscounted(mdp: &Mdp, lambda: f64) -> f64 {
     let mut chain = Chain::default();
-    chain.follow(mdp, &vec![0; mdp.states()], false);
+    chain.follow(mdp, &vec![0; mdp.states()]);
     chain.value(entropic(lambda, 1.0), &Progress::default()).unwrap()
 }
 

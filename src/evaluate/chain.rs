@@ -1,136 +1,149 @@
-//! The Markov chain that a policy makes of a model, split into strongly connected components.
+//! The Markov chain that a stationary policy induces on a model, split into strongly connected components.
 
+use super::Objective;
 use crate::model::{Mdp, MdpBuilder, Outcome};
 
-const UNSEEN: u32 = 0;
-const PLACED: u32 = u32::MAX;
+const UNVISITED: u32 = 0;
+const ASSIGNED: u32 = u32::MAX;
 
-/// Reusable from one policy to the next, so that a policy costs only as much as the states that it reaches.
+/// The states that a policy reaches, grouped by component.
+///
+/// Its buffers are reused from one policy to the next, so a policy costs only as much as the states that it reaches.
 #[derive(Default)]
 pub(crate) struct Chain<'a> {
-    /// The states reached with the pair that each takes. A component comes after all those that it leads to.
-    pub steps: Vec<(u32, u32)>,
-    /// Where each component ends in `steps`.
-    pub(super) ends: Vec<usize>,
-    /// By state, once it is solved: its value, and its place in `steps`. Only those reached are meaningful.
-    pub values: Vec<f64>,
-    pub(super) places: Vec<u32>,
-    /// By state: `UNSEEN`, `PLACED`, or the earliest visit that it is known to reach.
-    rank: Vec<u32>,
-    /// The search's path, as (state, its visit number, outcomes tried), and the states that it has left unplaced.
-    path: Vec<(u32, u32, usize)>,
-    waiting: Vec<u32>,
-    proper: bool,
-    /// Whether it went wherever any action leads, as a criterion that hedges has to.
-    is_wide: bool,
-    /// The model last followed.
-    model: Option<&'a Mdp>,
+    /// Each state reached, with the pair that it takes. A component comes after all those that it leads to.
+    pub reached: Vec<(u32, u32)>,
+    /// Where each component ends in `reached`.
+    pub(super) component_ends: Vec<usize>,
+    /// By state, once the chain is solved: its value, and its index in `reached`. Other states hold stale entries.
+    pub(super) values: Vec<f64>,
+    pub(super) index_of: Vec<u32>,
+    /// Whether the edges are those of all actions, and not only the policy's.
+    pub(super) has_all_actions: bool,
+    /// By state: `UNVISITED`, `ASSIGNED` to a component, or the earliest visit that it is known to reach.
+    low_link: Vec<u32>,
+    /// The stack of the depth-first search, as (state, its visit number, the number of outcomes tried).
+    stack: Vec<(u32, u32, usize)>,
+    /// The states that the search has left, but has not yet assigned to a component.
+    unassigned: Vec<u32>,
+    is_proper: bool,
+    mdp: Option<&'a Mdp>,
 }
 
-/// The outcomes that the value of `state` depends on if it takes `pair`: with `is_wide`, those of all its actions.
+/// The outcomes that lead out of `state` in a chain where it takes `pair`.
 #[inline(always)]
-pub(super) fn outcomes_read(mdp: &Mdp, state: u32, pair: u32, is_wide: bool) -> &[Outcome] {
-    if is_wide { mdp.all_outcomes(state as usize) } else { mdp.outcomes(pair as usize) }
+pub(super) fn edges(mdp: &Mdp, state: u32, pair: u32, all_actions: bool) -> &[Outcome] {
+    if all_actions { mdp.all_outcomes(state as usize) } else { mdp.outcomes(pair as usize) }
 }
 
 impl<'a> Chain<'a> {
-    /// Follows `policy` from the start.
-    pub fn follow(&mut self, mdp: &'a Mdp, policy: &[u32], is_wide: bool) {
-        // Neighbouring runs often act alike wherever they go.
-        let is_same_model = self.model.is_some_and(|last| std::ptr::eq(last, mdp));
-        if !(is_same_model && self.is_wide == is_wide && self.agrees_with(policy)) {
-            self.follow_from(mdp, policy, is_wide, mdp.start_states());
+    /// Finds the states that `policy` visits from the start.
+    pub fn follow(&mut self, mdp: &'a Mdp, policy: &[u32]) {
+        self.rebuild_if_changed(mdp, policy, false);
+    }
+
+    /// Finds the states that the value of `policy` under `objective` depends on. They can be more than it visits.
+    pub fn follow_for(&mut self, objective: Objective, mdp: &'a Mdp, policy: &[u32]) {
+        self.rebuild_if_changed(mdp, policy, objective.reads_all_actions());
+    }
+
+    /// Neighbouring runs often take the same actions in all the states that they reach, and then share a chain.
+    fn rebuild_if_changed(&mut self, mdp: &'a Mdp, policy: &[u32], all_actions: bool) {
+        let is_same_model = self.mdp.is_some_and(|last| std::ptr::eq(last, mdp));
+        if !(is_same_model && self.has_all_actions == all_actions && self.agrees_with(policy)) {
+            self.build(mdp, policy, all_actions, mdp.start_states());
         }
     }
 
-    /// The same from any `starts`, by Pearce's form of Tarjan's algorithm. A component's states are listed as the search
-    /// leaves them, which puts most of them after their successors.
-    pub fn follow_from(
+    /// Finds the components that `starts` lead to, by Pearce's form of Tarjan's algorithm. A component's states are
+    /// listed in the order in which the search leaves them, which puts most of them after their successors.
+    pub(super) fn build(
         &mut self,
         mdp: &'a Mdp,
         policy: &[u32],
-        is_wide: bool,
+        all_actions: bool,
         mut starts: impl Iterator<Item = usize>,
     ) {
-        (self.model, self.is_wide) = (Some(mdp), is_wide);
-        self.steps.drain(..).for_each(|(state, _)| self.rank[state as usize] = UNSEEN);
-        self.ends.clear();
-        self.proper = true;
-        self.rank.resize(mdp.states(), UNSEEN);
+        (self.mdp, self.has_all_actions) = (Some(mdp), all_actions);
+        self.reached.drain(..).for_each(|(state, _)| self.low_link[state as usize] = UNVISITED);
+        self.component_ends.clear();
+        self.is_proper = true;
+        self.low_link.resize(mdp.states(), UNVISITED);
         let pair = |state: u32| (mdp.pairs(state as usize).start as u32) + policy[state as usize];
-        let outcomes = |state: u32| outcomes_read(mdp, state, pair(state), is_wide);
+        let edges_of = |state: u32| edges(mdp, state, pair(state), all_actions);
 
         let mut visits = 0;
         loop {
-            let Some((state, visit, tried)) = self.path.last_mut() else {
-                let Some(start) = starts.find(|&start| self.rank[start] == UNSEEN) else { return };
+            let Some((state, visit, tried)) = self.stack.last_mut() else {
+                let Some(start) = starts.find(|&start| self.low_link[start] == UNVISITED) else { return };
                 visits += 1;
-                self.rank[start] = visits;
-                self.path.push((start as u32, visits, 0));
+                self.low_link[start] = visits;
+                self.stack.push((start as u32, visits, 0));
                 continue;
             };
-            let (state, visit, own) = (*state, *visit, outcomes_read(mdp, *state, pair(*state), is_wide));
-            let (mut lowest, mut unseen) = (self.rank[state as usize], None);
-            for next in own[*tried..].iter().map(|outcome| outcome.next) {
-                match next.map_or(PLACED, |next| self.rank[next as usize]) {
-                    UNSEEN => {
-                        unseen = next;
+            let (state, visit, outcomes) = (*state, *visit, edges(mdp, *state, pair(*state), all_actions));
+            let (mut lowest, mut unvisited) = (self.low_link[state as usize], None);
+            for next in outcomes[*tried..].iter().map(|outcome| outcome.next) {
+                match next.map_or(ASSIGNED, |next| self.low_link[next as usize]) {
+                    UNVISITED => {
+                        unvisited = next;
                         break;
                     }
-                    reached => (lowest, *tried) = (lowest.min(reached), *tried + 1),
+                    link => (lowest, *tried) = (lowest.min(link), *tried + 1),
                 }
             }
-            self.rank[state as usize] = lowest;
-            if let Some(next) = unseen {
+            self.low_link[state as usize] = lowest;
+            if let Some(next) = unvisited {
                 visits += 1;
-                self.rank[next as usize] = visits;
-                self.path.push((next, visits, 0));
+                self.low_link[next as usize] = visits;
+                self.stack.push((next, visits, 0));
                 continue;
             }
-            self.path.pop();
-            self.waiting.push(state);
+            self.stack.pop();
+            self.unassigned.push(state);
             if lowest == visit {
-                let outside = self.waiting.iter().rposition(|&other| self.rank[other as usize] < visit);
-                let members = &self.waiting[outside.map_or(0, |last| last + 1)..];
-                let leaves = |o: &Outcome| o.next.is_none_or(|next| self.rank[next as usize] == PLACED);
-                self.proper &= members.iter().any(|&member| outcomes(member).iter().any(leaves));
-                members.iter().for_each(|&member| self.rank[member as usize] = PLACED);
-                self.steps.extend(members.iter().map(|&member| (member, pair(member))));
-                self.ends.push(self.steps.len());
-                self.waiting.truncate(self.waiting.len() - members.len());
+                let outside = self.unassigned.iter().rposition(|&other| self.low_link[other as usize] < visit);
+                let members = &self.unassigned[outside.map_or(0, |last| last + 1)..];
+                let leaves = |edge: &Outcome| edge.next.is_none_or(|next| self.low_link[next as usize] == ASSIGNED);
+                self.is_proper &= members.iter().any(|&member| edges_of(member).iter().any(leaves));
+                members.iter().for_each(|&member| self.low_link[member as usize] = ASSIGNED);
+                self.reached.extend(members.iter().map(|&member| (member, pair(member))));
+                self.component_ends.push(self.reached.len());
+                self.unassigned.truncate(self.unassigned.len() - members.len());
             }
         }
     }
 
     pub(super) fn mdp(&self) -> &'a Mdp {
-        self.model.expect("a policy has been followed")
+        self.mdp.expect("a policy has been followed")
     }
 
-    /// The model of only the states reached, each with the policy's action alone, and their latest values.
-    pub(super) fn alone(&self) -> (Mdp, Vec<f64>) {
-        let (mdp, mut steps) = (self.mdp(), self.steps.clone());
-        steps.sort_unstable();
-        let (mut alone, mut places) = (MdpBuilder::new(0), vec![0; mdp.states()]);
-        (0..).zip(&steps).for_each(|(place, &(state, _))| places[state as usize] = place);
-        let moved = |outcome: &Outcome| Outcome { next: outcome.next.map(|next| places[next as usize]), ..*outcome };
-        for &(_, pair) in &steps {
-            alone.action(mdp.outcomes(pair as usize).iter().map(moved));
-            alone.end_state();
+    /// The chain as a model of its own, which has only the states reached and one action in each, with their values.
+    pub(super) fn to_model(&self) -> (Mdp, Vec<f64>) {
+        let (mdp, mut reached) = (self.mdp(), self.reached.clone());
+        reached.sort_unstable();
+        let (mut builder, mut new_state) = (MdpBuilder::new(0), vec![0; mdp.states()]);
+        (0..).zip(&reached).for_each(|(index, &(state, _))| new_state[state as usize] = index);
+        let renumber =
+            |outcome: &Outcome| Outcome { next: outcome.next.map(|next| new_state[next as usize]), ..*outcome };
+        for &(_, pair) in &reached {
+            builder.action(mdp.outcomes(pair as usize).iter().map(renumber));
+            builder.end_state();
         }
-        let mut alone = alone.finish();
-        alone.starts = mdp.starts.iter().map(moved).collect();
-        (alone, steps.iter().map(|&(state, _)| self.values[state as usize]).collect())
+        let mut model = builder.finish();
+        model.starts = mdp.starts.iter().map(renumber).collect();
+        (model, reached.iter().map(|&(state, _)| self.values[state as usize]).collect())
     }
 
-    /// Whether the episode ends with probability 1: it does unless some component has no way out.
+    /// Whether the episode ends with probability 1. It does unless some component has no way out.
     pub fn is_proper(&self) -> bool {
-        self.proper
+        self.is_proper
     }
 
-    /// Whether `other` takes the same action in every state reached.
+    /// Whether the policy `other` takes the same action in every state reached.
     pub fn agrees_with(&self, other: &[u32]) -> bool {
         let mdp = self.mdp();
         let taken = |state: u32| mdp.pairs(state as usize).start as u32 + other[state as usize];
-        self.steps.iter().all(|&(state, pair)| pair == taken(state))
+        self.reached.iter().all(|&(state, pair)| pair == taken(state))
     }
 }

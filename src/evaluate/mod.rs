@@ -1,14 +1,25 @@
-//! The exact worth of a policy, computed over only the states that it reaches from the start.
+//! Exact policy evaluation in `f64`: a policy's value under a criterion, and the distribution of its return.
+//!
+//! Only the states that the policy reaches from the start are evaluated.
 
+mod bellman;
+mod bisection;
 mod chain;
 mod component;
 mod distribution;
+mod evar;
+mod induction;
+mod infinity;
 mod objective;
-mod over_time;
-mod policy_evar;
+mod rewards;
+mod tail;
 mod value;
 
+pub(crate) use bellman::StateBackup;
+pub(crate) use bisection::bisect_positive;
 pub(crate) use chain::Chain;
-pub(crate) use distribution::{Distribution, Heap};
-pub(crate) use objective::{Objective, Worths};
-pub(crate) use value::{ENDLESS, GAINS_FOR_EVER, LOSES_FOR_EVER, MOST_SWEEPS, unless_endless};
+pub(crate) use distribution::{Distribution, Moments};
+pub(crate) use infinity::{INFINITE_GAIN, INFINITY_THRESHOLD, restore_infinity};
+pub(crate) use objective::Objective;
+pub(crate) use tail::{Depth, lambda_at};
+pub(crate) use value::MAX_SWEEPS;

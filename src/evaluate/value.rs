@@ -1,106 +1,113 @@
-//! A chain's values in `f64`, to rounding: one component at a time, each after those that it leads to.
+//! The value of a stationary policy, exact up to rounding. Each component of its chain is solved after those that it
+//! leads to.
 
-use super::chain::outcomes_read;
-use super::component::{Component, Solved};
-use super::objective::Worths;
+use super::bellman::Bellman;
+use super::chain::edges;
+use super::component::{Component, Convergence};
+use super::infinity::{INFINITE_LOSS, restore_infinity};
 use super::{Chain, Objective};
 use crate::criterion::{Backup, WithBackup};
-use crate::model::Outcome;
-use crate::num::Real;
+use crate::model::{Mdp, Outcome};
 use crate::progress::Progress;
 
-/// With γ = 1, these stand in for ±∞ while solving, since a backup can still make a finite value of them: a risk-seeking
-/// agent does not mind some chance of losing for ever. They differ in size, so that a chance of each does not cancel.
-pub(crate) const GAINS_FOR_EVER: f64 = 1e290;
-pub(crate) const LOSES_FOR_EVER: f64 = -1e250;
-/// A value past this size comes from one of them.
-pub(crate) const ENDLESS: f64 = 1e145;
-/// The sweeps of one component, where the user sets no limit.
-pub(crate) const MOST_SWEEPS: u64 = 1_000_000;
+/// The limit on the sweeps of one component, where the user sets none.
+pub(crate) const MAX_SWEEPS: u64 = 1_000_000;
 
-/// A value that was solved with γ = 1, as the infinity that it may stand for.
-pub(crate) fn unless_endless(value: f64) -> f64 {
-    if value.abs() > ENDLESS { value * f64::INFINITY } else { value }
+impl Objective {
+    /// The value of each state under `policy`, or `None` if a component does not converge in `max_sweeps`.
+    ///
+    /// Only `states` and the states that they depend on are solved. With γ = 1, infinite values are left as their
+    /// finite stand-ins, and undefined ones count as −∞.
+    pub fn state_values(
+        self,
+        mdp: &Mdp,
+        policy: &[u32],
+        states: impl Iterator<Item = usize>,
+        max_sweeps: u64,
+        progress: &Progress,
+    ) -> Option<Vec<f64>> {
+        let mut chain = Chain::default();
+        chain.build(mdp, policy, self.reads_all_actions(), states);
+        (chain.solve(self, max_sweeps, progress) != Convergence::Failed).then_some(chain.values)
+    }
 }
 
 impl Chain<'_> {
-    /// The value at the start of the policy last followed, unless it is undefined or not known. It can be infinite at γ = 1.
+    /// The start value of the policy last followed, or `None` if it is undefined or was not found. With γ = 1 it can
+    /// be infinite.
     pub fn value(&mut self, objective: Objective, progress: &Progress) -> Option<f64> {
-        let (mdp, is_defined) = (self.mdp(), self.solve(objective, MOST_SWEEPS, progress)?);
-        // The first action is the policy's own, so under a criterion that hedges it is worth its Q and not the hedged value.
-        let worth = |state: usize| {
-            let outcomes = mdp.outcomes(self.steps[self.places[state] as usize].1 as usize);
-            let q = || objective.backup(&Worths { outcomes, values: &self.values, gamma: objective.gamma });
-            if objective.criterion.traits().hedges { q() } else { self.values[state] }
+        let (mdp, convergence) = (self.mdp(), self.solve(objective, MAX_SWEEPS, progress));
+        if convergence == Convergence::Failed {
+            return None;
+        }
+        // The first action is certain to be the policy's, so a start counts with its Q where that is not its value.
+        let start_q = |state: usize| {
+            let (_, pair) = self.reached[self.index_of[state] as usize];
+            if self.has_all_actions {
+                objective.q(&self.values, mdp.outcomes(pair as usize))
+            } else {
+                self.values[state]
+            }
         };
-        let value = objective.at_start(mdp, mdp.start_states().map(worth));
-        let value = if objective.gamma == 1.0 { unless_endless(value) } else { value };
-        (is_defined || value.is_finite()).then_some(value)
+        let value = objective.at_start(mdp, mdp.start_states().map(start_q));
+        let value = if objective.gamma == 1.0 { restore_infinity(value) } else { value };
+        (convergence == Convergence::Converged || value.is_finite()).then_some(value)
     }
 
-    /// Sets the `values` of the states reached, with at most so many `sweeps` of each component. Returns whether they
-    /// are all defined, or `None` if some are not known. Those that are not defined are taken as [`LOSES_FOR_EVER`].
-    pub fn solve(&mut self, objective: Objective, sweeps: u64, progress: &Progress) -> Option<bool> {
+    /// Sets the `values` of the states reached. Undefined ones are set to [`INFINITE_LOSS`].
+    fn solve(&mut self, objective: Objective, max_sweeps: u64, progress: &Progress) -> Convergence {
+        debug_assert_eq!(self.has_all_actions, objective.reads_all_actions(), "use `follow_for` with this objective");
         self.values.resize(self.mdp().states(), 0.0);
-        self.places.resize(self.mdp().states(), 0);
-        (0..).zip(&self.steps).for_each(|(place, &(state, _))| self.places[state as usize] = place);
-        let solver = Solver { chain: self, objective, sweeps, progress };
-        objective.criterion.with_backup(solver).expect("an objective has a backup")
+        self.index_of.resize(self.mdp().states(), 0);
+        (0..).zip(&self.reached).for_each(|(index, &(state, _))| self.index_of[state as usize] = index);
+        objective.dispatch(Solver { chain: self, objective, max_sweeps, progress })
     }
 }
 
 struct Solver<'a, 'b> {
     chain: &'a mut Chain<'b>,
     objective: Objective,
-    sweeps: u64,
+    max_sweeps: u64,
     progress: &'a Progress,
 }
 
 impl WithBackup for Solver<'_, '_> {
-    type Output = Option<bool>;
+    type Output = Convergence;
 
-    fn with<C: Backup>(self) -> Option<bool> {
-        let Self { chain, objective, sweeps, progress } = self;
-        let (mdp, risk, mut component) = (chain.mdp(), objective.risk(), Component::default());
-        let (Chain { steps, ends, values, places, .. }, mut is_defined) = (chain, true);
-        // The actions that a state's value depends on, besides the policy's own.
-        let others = |state: u32| mdp.pairs(state as usize).filter(|_| C::TRAITS.hedges);
-        for (start, &end) in [0].into_iter().chain(ends.iter().copied()).zip(&*ends) {
-            if let [(state, pair)] = steps[start..end]
-                && outcomes_read(mdp, state, pair, C::TRAITS.hedges).iter().all(|outcome| outcome.next != Some(state))
+    fn with<C: Backup>(self) -> Convergence {
+        let Self { chain, objective, max_sweeps, progress } = self;
+        let (mdp, bellman) = (chain.mdp(), Bellman::<C>::new(&objective));
+        let Chain { reached, component_ends, values, index_of, has_all_actions, .. } = chain;
+        let (mut component, mut convergence) = (Component::default(), Convergence::Converged);
+        for (start, &end) in [0].into_iter().chain(component_ends.iter().copied()).zip(&*component_ends) {
+            let members = &reached[start..end];
+            // A single state with no loop needs only one backup.
+            if let &[(state, pair)] = members
+                && edges(mdp, state, pair, *has_all_actions).iter().all(|outcome| outcome.next != Some(state))
             {
-                let (taken, others) = (mdp.outcomes(pair as usize), others(state).map(|pair| mdp.outcomes(pair)));
-                values[state as usize] = accelerated!(f64, (), { objective.step::<C>(&risk, values, taken, others).1 });
+                let (state, pair) = (state as usize, pair as usize);
+                values[state] = accelerated!(f64, (), { bellman.state(mdp, values, state, pair).value });
                 continue;
             }
-            let seen_from_inside = |outcome: &Outcome| match outcome.next.map(|next| (next, places[next as usize])) {
-                Some((_, place)) if place as usize >= start => Outcome { next: Some(place - start as u32), ..*outcome },
-                Some((next, _)) => Outcome {
-                    next: None,
-                    reward: values[next as usize].fma(objective.gamma, outcome.reward),
-                    ..*outcome
-                },
+            let to_local = |outcome: &Outcome| match outcome.next.map(|next| index_of[next as usize]) {
+                Some(index) if index as usize >= start => Outcome { next: Some(index - start as u32), ..*outcome },
+                Some(_) => Outcome { next: None, reward: outcome.target(values, objective.gamma), ..*outcome },
                 None => *outcome,
             };
-            component.load(steps[start..end].iter().map(|&(state, pair)| {
-                [pair as usize]
-                    .into_iter()
-                    .chain(others(state))
-                    .map(|pair| mdp.outcomes(pair).iter().map(seen_from_inside))
+            component.load(members.iter().map(|&(state, pair)| {
+                let pairs = [pair as usize].into_iter().chain(bellman.other_pairs(mdp, state as usize));
+                pairs.map(|pair| mdp.outcomes(pair).iter().map(to_local))
             }));
-            match component.solve::<C>(&objective, sweeps, progress) {
-                Solved::Settled => {}
-                Solved::Undefined => {
-                    component.values.fill(LOSES_FOR_EVER);
-                    is_defined = false;
+            match component.solve(&bellman, max_sweeps, progress) {
+                Convergence::Converged => {}
+                Convergence::Undefined => {
+                    component.values.fill(INFINITE_LOSS);
+                    convergence = Convergence::Undefined;
                 }
-                Solved::Unknown => return None,
+                Convergence::Failed => return Convergence::Failed,
             }
-            steps[start..end]
-                .iter()
-                .zip(&component.values)
-                .for_each(|(&(state, _), &value)| values[state as usize] = value);
+            members.iter().zip(&component.values).for_each(|(&(state, _), &value)| values[state as usize] = value);
         }
-        Some(is_defined)
+        convergence
     }
 }

@@ -273,7 +273,7 @@ fn falls(mdp: &Mdp, policies: &ByRun, run: u64) -> Option<f64> {
         policies.actions(run, mdp.states())?.into_iter().map(|action| action.unwrap_or(0).into()).collect();
     let is_fall = |_, outcome: &Outcome| f64::from(outcome.next.is_none() && outcome.reward < -1.0);
     let (counting, mut chain) = (mdp.following(&policy, &is_fall), Chain::default());
-    chain.follow(&counting, &vec![0; mdp.states()], false);
+    chain.follow(&counting, &vec![0; mdp.states()]);
     chain.value(Objective::of(Criterion::Neutral, 0.0, 1.0), &Progress::default())
 }
 

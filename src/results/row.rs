@@ -130,7 +130,7 @@ impl<'a> Judge<'a, '_> {
             if kind.span != Span::Horizon {
                 proper = mdp.has_proper_policy()
                     && (mdp.is_always_proper() || {
-                        chain.follow(mdp, &greedy.policy.actions, false);
+                        chain.follow(mdp, &greedy.policy.actions);
                         chain.is_proper()
                     });
             } else {
@@ -162,7 +162,7 @@ impl<'a> Judge<'a, '_> {
             }
             objective.over_time(mdp, &greedy.policy, run.horizon, self.progress)
         } else {
-            chain.follow(mdp, &greedy.policy.actions, objective.criterion.traits().hedges);
+            chain.follow_for(objective, mdp, &greedy.policy.actions);
             if let Some(best) = best.filter(|best| chain.agrees_with(&best.policy.actions)) {
                 return Some(best.v_start);
             }

@@ -1,7 +1,7 @@
 //! What a planner's run comes to once its sweeps have ended: its policy, its status and its error bound.
 
-use super::bound::Audit;
-use super::undiscounted::Search;
+use super::bound::ErrorBounds;
+use super::undiscounted::PolicyIteration;
 use super::{PlannerModel, PlannerRun, Sweeps};
 use crate::algo::Algo;
 use crate::engine::{Greedy, Job, Run, RunState, Solution, Span};
@@ -80,8 +80,8 @@ impl<T: Float> FinishedRun<'_, T> {
             return (verdict, Some((greedy, q)));
         }
         let (objective, states) = (job.kind.objective(config), &model.order.states[..]);
-        let search = Search { mdp, objective, states, sweeps: config.max_iterations, progress };
-        let is_hopeless = is_handed_over && search.is_hopeless(&q);
+        let search = PolicyIteration { mdp, objective, states, max_sweeps: config.max_iterations, progress };
+        let is_hopeless = is_handed_over && search.start_surely_diverges(&q);
         let Some((mut greedy, mut q)) = (!is_hopeless).then(|| search.solve(greedy.policy.actions)).flatten() else {
             return (RunState::Diverged, None);
         };
@@ -94,9 +94,9 @@ impl<T: Float> FinishedRun<'_, T> {
 
     fn error_bound(&self, verdict: RunState, greedy: &Greedy, q: &[f64]) -> Option<f64> {
         let Self { job, model, config, run, progress } = *self;
-        let audit = || Audit::new(&job.mdp, job.kind.objective(config), q);
+        let bounds = || ErrorBounds::new(&job.mdp, job.kind.objective(config), q);
         if job.kind.span == Span::Undiscounted {
-            return audit().undiscounted(&model.order.states, progress);
+            return bounds().undiscounted(&model.order.states, progress);
         }
         // The steps over which rounding adds up.
         let has_horizon = job.kind.span == Span::Horizon;
@@ -106,11 +106,11 @@ impl<T: Float> FinishedRun<'_, T> {
         let bound = if is_near_the_least || everywhere <= run.allowed() && !has_horizon {
             everywhere
         } else if has_horizon {
-            everywhere.min(audit().over_time(greedy, steps, run.per_size) + run.floor * steps + run.truncation)
+            everywhere.min(bounds().over_time(greedy, steps, run.per_size) + run.floor * steps + run.truncation)
         } else {
             // Unless it went on to rounding, the other states are only as close as its own bound says.
             let has_stopped_short = verdict == RunState::Exhausted || run.error_bound <= run.allowed();
-            audit().discounted(everywhere).max(if has_stopped_short { run.error_bound } else { 0.0 })
+            bounds().discounted(everywhere).max(if has_stopped_short { run.error_bound } else { 0.0 })
         };
         Some(bound + config.truncation)
     }

@@ -5,8 +5,8 @@
 use super::PlannerModel;
 use crate::algo::Algo;
 use crate::criterion::{Backup, Criterion, Risk, Rounding, WithBackup};
-use crate::engine::whole_return::lambda_at;
 use crate::engine::{Job, Run, RunState, Span};
+use crate::evaluate::lambda_at;
 use crate::model::Mdp;
 use crate::num::{Float, Precision, Real, device_struct};
 

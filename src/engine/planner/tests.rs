@@ -145,7 +145,7 @@ proptest! {
             objective.over_time(&mdp, &greedy.policy, run.horizon, &Progress::default())
         } else {
             let mut chain = Chain::default();
-            chain.follow(&mdp, &greedy.policy.actions, criterion.traits().hedges);
+            chain.follow_for(objective, &mdp, &greedy.policy.actions);
             chain.value(objective, &Progress::default())
         };
         prop_assert!((greedy.v_start - exact.unwrap()).abs() <= bound + 1e-9 * greedy.v_start.abs(), "{} {exact:?}", greedy.v_start);
