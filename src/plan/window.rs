@@ -11,7 +11,7 @@ use crate::algo::Algo;
 use crate::engine::whole_return;
 use crate::engine::{Form, Job, Keep, Kind, LARGE_RUN, Run, Solution, Span, planner};
 use crate::error::Result;
-use crate::evaluate::MOST_SWEEPS;
+use crate::evaluate::MAX_SWEEPS;
 use crate::model::{Environment, Footprint, Mdp};
 use crate::num::Precision;
 use crate::progress::Progress;
@@ -138,7 +138,7 @@ fn exact_solve(kind: Kind, run: &Run) -> (Kind, Run) {
     let (algorithm, criterion, span) = (Algo::EXACT.declared(), kind.criterion.objective(), Span::of(gamma, horizon));
     let kind =
         Kind { algorithm, criterion, precision: Precision::F64, span, decays: false, buffer: 0, net: None, ..kind };
-    (kind, Run { gamma, parameter, horizon, max_iterations: MOST_SWEEPS, ..Run::default() })
+    (kind, Run { gamma, parameter, horizon, max_iterations: MAX_SWEEPS, ..Run::default() })
 }
 
 /// A kind, and the names of its tables. An objective has `None`.
