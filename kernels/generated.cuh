@@ -48,7 +48,7 @@ constexpr u32 FIRST_VISIT = 2147483648u;
 constexpr u32 MOST_KL_STEPS = 100u;
 
 constexpr u32 PLANNER_WARPS = 8;
-constexpr u32 SWEEP_STATS_LENGTH = 5;
+constexpr u32 SWEEP_STATS_LENGTH = 6;
 constexpr u32 REPORT_LENGTH = 3;
 constexpr u32 RECORD_HEAD = 3;
 
@@ -147,6 +147,8 @@ template <class T> struct PlannerRun {
     double last_size;
     double last_excess;
     double last_ratio;
+    double shift;
+    double shift_factor;
     u64 iterations;
     u64 max_iterations;
     u64 evaluations;
@@ -161,7 +163,7 @@ template <class T> struct PlannerRun {
     u32 has_policy;
     u32 verdict;
 };
-static_assert(sizeof(PlannerRun<float>) == 272 && sizeof(PlannerRun<double>) == 312);
+static_assert(sizeof(PlannerRun<float>) == 288 && sizeof(PlannerRun<double>) == 328);
 
 template <class T> struct PlannerLaunch {
     Slice<T> slice;
@@ -178,7 +180,7 @@ template <class T> struct PlannerLaunch {
     double slack;
     u32 run_count;
     u32 places;
-    u32 is_apart;
+    u32 is_synchronous;
     u32 passes;
     u32 pass;
     u32 workers;

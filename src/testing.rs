@@ -52,9 +52,16 @@ pub fn any_mdp() -> impl Strategy<Value = Arc<Mdp>> {
     any_states().prop_map(|states| mdp(&states))
 }
 
-/// The same, of which half start in several states.
+/// The same `states`, but each outcome that ended the episode leads to the first state.
+pub fn endless(mut states: Vec<Vec<Action>>) -> Vec<Vec<Action>> {
+    states.iter_mut().flatten().flatten().for_each(|outcome| _ = outcome.0.get_or_insert(0));
+    states
+}
+
+/// Such models, of which half start in several states, and a quarter never end.
 pub fn any_started_mdp() -> impl Strategy<Value = Arc<Mdp>> {
-    (any_mdp(), any::<bool>()).prop_map(|(mut mdp, spreads)| {
+    (any_states(), any::<bool>(), 0..4).prop_map(|(states, spreads, quarter)| {
+        let mut mdp = mdp(&if quarter == 0 { endless(states) } else { states });
         let states = mdp.states();
         let chances = (0..states).map(|state| (state, (state + 1) as f64 / (states * (states + 1) / 2) as f64));
         if spreads {

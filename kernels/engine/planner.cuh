@@ -25,12 +25,16 @@ template <class T> struct Worths {
 
 // What a sweep, or one worker's part of it, did to a run. Extremes and flags merge in any order to the same bits.
 template <class T> struct SweepStats {
-    T change, excess, size, largest;
+    T change, lowest, highest, size, largest;
     bool overflowed, vanished, underflowed;
+
+    static DEVICE SweepStats none() { return {0, infinity<T>(), -infinity<T>()}; }
+    DEVICE T excess() const { return at_least(at_least(T(0), highest), -lowest); }
 
     DEVICE void merge(const SweepStats& other) {
         change = at_least(change, other.change);
-        excess = at_least(excess, other.excess);
+        lowest = at_most(lowest, other.lowest);
+        highest = at_least(highest, other.highest);
         size = at_least(size, other.size);
         largest = at_least(largest, other.largest);
         overflowed |= other.overflowed;
@@ -50,9 +54,13 @@ template <class T> DEVICE double lambda_at(const PlannerRun<T>& run, u32 step) {
 
 template <class T> DEVICE double allowed(const PlannerRun<T>& run) { return run.tolerance * at_most(run.start_size, 1.0); }
 
+template <class T> DEVICE double unsettled(const PlannerRun<T>& run, const SweepStats<T>& sweep) {
+    return run.shift_factor > 0.0 ? double(sweep.highest) - double(sweep.lowest) : double(sweep.excess());
+}
+
 // Counts an iteration toward a fixed point, and returns whether it is there.
 template <class T> DEVICE bool settles(PlannerRun<T>& run, const SweepStats<T>& sweep, double start, double noise, double slack) {
-    double change = sweep.change, excess = sweep.excess, size = magnitude(start), start_move = magnitude(start - run.start);
+    double change = sweep.change, excess = sweep.excess(), size = magnitude(start), start_move = magnitude(start - run.start);
     run.error_bound = (run.gamma * change + noise) / (1.0 - run.gamma);
     bool is_fading = size <= magnitude(run.start) && (size > 0.0 || run.iterations > run.places);
     run.start = start;
@@ -76,7 +84,8 @@ template <class T> DEVICE bool settles(PlannerRun<T>& run, const SweepStats<T>& 
     bool is_growing = at_least(run.last_size, run.short_leaps_above) < sweep.size;
     run.last_size = sweep.size;
     double whole = at_most(ratio, run.gamma) / (1.0 - at_most(ratio, run.gamma)), most = at_least(+PLAIN_EXTRAPOLATION, FARTHEST_EXTRAPOLATION * sweep.size / excess);
-    if (is_steady && excess < run.leaps_below && !is_close && !settled && (whole <= most || is_growing)) {
+    run.shift = settled || run.shift_factor == 0.0 ? 0.0 : run.shift_factor * (at_least(0.0, double(sweep.lowest)) + at_most(0.0, double(sweep.highest)));
+    if (run.shift == 0.0 && is_steady && excess < run.leaps_below && !is_close && !settled && (whole <= most || is_growing)) {
         run.leaps_below = whole <= most ? 0.5 * excess : 2.0 * excess;
         run.short_leaps_above = whole <= most ? run.short_leaps_above : 2.0 * sweep.size;
         run.leap = at_most(whole, most), run.last_excess = 0.0;
@@ -88,7 +97,7 @@ template <class T> DEVICE bool settles(PlannerRun<T>& run, const SweepStats<T>& 
 // Counts an iteration, after which the likeliest start is worth `start`, and decides whether it was the last.
 template <class T> DEVICE RunState count_iteration(PlannerRun<T>& run, const SweepStats<T>& sweep, double start, double slack) {
     double noise = run.per_size * (double(sweep.size) + double(sweep.change)) + run.floor;
-    run.iterations++, run.leap = 0.0;
+    run.iterations++, run.leap = run.shift = 0.0;
     run.has_policy = !run.is_settling || run.steps_left == 0;
     if (!run.is_settling) {
         run.error_bound = run.gamma * run.error_bound + noise, run.truncation = run.gamma * run.truncation;
@@ -97,7 +106,7 @@ template <class T> DEVICE RunState count_iteration(PlannerRun<T>& run, const Swe
         run.is_settling = false, run.truncation = at_most(run.error_bound, allowed(run));
     }
     run.evaluating = u32(at_most(run.evaluations, 2ull << at_most(run.iterations, 9ull)));
-    run.enough = at_least(slack * run.start_size, double(sweep.excess) / 1024.0);
+    run.enough = at_least(slack * run.start_size, unsettled(run, sweep) / 1024.0);
     if (!run.is_settling && 0 < run.steps_left && run.steps_left <= run.risky_steps) set_parameter(run.risk, lambda_at(run, run.steps_left - 1));
     if (run.risk.decay > T(0)) decay_step(run.risk, T(double(run.iterations + 1)));
 
@@ -124,8 +133,8 @@ template <class T, bool DAMPED> struct Planner {
         Column<T> v = column(launch.v), q = column(launch.q);
         Risk<T> risk = run().risk;
         T gamma = T(run().gamma);
-        bool sets_q = !launch.is_apart || number == 0, sets_v = !launch.is_apart || number == 1, evaluating = run().evaluating > 0;
-        const u32* bounds = launch.stage_bounds + (launch.is_apart ? 0 : number);
+        bool sets_q = !launch.is_synchronous || number == 0, sets_v = !launch.is_synchronous || number == 1, evaluating = run().evaluating > 0;
+        const u32* bounds = launch.stage_bounds + (launch.is_synchronous ? 0 : number);
         Watch<T> watch(rule.precision);
 
         for (u32 place = bounds[0] + worker; place < bounds[1]; place += workers) {
@@ -144,12 +153,14 @@ template <class T, bool DAMPED> struct Planner {
             T value = rule.hedges() ? stored(rule.precision, hedged(meant, worst, risk.parameter)) : meant;
             T moved = value - v[place], past_rounding = T(launch.slack) * magnitude(value) < magnitude(moved) ? moved : T(0);
             stats.change = at_least(stats.change, magnitude(moved));
-            stats.excess = at_least(stats.excess, magnitude(past_rounding));
+            stats.lowest = at_most(stats.lowest, past_rounding);
+            stats.highest = at_least(stats.highest, past_rounding);
             stats.size = at_least(stats.size, magnitude(value));
             if (launch.moves) column(launch.moves)[place] = past_rounding;
             v[place] = value;
         }
-        stats.merge({0, 0, 0, watch.largest, !is_finite(watch.largest), watch.vanished, watch.underflowed()});
+        stats.largest = at_least(stats.largest, watch.largest);
+        stats.overflowed |= !is_finite(watch.largest), stats.vanished |= watch.vanished, stats.underflowed |= watch.underflowed();
     }
 
     // For one worker: takes in a whole sweep, if the run took part in it.
@@ -162,7 +173,7 @@ template <class T, bool DAMPED> struct Planner {
             if (report.is_fresh() && own.has_policy && launch.slice.room > 0) report.add(stats.largest, T(0), 0);
         } else if (report.goes_on()) {
             own.evaluations--;
-            own.evaluating = own.enough < stats.excess && is_finite(stats.excess) ? own.evaluating - 1 : 0;
+            own.evaluating = own.enough < unsettled(own, stats) && is_finite(unsettled(own, stats)) ? own.evaluating - 1 : 0;
         }
     }
 
@@ -177,6 +188,7 @@ template <class T, bool DAMPED> struct Planner {
         if (!report.is_fresh()) return;
         for (u32 place = worker; run().leap > 0.0 && place < launch.places; place += workers)
             column(launch.v)[place] = fused(column(launch.moves)[place], T(run().leap), column(launch.v)[place]);
+        for (u32 place = worker; run().shift != 0.0 && place < launch.places; place += workers) column(launch.v)[place] += T(run().shift);
         if (!run().has_policy) return;
         for (u32 place = worker; launch.policy && place < launch.places; place += workers) {
             T most = best(place), enough = fused(magnitude(most), -Float<T>::TIE, most);
@@ -198,7 +210,7 @@ template <class T, bool DAMPED> DEVICE void plan(const PlannerLaunch<T>& launch)
     while (true) {
         bool running = is_run && planner.report.goes_on();
         if (!__syncthreads_or(running && threadIdx.y == 0 && has_time(launch.slice))) break;
-        SweepStats<T> stats{};
+        auto stats = SweepStats<T>::none();
         for (u32 pass = 0; pass < launch.passes; pass++) {
             if (running) planner.pass(pass, stats);
             parts[threadIdx.y][threadIdx.x] = stats;
@@ -221,11 +233,8 @@ template <class T, bool DAMPED> DEVICE void plan_wide(const PlannerLaunch<T>& la
     u32 places = launch.slice.places, thread = blockIdx.x * THREADS + threadIdx.x;
 
     if (launch.pass == launch.passes) {
-        SweepStats<T> stats{};
-        for (u32 worker = threadIdx.x; worker < launch.workers; worker += THREADS) {
-            stats.merge(parts[worker * places + blockIdx.x]);
-            parts[worker * places + blockIdx.x] = {};
-        }
+        auto stats = SweepStats<T>::none();
+        for (u32 worker = threadIdx.x; worker < launch.workers; worker += THREADS) stats.merge(parts[worker * places + blockIdx.x]);
         merged[threadIdx.x] = stats;
         __syncthreads();
         if (threadIdx.x > 0) return;
@@ -238,7 +247,7 @@ template <class T, bool DAMPED> DEVICE void plan_wide(const PlannerLaunch<T>& la
     if (launch.pass > launch.passes) {
         planner.note();
     } else if (planner.report.goes_on()) {
-        SweepStats<T> stats = parts[thread];
+        auto stats = launch.pass == 0 ? SweepStats<T>::none() : parts[thread];
         planner.pass(launch.pass, stats);
         parts[thread] = stats;
     }

@@ -56,7 +56,9 @@ fn learner_lanes(job: &Job, share: usize, room: u64) -> (usize, bool) {
 /// The same for a planner, whose idle lanes take as much memory as the others.
 fn planner_lanes(job: &Job, share: usize, room: u64) -> (usize, bool) {
     // Over long lists of outcomes, scalar code loses more to its branches than a vector does to idle lanes.
-    let is_worth_it = share >= FEWEST_PLANNERS_FOR_VECTORS || job.mdp.extremes.most_outcomes > 16;
+    // That holds only while the idle lanes' values fit in the cache.
+    let has_long_lists = job.mdp.extremes.most_outcomes > 16 && job.memory.run * 16 <= LARGE_RUN;
+    let is_worth_it = share >= FEWEST_PLANNERS_FOR_VECTORS || has_long_lists;
     let wide = if share > FEW_REGISTERS * REGISTER_LANES.start() { WIDE_REGISTERS } else { 0 };
     let lanes = (wide + 1) * REGISTER_LANES.end();
     (share.min(LANES_PER_THREAD), is_worth_it && room / job.memory.run >= lanes as u64)

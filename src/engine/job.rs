@@ -133,11 +133,16 @@ impl Kind {
         (self.span, self.precision, self.criterion) == (Span::Horizon, Precision::F64, self.criterion.objective())
     }
 
-    /// Whether it extrapolates. That could make `eeu` overflow where its formula does not, and 16 bits are too coarse.
-    pub fn leaps(&self) -> bool {
+    /// Whether its values may jump ahead of its sweeps. That could make `eeu` overflow where its formula does not, and
+    /// 16 bits are too coarse for it.
+    pub fn can_extrapolate(&self) -> bool {
         let is_plain = !self.criterion.traits().computes_utility && self.precision == self.precision.arithmetic();
-        let is_iteration = self.algorithm.backs_up() && !self.algorithm.evaluates_policies();
-        is_iteration && (self.span == Span::Discounted || self.criterion.traits().is_whole) && is_plain
+        self.algorithm.backs_up() && (self.span == Span::Discounted || self.criterion.traits().is_whole) && is_plain
+    }
+
+    /// Whether they jump by Aitken's method, which needs every sweep to be of the same kind.
+    pub fn leaps(&self) -> bool {
+        self.can_extrapolate() && !self.algorithm.evaluates_policies()
     }
 
     pub fn has_kernel(&self) -> bool {

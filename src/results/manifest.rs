@@ -14,7 +14,7 @@ use crate::spec::{Axis, Format, Settings, Shard};
 pub(super) const MANIFEST: &str = "manifest.json";
 const FORMAT: u64 = 1;
 /// Goes up with each release that changes any row.
-const NUMBERS: u64 = 2;
+const NUMBERS: u64 = 3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {

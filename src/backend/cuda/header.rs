@@ -8,7 +8,7 @@ use strum::VariantArray;
 use super::dqn::DqnLaunch;
 use super::learner::LearnerLaunch;
 use super::network::{DQN_THREADS, NetLaunch};
-use super::planner::{ColumnsLaunch, PLANNER_WARPS, PlannerLaunch, SWEEP_STATS_LENGTH};
+use super::planner::{ColumnsLaunch, PLANNER_WARPS, PlannerLaunch, SWEEP_STATS_LENGTH, Term};
 use super::probe::{CriterionProbeLaunch, NetworkProbeLaunch};
 use super::slices::{RECORD_HEAD, REPORT_LENGTH, Slice};
 use crate::algo::Algo;
@@ -17,7 +17,7 @@ use crate::backend::probe::Phase;
 use crate::criterion::{Criterion, MOST_KL_STEPS, Risk, SMALLEST_BLEND};
 use crate::engine::RunState;
 use crate::engine::learner::{END, Experience, FIRST_VISIT, LearnerRun, PERIOD, ROW, SPREAD, Transition, UNDECIDED};
-use crate::engine::planner::{AIM, CLEAR, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, PlannerRun, STEADY, Term, tie};
+use crate::engine::planner::{AIM, CLEAR, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, PlannerRun, STEADY, tie};
 use crate::num::{DeviceType, Float, Precision};
 
 fn constants<T: Float>(cpp: &str) -> String {

@@ -9,8 +9,9 @@ use super::Batch;
 use super::device::{Array, Device, thread_for_each};
 use super::slices::{self, Slice};
 use crate::engine::Solution;
-use crate::engine::planner::{FinishedRun, PlannerModel, PlannerRun, Sweeps, Term, few_ulps};
+use crate::engine::planner::{FinishedRun, PlannerModel, PlannerRun, Sweeps, few_ulps};
 use crate::error::Result;
+use crate::model::Outcome;
 use crate::num::{Float, Pointer, device_struct};
 use crate::policy::ActionChange;
 
@@ -24,7 +25,16 @@ const WIDE_GAIN: u32 = if cfg!(test) { 0 } else { 8 };
 /// About the most launches of that layout between two looks at the runs.
 const WIDE_LAUNCHES: u32 = 256;
 /// The numbers that hold what one thread did in a sweep.
-pub(super) const SWEEP_STATS_LENGTH: usize = 5;
+pub(super) const SWEEP_STATS_LENGTH: usize = 6;
+
+device_struct! {
+    /// An outcome. One that ends the episode leads to an extra place, whose value stays 0.
+    struct Term<T> {
+        probability: T,
+        reward: T,
+        next: u64,
+    }
+}
 
 device_struct! {
     struct PlannerLaunch<T> {
@@ -47,7 +57,7 @@ device_struct! {
         slack: f64,
         run_count: u32,
         places: u32,
-        is_apart: u32,
+        is_synchronous: u32,
         passes: u32,
         /// Wide: the pass to do, and the threads of each run.
         pass: u32,
@@ -80,7 +90,13 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
     let runs: Vec<_> = config.par_iter().map(|run| PlannerRun::new(job, &model, run)).collect();
     let (runs, stage_bounds) = (device.upload(&runs)?, device.upload(&model.order.bounds)?);
     let (first_pair, first_term) = (device.upload(&model.first_pair)?, device.upload(&model.first_term)?);
-    let (terms, places, pairs) = (device.upload(&model.terms)?, model.places(), job.mdp.pair_count());
+    let (places, pairs) = (model.places(), job.mdp.pair_count());
+    let term = |&Outcome { probability, reward, next }| Term {
+        probability,
+        reward,
+        next: next.map_or(places as u64, u64::from),
+    };
+    let terms = device.upload(&model.terms().par_iter().map(term).collect::<Vec<_>>())?;
     let (v, q) = (device.zeros((places + 1) * count)?, device.zeros(pairs * count)?);
     let policy = job.chooses_as_it_goes().then(|| device.zeros(places * count)).transpose()?;
     let moves = job.kind.leaps().then(|| device.zeros(places * count)).transpose()?;
@@ -100,8 +116,8 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
         slack: few_ulps(job.kind.precision),
         run_count: count as u32,
         places: places as u32,
-        is_apart: model.order.is_apart.into(),
-        passes: if model.order.is_apart { 2 } else { model.order.stages().count() as u32 },
+        is_synchronous: model.order.is_synchronous.into(),
+        passes: if model.order.is_synchronous { 2 } else { model.order.stages().count() as u32 },
         ..PlannerLaunch::default()
     };
 

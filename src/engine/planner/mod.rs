@@ -18,7 +18,7 @@ use fearless_simd::Simd;
 
 pub(crate) use answer::{FinishedRun, tie};
 pub(crate) use basis::Basis;
-pub(crate) use model::{PlannerModel, Term};
+pub(crate) use model::PlannerModel;
 use run::SweepReport;
 #[cfg(test)]
 pub(crate) use run::{AIM, CLEAR, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, STEADY};
@@ -161,7 +161,10 @@ fn advance<R: Real>(
         let stats = tables.sweep(evaluating);
         if evaluating != 0 {
             for (lane, own) in lanes.iter_mut().enumerate().filter(|(lane, _)| evaluating >> lane & 1 == 1) {
-                own.as_mut().expect("an evaluating lane is busy").run.count_evaluation(stats.excess.lane(lane).into());
+                own.as_mut()
+                    .expect("an evaluating lane is busy")
+                    .run
+                    .count_evaluation(stats.lowest.lane(lane).into(), stats.highest.lane(lane).into());
             }
             continue;
         }
@@ -169,7 +172,8 @@ fn advance<R: Real>(
         let (start, slack) = (tables.v[model.start], few_ulps(job.kind.precision));
         let report = |lane: usize| SweepReport {
             change: stats.change.lane(lane).into(),
-            excess: stats.excess.lane(lane).into(),
+            lowest: stats.lowest.lane(lane).into(),
+            highest: stats.highest.lane(lane).into(),
             size: stats.size.lane(lane).into(),
             start: start.lane(lane).into(),
             overflowed: stats.overflowed >> lane & 1 == 1,
@@ -182,6 +186,10 @@ fn advance<R: Real>(
         let leap = |lane: usize| lanes.get(lane).and_then(Option::as_ref).map_or(0.0, |own| own.run.leap);
         if (0..lanes.len()).any(|lane| leap(lane) > 0.0) {
             tables.leap(tables.vector(leap));
+        }
+        let shift = |lane: usize| lanes.get(lane).and_then(Option::as_ref).map_or(0.0, |own| own.run.shift);
+        if model.order.has_span_bounds {
+            tables.shift(tables.vector(shift));
         }
         if job.chooses_as_it_goes() {
             choose(job, model, tables, lanes);

@@ -1,19 +1,12 @@
 //! The model as planners read it, on the CPU and on the GPU: the states that have actions, in the order of a sweep.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::order::Order;
 use crate::engine::Job;
-use crate::num::{Float, device_struct};
-
-device_struct! {
-    /// An outcome. One that ends the episode leads to an extra place, whose value stays 0.
-    struct Term<T> {
-        probability: T,
-        reward: T,
-        next: u64,
-    }
-}
+use crate::model::{Mdp, Outcome};
+use crate::num::Float;
 
 /// A state is known here by its *place* in the sweep, so that a sweep reads the model from front to back.
 pub(crate) struct PlannerModel<T> {
@@ -26,7 +19,9 @@ pub(crate) struct PlannerModel<T> {
     /// By place, and by pair in the order of the places.
     pub first_pair: Vec<u32>,
     pub first_term: Vec<u32>,
-    pub terms: Vec<Term<T>>,
+    /// The outcomes, with places for next states. It is empty if those of `mdp` already are just that.
+    terms: Vec<Outcome<T>>,
+    mdp: Arc<Mdp>,
     /// The sweeps that a run may spend on evaluating its policies.
     pub evaluations: u64,
 }
@@ -36,25 +31,34 @@ impl<T: Float> PlannerModel<T> {
         let (mdp, order) = (&*job.mdp, Order::of(job));
         let mut place_of = vec![order.states.len() as u32; mdp.states()];
         (0..).zip(&order.states).for_each(|(place, &state)| place_of[state as usize] = place);
+        let is_in_order = (0..).zip(&order.states).all(|(place, &state)| place == state);
+        let copies_terms = !is_in_order || mdp.outcomes_in::<T>().is_none();
         let (mut first_pair, mut first_term) = (vec![0], Vec::with_capacity(mdp.pair_count() + 1));
-        let mut terms = Vec::with_capacity(mdp.outcome_count());
+        let (mut terms, mut count) = (Vec::with_capacity(if copies_terms { mdp.outcome_count() } else { 0 }), 0);
         let mut pair_of = vec![0; mdp.pair_count()];
         for &state in &order.states {
             for pair in mdp.pairs(state as usize) {
                 pair_of[pair] = first_term.len() as u32;
-                first_term.push(terms.len() as u32);
-                terms.extend(mdp.outcomes(pair).iter().map(|outcome| Term {
-                    probability: T::from_f64(outcome.probability),
-                    reward: T::from_f64(outcome.reward),
-                    next: outcome.next.map_or(order.states.len() as u64, |next| place_of[next as usize].into()),
-                }));
+                first_term.push(count);
+                count += mdp.outcomes(pair).len() as u32;
+                if copies_terms {
+                    terms.extend(mdp.outcomes(pair).iter().map(|outcome| Outcome {
+                        probability: T::from_f64(outcome.probability),
+                        reward: T::from_f64(outcome.reward),
+                        next: outcome.next.map(|next| place_of[next as usize]),
+                    }));
+                }
             }
             first_pair.push(first_term.len() as u32);
         }
-        first_term.push(terms.len() as u32);
+        first_term.push(count);
         let start = mdp.start_states().next().map_or(order.states.len(), |state| place_of[state] as usize);
         let evaluations = super::run::evaluations(job, order.bounds.len());
-        Self { order, place_of, start, pair_of, first_pair, first_term, terms, evaluations }
+        Self { order, place_of, start, pair_of, first_pair, first_term, terms, mdp: job.mdp.clone(), evaluations }
+    }
+
+    pub fn terms(&self) -> &[Outcome<T>] {
+        self.mdp.outcomes_in().filter(|_| self.terms.is_empty()).unwrap_or(&self.terms)
     }
 
     pub fn places(&self) -> usize {

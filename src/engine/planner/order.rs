@@ -10,6 +10,11 @@ const LARGE: usize = if cfg!(test) { 5 } else { 50_000 };
 /// It can if its stages have this many states on average.
 const WIDE: usize = 4096;
 
+/// From this many states on, a model may be swept synchronously even where it could be swept in place.
+const SYNCHRONOUS: usize = if cfg!(test) { 4 } else { 4096 };
+/// With so many outcomes for each action, values spread so fast that the order of a sweep gains little.
+const DENSE: usize = if cfg!(test) { 4 } else { 8 };
+
 pub(crate) struct Order {
     /// The states that have actions.
     pub states: Vec<u32>,
@@ -17,15 +22,21 @@ pub(crate) struct Order {
     /// values, so updating them all at once gives the same bits as one after the other.
     pub bounds: Vec<u32>,
     /// No state reads a value of the same sweep (Jacobi). Otherwise values are updated in place (Gauss–Seidel).
-    pub is_apart: bool,
+    pub is_synchronous: bool,
+    /// The sweeps are synchronous and no episode ends, so span bounds can move all values at once.
+    pub has_span_bounds: bool,
 }
 
 impl Order {
     pub fn of(job: &Job) -> Self {
         let mdp = &*job.mdp;
-        if job.kind.algorithm.is_damped() || job.kind.span == Span::Horizon || job.inputs.basis.is_some() {
+        let must_be_synchronous = job.kind.algorithm.is_damped() || job.inputs.basis.is_some();
+        let is_large = mdp.states() >= SYNCHRONOUS && job.kind.span != Span::Undiscounted;
+        let gains_nothing_in_place = !mdp.can_end || mdp.outcome_count() >= DENSE * mdp.pair_count();
+        if must_be_synchronous || job.kind.span == Span::Horizon || is_large && gains_nothing_in_place {
             let states: Vec<_> = mdp.acting_states().map(|state| state as u32).collect();
-            return Self { bounds: vec![0, states.len() as u32], states, is_apart: true };
+            let has_span_bounds = is_large && !mdp.can_end && !must_be_synchronous && job.kind.can_extrapolate();
+            return Self { bounds: vec![0, states.len() as u32], states, is_synchronous: true, has_span_bounds };
         }
         // Nearest to the end of the episode first, so that each state sees its successors' new values. On the river
         // that saves a quarter of the sweeps.
@@ -64,7 +75,7 @@ impl Order {
         for members in states.chunk_by(|&a, &b| stage[a as usize] == stage[b as usize]) {
             bounds.push(bounds[bounds.len() - 1] + members.len() as u32);
         }
-        (Self { states, bounds, is_apart: false }, reads_ahead)
+        (Self { states, bounds, is_synchronous: false, has_span_bounds: false }, reads_ahead)
     }
 
     pub fn stages(&self) -> impl Iterator<Item = Range<usize>> {

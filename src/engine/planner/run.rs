@@ -62,6 +62,9 @@ device_struct! {
         last_size: f64,
         last_excess: f64,
         last_ratio: f64,
+        /// What span bounds add to every V after this sweep, and the factor that gives it: γ/(1 − γ), or 0 without them.
+        shift: f64,
+        shift_factor: f64,
         iterations: u64,
         max_iterations: u64,
         /// The sweeps that evaluations may still take: in all, and the one in progress.
@@ -89,14 +92,20 @@ device_struct! {
 pub(super) struct SweepReport {
     /// The largest |move| of any V.
     pub change: f64,
-    /// The same of the moves that are more than [`few_ulps`] of their own value.
-    pub excess: f64,
+    /// The lowest and the highest move, with their signs. A move within [`few_ulps`] of its own value counts as 0.
+    pub lowest: f64,
+    pub highest: f64,
     /// The largest |V|, and V at the likeliest start.
     pub size: f64,
     pub start: f64,
     pub overflowed: bool,
     pub vanished: bool,
     pub underflowed: bool,
+}
+
+/// The largest |move| that is more than rounding.
+fn excess(lowest: f64, highest: f64) -> f64 {
+    0.0.at_least(highest).at_least(-lowest)
 }
 
 /// A value that moves by no more than this part of itself has settled, as far as its precision goes.
@@ -162,6 +171,11 @@ impl<T: Float> PlannerRun<T> {
             least_excess: f64::INFINITY,
             least_start_move: f64::INFINITY,
             leaps_below: if kind.leaps() { f64::INFINITY } else { 0.0 },
+            shift_factor: if model.order.has_span_bounds && run.gamma < 1.0 {
+                run.gamma / (1.0 - run.gamma)
+            } else {
+                0.0
+            },
             max_iterations: run.max_iterations,
             evaluations: model.evaluations,
             steps_left: run.horizon,
@@ -208,26 +222,27 @@ impl<T: Float> PlannerRun<T> {
     #[inline]
     fn settles(&mut self, sweep: &SweepReport, noise: f64, slack: f64) -> bool {
         self.error_bound = (self.gamma * sweep.change + noise) / (1.0 - self.gamma);
+        let excess = excess(sweep.lowest, sweep.highest);
         let (size, start_move) = (sweep.start.abs(), (sweep.start - self.start).abs());
         let is_fading = size <= self.start.abs() && (size > 0.0 || self.iterations > u64::from(self.places));
         (self.start, self.start_size) = (sweep.start, if is_fading { size.at_least(self.least_size) } else { size });
         let rounding = slack * self.start_size;
-        let is_negligible = sweep.excess <= f64::ROUNDING * (1.0 - self.gamma) * self.start_size;
+        let is_negligible = excess <= f64::ROUNDING * (1.0 - self.gamma) * self.start_size;
 
         // The start's own moves show progress where a large value that never settles hides that of the others.
         let start_move = if rounding < start_move { start_move } else { f64::INFINITY };
-        let has_progress = !is_negligible && (sweep.excess < self.least_excess || start_move < self.least_start_move);
-        self.least_excess = if is_negligible { self.least_excess } else { self.least_excess.at_most(sweep.excess) };
+        let has_progress = !is_negligible && (excess < self.least_excess || start_move < self.least_start_move);
+        self.least_excess = if is_negligible { self.least_excess } else { self.least_excess.at_most(excess) };
         self.least_start_move = self.least_start_move.at_most(start_move);
         // Rounding errors add up, so values that swing to and fro can keep doing so by far more than one of them.
         let built_up = if self.gamma < 1.0 { 2.0 / (1.0 - self.gamma) } else { 1.0 };
         let is_noise = is_negligible || sweep.change <= built_up * (noise + self.reward_noise);
         self.waited = if has_progress { 0 } else { self.waited + u32::from(is_noise) };
-        let is_close = is_negligible || self.gamma < 1.0 && sweep.excess <= CLEAR * rounding;
+        let is_close = is_negligible || self.gamma < 1.0 && excess <= CLEAR * rounding;
 
-        let ratio = sweep.excess / self.last_excess;
+        let ratio = excess / self.last_excess;
         let is_steady = ratio < 1.0 && (ratio - self.last_ratio).abs() < STEADY * (1.0 - ratio);
-        (self.last_excess, self.last_ratio) = (sweep.excess, ratio);
+        (self.last_excess, self.last_ratio) = (excess, ratio);
         let settles = sweep.change == 0.0
             || sweep.change < self.threshold * self.start_size.at_most(1.0)
             || self.error_bound <= AIM * self.allowed()
@@ -235,9 +250,19 @@ impl<T: Float> PlannerRun<T> {
         let is_growing =
             std::mem::replace(&mut self.last_size, sweep.size).at_least(self.short_leaps_above) < sweep.size;
         let whole = ratio.at_most(self.gamma) / (1.0 - ratio.at_most(self.gamma));
-        let most = PLAIN_EXTRAPOLATION.at_least(FARTHEST_EXTRAPOLATION * sweep.size / sweep.excess);
-        if is_steady && sweep.excess < self.leaps_below && !is_close && !settles && (whole <= most || is_growing) {
-            self.leaps_below = if whole <= most { 0.5 * sweep.excess } else { 2.0 * sweep.excess };
+        let most = PLAIN_EXTRAPOLATION.at_least(FARTHEST_EXTRAPOLATION * sweep.size / excess);
+        // If every value rose by at least d, each has at least d·γ/(1 − γ) still to rise (MacQueen, 1966), and likewise if
+        // every value fell. Taking only that much never overshoots, so one huge value cannot spoil the others.
+        let shared_move = 0.0.at_least(sweep.lowest) + 0.0.at_most(sweep.highest);
+        self.shift = if settles || self.shift_factor == 0.0 { 0.0 } else { self.shift_factor * shared_move };
+        if self.shift == 0.0
+            && is_steady
+            && excess < self.leaps_below
+            && !is_close
+            && !settles
+            && (whole <= most || is_growing)
+        {
+            self.leaps_below = if whole <= most { 0.5 * excess } else { 2.0 * excess };
             self.short_leaps_above = if whole <= most { self.short_leaps_above } else { 2.0 * sweep.size };
             (self.leap, self.last_excess) = (whole.at_most(most), 0.0);
             (self.least_excess, self.least_start_move) = (f64::INFINITY, f64::INFINITY);
@@ -249,7 +274,7 @@ impl<T: Float> PlannerRun<T> {
     #[inline]
     pub(super) fn count_iteration(&mut self, sweep: &SweepReport, slack: f64) -> RunState {
         let noise = self.per_size * (sweep.size + sweep.change) + self.floor;
-        (self.iterations, self.leap) = (self.iterations + 1, 0.0);
+        (self.iterations, self.leap, self.shift) = (self.iterations + 1, 0.0, 0.0);
         self.has_policy = (self.is_settling == 0 || self.steps_left == 0).into();
         if self.is_settling == 0 {
             (self.error_bound, self.truncation) = (self.gamma * self.error_bound + noise, self.gamma * self.truncation);
@@ -259,7 +284,7 @@ impl<T: Float> PlannerRun<T> {
         }
         // The first policies are poor, and not worth many sweeps.
         self.evaluating = self.evaluations.min(2 << self.iterations.min(9)) as u32;
-        self.enough = (slack * self.start_size).at_least(sweep.excess / 1024.0);
+        self.enough = (slack * self.start_size).at_least(self.unsettled(sweep.lowest, sweep.highest) / 1024.0);
         self.step_back();
         if self.risk.decay > T::default() {
             self.risk.decay_step(T::from_f64((self.iterations + 1) as f64));
@@ -280,8 +305,14 @@ impl<T: Float> PlannerRun<T> {
         verdict
     }
 
-    /// Counts a sweep that evaluated the policy, and had this [`excess`](SweepReport::excess).
-    pub(super) fn count_evaluation(&mut self, excess: f64) {
+    /// How far a sweep with these moves is from having settled. With span bounds, a move that all values share is free.
+    fn unsettled(&self, lowest: f64, highest: f64) -> f64 {
+        if self.shift_factor > 0.0 { highest - lowest } else { excess(lowest, highest) }
+    }
+
+    /// Counts a sweep that evaluated the policy, and had these [moves](SweepReport::lowest).
+    pub(super) fn count_evaluation(&mut self, lowest: f64, highest: f64) {
+        let excess = self.unsettled(lowest, highest);
         self.evaluations -= 1;
         self.evaluating = if self.enough < excess && excess < f64::INFINITY { self.evaluating - 1 } else { 0 };
     }

@@ -3,9 +3,10 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::{PlannerModel, Term, few_ulps};
+use super::{PlannerModel, few_ulps};
 use crate::criterion::{Backup, Outcomes, Risk, Rule, Update, Watch, WithBackup, WithUpdate, hedged};
 use crate::engine::Kind;
+use crate::model::Outcome;
 use crate::num::{Mask, Real};
 
 /// What all places of a sweep read.
@@ -39,7 +40,7 @@ pub(super) struct Part<'a, R> {
 
 /// The outcomes of one pair, each worth r + γ·V(next).
 struct Worths<'a, R: Real> {
-    terms: &'a [Term<R::Float>],
+    terms: &'a [Outcome<R::Float>],
     v: &'a [R],
     gamma: R,
 }
@@ -60,7 +61,8 @@ impl<R: Real> Outcomes<R> for Worths<'_, R> {
     #[inline(always)]
     fn worth(&self, index: usize) -> R {
         let term = &self.terms[index];
-        self.v[term.next as usize].fma(self.gamma, R::splat(self.gamma.isa(), term.reward))
+        self.v[term.next.map_or(self.v.len() - 1, |next| next as usize)]
+            .fma(self.gamma, R::splat(self.gamma.isa(), term.reward))
     }
 }
 
@@ -68,7 +70,8 @@ impl<R: Real> Outcomes<R> for Worths<'_, R> {
 pub(super) struct SweepStats<R: Real> {
     /// As in a `SweepReport`, and then the largest utility.
     pub change: R,
-    pub excess: R,
+    pub lowest: R,
+    pub highest: R,
     pub size: R,
     pub largest: R,
     /// Lanes, as bits.
@@ -81,7 +84,8 @@ impl<R: Real> SweepStats<R> {
     pub fn merge(self, other: Self) -> Self {
         Self {
             change: self.change.at_least(other.change),
-            excess: self.excess.at_least(other.excess),
+            lowest: self.lowest.at_most(other.lowest),
+            highest: self.highest.at_least(other.highest),
             size: self.size.at_least(other.size),
             largest: self.largest.at_least(other.largest),
             overflowed: self.overflowed | other.overflowed,
@@ -100,9 +104,10 @@ fn visit<R: Real, C: Rule>(
 ) -> SweepStats<R> {
     let Shared { model, kind, risk, gamma, evaluated } = *shared;
     let (zero, first_place, first_pair) = (gamma.constant(0.0), places.start, model.pairs(places.clone()).start);
-    let mut watch = kind.watch(gamma.isa());
+    let (mut watch, all_terms) = (kind.watch(gamma.isa()), model.terms());
     // `poison` stays 0 until it meets an infinity or a NaN.
-    let (mut change, mut excess, mut size, mut poison) = (zero, zero, zero, zero);
+    let (mut change, mut size, mut poison) = (zero, zero, zero);
+    let (mut lowest, mut highest) = (zero.constant(f64::INFINITY), zero.constant(f64::NEG_INFINITY));
     let slack = zero.constant(few_ulps(kind.precision));
     for place in places {
         let old: &[R] = match &v {
@@ -121,7 +126,7 @@ fn visit<R: Real, C: Rule>(
             {
                 continue;
             }
-            let terms = &model.terms[model.first_term[pair] as usize..model.first_term[pair + 1] as usize];
+            let terms = &all_terms[model.first_term[pair] as usize..model.first_term[pair + 1] as usize];
             let entry = &mut q[pair - first_pair];
             let value = kind.precision.stored(action_value(entry, &Worths { terms, v: old, gamma }, &risk, &mut watch));
             meant = if let Some(taken) = taken { R::select(taken, value, meant) } else { meant.at_least(value) };
@@ -135,8 +140,8 @@ fn visit<R: Real, C: Rule>(
         let moved = value - old[place];
         let past_rounding = R::select((slack * value.magnitude()).below(moved.magnitude()), moved, zero);
         moves[place - first_place] = past_rounding;
-        (change, excess) = (change.at_least(moved.magnitude()), excess.at_least(past_rounding.magnitude()));
-        size = size.at_least(value.magnitude());
+        (lowest, highest) = (lowest.at_most(past_rounding), highest.at_least(past_rounding));
+        (change, size) = (change.at_least(moved.magnitude()), size.at_least(value.magnitude()));
         match &mut v {
             Values::InPlace(new) => new[place] = value,
             Values::Apart { new, .. } => new[place - first_place] = value,
@@ -145,7 +150,8 @@ fn visit<R: Real, C: Rule>(
     let (overflowed, vanished) = ((!(poison + watch.largest).finite()).bits(), watch.vanished.bits());
     SweepStats {
         change,
-        excess,
+        lowest,
+        highest,
         size,
         largest: watch.largest,
         overflowed,

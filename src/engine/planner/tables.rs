@@ -41,7 +41,8 @@ impl<'a, R: Real> Tables<'a, R> {
                 _ => stretches.push((stage, is_shared)),
             }
         }
-        let apart = stretches.iter().filter(|stretch| stretch.1 || model.order.is_apart).map(|stretch| stretch.0.len());
+        let apart =
+            stretches.iter().filter(|stretch| stretch.1 || model.order.is_synchronous).map(|stretch| stretch.0.len());
         let (zero, chooses) = (R::splat(isa, Default::default()), job.chooses_as_it_goes());
         Self {
             job,
@@ -101,7 +102,7 @@ impl<'a, R: Real> Tables<'a, R> {
         let shared = Shared { model, kind: job.kind, risk, gamma, evaluated: lanes.zip(Some(&self.policy[..])) };
         let sweep = |(places, is_shared): &(Range<usize>, bool)| {
             let (places, q, moves) = (places.clone(), &mut q[model.pairs(places.clone())], &mut moves[places.clone()]);
-            if !is_shared && !model.order.is_apart {
+            if !is_shared && !model.order.is_synchronous {
                 return visit(&shared, Part { places, v: Values::InPlace(v), q, moves });
             }
             let new = &mut fresh[..places.len()];
@@ -112,11 +113,9 @@ impl<'a, R: Real> Tables<'a, R> {
             };
             if let Some(basis) = &job.inputs.basis {
                 stats.change = Basis::project(basis, job.kind.precision, lanes, v, new);
-                stats.excess = R::select(
-                    (stats.size * gamma.constant(few_ulps(job.kind.precision))).below(stats.change),
-                    stats.change,
-                    gamma.constant(0.0),
-                );
+                let rounding = stats.size * gamma.constant(few_ulps(job.kind.precision));
+                stats.lowest = gamma.constant(0.0);
+                stats.highest = R::select(rounding.below(stats.change), stats.change, stats.lowest);
             }
             if new.len() < 1 << 15 {
                 v[places].copy_from_slice(new);
@@ -136,6 +135,15 @@ impl<'a, R: Real> Tables<'a, R> {
         accelerated!(R, factor.isa(), {
             for (value, moved) in self.v.iter_mut().zip(&self.moves) {
                 *value = moved.fma(factor, *value);
+            }
+        });
+    }
+
+    /// Adds `amount` to every V.
+    pub fn shift(&mut self, amount: R) {
+        accelerated!(R, amount.isa(), {
+            for value in &mut self.v[..self.model.places()] {
+                *value = *value + amount;
             }
         });
     }

@@ -10,7 +10,7 @@ use crate::evaluate::{Chain, Objective};
 use crate::model::Mdp;
 use crate::num::Precision;
 use crate::progress::Progress;
-use crate::testing::{Action, RUN, any_states, job, mdp, parameter, seeded, solve};
+use crate::testing::{Action, RUN, any_states, endless, job, mdp, parameter, seeded, solve};
 
 type States = Vec<Vec<Action>>;
 
@@ -122,6 +122,17 @@ proptest! {
         prop_assert!(states.iter().zip(&greedy.policy.actions).all(|(actions, &action)| action as usize >= actions.len() / 2));
     }
 
+    /// An ending that nothing reaches turns span bounds off, and an island of huge values must not spoil them.
+    #[test]
+    fn span_bounds_change_no_value(planner in any_planner(), states in any_states(), island in any_states(), power in 0..=100) {
+        let (states, first) = (endless(states.clone()), states.len() as u32);
+        let joined = [states.clone(), moved(&scaled(&endless(island), 10f64.powi(power)), first)].concat();
+        let (plain, bound) = planner.answer(&[states.clone(), vec![vec![vec![(None, 1.0, 0.0)]]]].concat());
+        for (spanned, other_bound) in [planner.answer(&states), planner.answer(&joined)] {
+            prop_assert!((plain.v_start - spanned.v_start).abs() <= bound + other_bound, "{} {}", plain.v_start, spanned.v_start);
+        }
+    }
+
     /// Sure steps make cycles, round which a rounding error swings for ever.
     #[test]
     fn an_exact_solve_ends(planner in any_planner(), mut states in any_states(), gamma in 0.98..0.995) {
@@ -149,6 +160,19 @@ proptest! {
             chain.value(objective, &Progress::default())
         };
         prop_assert!((greedy.v_start - exact.unwrap()).abs() <= bound + 1e-9 * greedy.v_start.abs(), "{} {exact:?}", greedy.v_start);
+    }
+}
+
+#[test]
+fn span_bounds_need_few_sweeps_where_states_mix_at_once() {
+    // Every step leads to any state and pays the number of the one that it leaves, which is 4.5 on average.
+    let action = |state: u32| (0..10).map(|next| (Some(next), 1.0, f64::from(state))).collect();
+    let states = (0..10).map(|state| vec![action(state)]).collect();
+    for algo in [Algo::Vi, Algo::Pi] {
+        let solution = Planner(algo, Criterion::Neutral, Run { gamma: 0.999, ..RUN }).solve(&states);
+        assert!(
+            (solution.greedy.unwrap().v_start - 0.999 * 4.5 / 0.001).abs() < 1e-6 && solution.iterations <= Some(4)
+        );
     }
 }
 
