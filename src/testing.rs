@@ -10,6 +10,7 @@ use crate::algo::Algo;
 use crate::backend::{Backend, Cpu};
 use crate::criterion::{Criterion, Parameter, Utility};
 use crate::engine::{Job, JobInputs, Keep, Kind, Memory, Run, Solution, Span, Targets};
+use crate::engine::{LearnerSettings, NetworkSettings, PlannerSettings};
 use crate::model::{Mdp, MdpBuilder, Outcome};
 use crate::nn::{Hidden, Net};
 use crate::num::Precision;
@@ -86,35 +87,37 @@ pub const RUN: Run = Run {
     gamma: 0.9,
     parameter: 0.0,
     alpha_decay: 0.0,
-    q_init: 0.0,
-    policy: None,
-    horizon: 0,
-    risky_steps: 0,
-    tail_parameter: 0.0,
-    truncation: 0.0,
     alpha: 0.1,
-    epsilon: 0.3,
-    tolerance: 1e-6,
-    max_iterations: 1_000_000,
-    warmup: 10,
-    seed: 0,
-    episodes: 20,
-    max_steps: 30,
-    batch: 8,
-    sync: 0,
-    learning_rate: 1e-3,
-    targets: Targets::Table,
+    planner: PlannerSettings {
+        horizon: 0,
+        risky_steps: 0,
+        tail_parameter: 0.0,
+        truncation: 0.0,
+        tolerance: 1e-6,
+        max_iterations: 1_000_000,
+    },
+    learner: LearnerSettings {
+        q_init: 0.0,
+        policy: None,
+        epsilon: 0.3,
+        warmup: 10,
+        seed: 0,
+        episodes: 20,
+        max_steps: 30,
+        batch: 8,
+    },
+    network: NetworkSettings { sync: 0, learning_rate: 1e-3, targets: Targets::Table },
 };
 
 /// Its span is that of the first run.
 pub fn job(mdp: &Arc<Mdp>, algo: Algo, criterion: Criterion, precision: Precision, runs: Vec<Run>) -> Job {
     let net = (algo == Algo::Dqn).then(|| Net::Mlp(Hidden::new(&[20, 7])));
-    let longest = runs.iter().map(|run| run.max_steps).max().unwrap_or(0);
+    let longest = runs.iter().map(|run| run.learner.max_steps).max().unwrap_or(0);
     let buffer = if algo == Algo::Mc { longest } else { 25 * u32::from(algo == Algo::QlReplay || net.is_some()) };
     let span = if criterion.traits().is_whole {
         Span::Horizon
     } else if algo.declared().backs_up() {
-        Span::of(runs[0].gamma, runs[0].horizon)
+        Span::of(runs[0].gamma, runs[0].planner.horizon)
     } else {
         Span::Discounted
     };

@@ -7,6 +7,7 @@ use crate::algo::Algo;
 use crate::criterion::Criterion;
 use crate::engine::planner::Basis;
 use crate::engine::{Job, Run};
+use crate::engine::{LearnerSettings, PlannerSettings};
 use crate::num::Isa;
 use crate::num::Precision;
 use crate::spec::Options;
@@ -22,14 +23,8 @@ pub fn any_job() -> impl Strategy<Value = Job> {
                 parameter,
                 gamma,
                 alpha,
-                epsilon,
-                seed,
-                warmup,
-                max_iterations,
-                q_init,
-                episodes,
-                max_steps,
-                batch,
+                planner: PlannerSettings { max_iterations, ..RUN.planner },
+                learner: LearnerSettings { epsilon, seed, warmup, q_init, episodes, max_steps, batch, ..RUN.learner },
                 ..RUN
             }
         },
@@ -45,15 +40,19 @@ pub fn any_job() -> impl Strategy<Value = Job> {
         |(mdp, (algo, criterion), precision, mut runs, [curves, varied, undiscounted])| {
             for run in &mut runs {
                 run.parameter = parameter(criterion, run.parameter);
-                run.alpha_decay = if varied && !algo.declared().backs_up() { run.epsilon + 0.01 } else { 0.0 };
-                run.horizon = if varied && algo == Algo::Vi || criterion == Criterion::Erm { run.episodes } else { 0 };
-                run.risky_steps = if criterion == Criterion::Erm { run.max_steps } else { 0 };
+                run.alpha_decay = if varied && !algo.declared().backs_up() { run.learner.epsilon + 0.01 } else { 0.0 };
+                run.planner.horizon =
+                    if varied && algo == Algo::Vi || criterion == Criterion::Erm { run.learner.episodes } else { 0 };
+                run.planner.risky_steps = if criterion == Criterion::Erm { run.learner.max_steps } else { 0 };
                 run.gamma = if undiscounted && algo.declared().backs_up() { 1.0 } else { run.gamma };
                 // Each iteration of these is many sweeps.
-                run.max_iterations =
-                    if matches!(algo, Algo::Pi | Algo::Lspi) { 1 + run.max_iterations % 4 } else { run.max_iterations };
+                run.planner.max_iterations = if matches!(algo, Algo::Pi | Algo::Lspi) {
+                    1 + run.planner.max_iterations % 4
+                } else {
+                    run.planner.max_iterations
+                };
                 if algo.declared().predicts() {
-                    (run.policy, run.epsilon) = (Some(run.batch % 2), 0.0);
+                    (run.learner.policy, run.learner.epsilon) = (Some(run.learner.batch % 2), 0.0);
                 }
             }
             let (mut job, states) = (job(&mdp, algo, criterion, precision, runs), 0..mdp.states());

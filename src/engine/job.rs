@@ -6,78 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use super::planner::Basis;
-use super::{Algorithm, Memory, Method, Solution};
-use crate::criterion::{Criterion, Risk, Utility, Watch};
+use super::{Algorithm, Memory, Method, Run, Solution};
+use crate::criterion::{Criterion, Utility, Watch};
 use crate::evaluate::Objective;
 use crate::model::{Footprint, Mdp};
 use crate::nn::Net;
-use crate::num::{Float, Isa, Precision, Real};
+use crate::num::{Isa, Precision, Real};
 use crate::progress::Progress;
 
 /// The working bytes past which a run no longer fits in a core's cache.
 pub(crate) const LARGE_RUN: u64 = 4 << 20;
-
-/// The settings that may differ between the lanes of a vector.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Run {
-    pub gamma: f64,
-    /// The criterion's own.
-    pub parameter: f64,
-    pub alpha: f64,
-    pub alpha_decay: f64,
-    /// Where a learner's table starts, unless its job is given values.
-    pub q_init: f64,
-    /// Which of its job's policies it follows, if it is not to find its own.
-    pub policy: Option<u32>,
-    /// The steps of backward induction, or 0.
-    pub horizon: u32,
-    /// `erm`: the steps that have a λ of their own. If the horizon has one more, that is the first of an endless tail at
-    /// `tail_parameter`, which can err by the `truncation`.
-    pub risky_steps: u32,
-    pub tail_parameter: f64,
-    pub truncation: f64,
-    pub epsilon: f64,
-    /// `vi`: the error to reach, or 0 for an exact solve. `vi-damped`: the change to fall below.
-    pub tolerance: f64,
-    pub max_iterations: u64,
-    pub warmup: u64,
-    pub seed: u64,
-    pub episodes: u32,
-    pub max_steps: u32,
-    pub batch: u32,
-    pub sync: u32,
-    pub learning_rate: f64,
-    pub targets: Targets,
-}
-
-impl Run {
-    pub fn risk<T: Float>(&self, mdp: &Mdp) -> Risk<T> {
-        let risk = Risk::new(self.parameter, self.alpha, mdp.extremes.reward_bound / (1.0 - self.gamma));
-        Risk { decay: T::from_f64(self.alpha_decay), ..risk }
-    }
-}
-
-/// What a network is fitted to.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-    strum::VariantNames,
-)]
-#[strum(serialize_all = "lowercase")]
-pub enum Targets {
-    /// A table that takes the criterion's update for each replayed transition, and chooses the actions.
-    #[default]
-    Table,
-    /// The criterion's update of the network's own output, for each replayed transition.
-    Direct,
-}
 
 /// How far ahead a planner looks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,13 +6,15 @@ mod algorithm;
 mod job;
 pub(crate) mod learner;
 pub(crate) mod planner;
+mod run;
 mod solution;
 #[cfg(test)]
 mod tests;
 pub(crate) mod whole_return;
 
 pub(crate) use algorithm::{Algorithm, Column, Hyperparameter, Memory, Method, Number};
-pub use job::Targets;
-pub(crate) use job::{Form, Job, JobInputs, Keep, Kind, LARGE_RUN, Queue, Run, Solved, Span, Worker};
+pub(crate) use job::{Form, Job, JobInputs, Keep, Kind, LARGE_RUN, Queue, Solved, Span, Worker};
+pub use run::Targets;
+pub(crate) use run::{LearnerSettings, NetworkSettings, PlannerSettings, Run};
 pub(crate) use solution::RunState;
 pub use solution::{CurvePoint, Greedy, Solution, Status};

@@ -145,7 +145,7 @@ impl Greedy {
 
     /// With the policy of backward induction, from each of its `changes` that differed from the next step's.
     pub(crate) fn over_time(self, run: &Run, mdp: &Mdp, changes: Vec<ActionChange>) -> Self {
-        let policy = Policy::from_backward_induction(self.policy.actions, run.horizon, changes);
+        let policy = Policy::from_backward_induction(self.policy.actions, run.planner.horizon, changes);
         Self { action_start: mdp.start().map(|state| policy.actions[state]), policy, ..self }
     }
 }

@@ -6,6 +6,7 @@ use strum::VariantArray;
 use super::*;
 use crate::algo::Algo;
 use crate::criterion::Criterion;
+use crate::engine::{LearnerSettings, PlannerSettings};
 use crate::evaluate::{Chain, Objective};
 use crate::model::Mdp;
 use crate::num::Precision;
@@ -54,12 +55,12 @@ proptest! {
     ) {
         let exact = textbook(&mdp, lambda, gamma, None, 1500);
         let limits = [(1e-1, u64::MAX), (1e-6, u64::MAX), (1e-9, u64::MAX), (1e-6, 1), (1e-6, 4)];
-        let runs = limits.map(|(tolerance, max_iterations)| Run { parameter: lambda, gamma, tolerance, max_iterations, ..RUN });
+        let runs = limits.map(|(tolerance, max_iterations)| Run { parameter: lambda, gamma, planner: PlannerSettings { tolerance, max_iterations, ..RUN.planner }, ..RUN });
         for (&precision, criterion) in Precision::VARIANTS.iter().flat_map(|p| [(p, Criterion::Entropic), (p, Criterion::Eeu)]) {
             for (solution, run) in solve(&job(&mdp, Algo::Vi, criterion, precision, runs.to_vec())).iter().zip(runs) {
-                if criterion == Criterion::Entropic && run.max_iterations == u64::MAX {
+                if criterion == Criterion::Entropic && run.planner.max_iterations == u64::MAX {
                     prop_assert_eq!(solution.status, Status::Ok);
-                    prop_assert!(precision != Precision::F64 || solution.error_bound.unwrap() <= run.tolerance);
+                    prop_assert!(precision != Precision::F64 || solution.error_bound.unwrap() <= run.planner.tolerance);
                 }
                 // The textbook solution has an error of its own, far below what is being bounded.
                 let (Some(bound), Some(greedy)) = (solution.error_bound, &solution.greedy) else { continue };
@@ -78,7 +79,7 @@ proptest! {
     #[test]
     fn eeu_and_etd_reach_the_fixed_point_of_entropic(mdp in any_mdp(), lambda in prop_oneof![-0.3..-0.05, 0.05..0.3]) {
         let exact = textbook(&mdp, lambda, 0.5, None, 100);
-        let run = Run { parameter: lambda, gamma: 0.5, alpha: 0.1, tolerance: 1e-14, max_iterations: 30_000, ..RUN };
+        let run = Run { parameter: lambda, gamma: 0.5, alpha: 0.1, planner: PlannerSettings { tolerance: 1e-14, max_iterations: 30_000, ..RUN.planner }, ..RUN };
         for criterion in [Criterion::Entropic, Criterion::Eeu, Criterion::EeuTrunc, Criterion::Etd, Criterion::EtdTrunc] {
             let solution = &solve(&job(&mdp, Algo::ViDamped, criterion, Precision::F64, vec![run]))[0];
             // The stopping rule watches V alone, so an action that is not the best may still be on its way.
@@ -123,8 +124,12 @@ fn a_proper_policy_can_be_worth_minus_infinity() {
     assert_eq!(undiscounted(&retry, -0.6), f64::NEG_INFINITY);
 
     for &precision in Precision::VARIANTS {
-        let runs =
-            [-0.5, -0.6].map(|lambda| Run { parameter: lambda, gamma: 1.0, max_iterations: u64::MAX >> 43, ..RUN });
+        let runs = [-0.5, -0.6].map(|lambda| Run {
+            parameter: lambda,
+            gamma: 1.0,
+            planner: PlannerSettings { max_iterations: u64::MAX >> 43, ..RUN.planner },
+            ..RUN
+        });
         let mut job = job(&retry, Algo::Vi, Criterion::Entropic, precision, runs.to_vec());
         job.keep.curves = false;
         let solutions = solve(&job);
@@ -156,7 +161,11 @@ fn learners_bootstrap_past_a_cut_but_not_past_an_end() {
     let ends_early = mdp(&[vec![vec![(None, 1.0, 1.0)]], vec![vec![(Some(1), 1.0, 5.0)]]]);
     for algo in [Algo::Ql, Algo::QlReplay] {
         for (mdp, value, steps) in [(&endless, 10.0, 5000), (&ends_early, 1.0, 1000)] {
-            let run = Run { episodes: 1000, max_steps: 5, parameter: -1.0, ..RUN };
+            let run = Run {
+                parameter: -1.0,
+                learner: LearnerSettings { episodes: 1000, max_steps: 5, ..RUN.learner },
+                ..RUN
+            };
             let solution = &solve(&job(mdp, algo, Criterion::Entropic, Precision::F64, vec![run]))[0];
             assert!((solution.greedy.as_ref().unwrap().v_start - value).abs() < 1e-9);
             assert_eq!(solution.steps, Some(steps));
@@ -167,7 +176,8 @@ fn learners_bootstrap_past_a_cut_but_not_past_an_end() {
 #[test]
 fn replay_is_due_at_every_fourth_step_and_at_the_end_from_the_warmup_on() {
     let endless = mdp(&[vec![vec![(Some(0), 1.0, 1.0)]]]);
-    let run = Run { episodes: 3, max_steps: 10, warmup: 8, batch: 100, ..RUN };
+    let run =
+        Run { learner: LearnerSettings { episodes: 3, max_steps: 10, warmup: 8, batch: 100, ..RUN.learner }, ..RUN };
     let solution = &solve(&job(&endless, Algo::QlReplay, Criterion::Neutral, Precision::F64, vec![run]))[0];
     // Each batch is the whole buffer, which holds at most 25.
     assert_eq!(solution.updates, Some(8 + 10 + 14 + 18 + 20 + 24 + 25 + 25));

@@ -4,6 +4,7 @@ use super::Plan;
 use crate::criterion::Utility;
 use crate::engine::learner::Experience;
 use crate::engine::{Kind, Method, Run, Span};
+use crate::engine::{LearnerSettings, NetworkSettings, PlannerSettings};
 use crate::model::{Bandit, Cliff, Env, Environment, River};
 use crate::nn::{Net, NetKind};
 use crate::spec::{Axis, Options, Settings, Source, Value};
@@ -43,7 +44,7 @@ impl Settings {
         });
         let span = match () {
             () if criterion.traits().is_whole => Span::Horizon,
-            () if algorithm.backs_up() => Span::of(self.gamma, self.run(0.0).horizon),
+            () if algorithm.backs_up() => Span::of(self.gamma, self.run(0.0).planner.horizon),
             () => Span::Discounted,
         };
         let decays = criterion.traits().is_whole || Axis::AlphaDecay.applies(self) && self.alpha_decay > 0.0;
@@ -79,28 +80,30 @@ impl Settings {
             gamma: self.gamma,
             parameter: self.parameter().unwrap_or(0.0),
             alpha_decay: if Axis::AlphaDecay.applies(self) { self.alpha_decay } else { 0.0 },
-            q_init: match self.q_init {
-                _ if !Axis::QInit.applies(self) => 0.0,
-                Source::Number(q) => q,
-                _ => optimistic,
-            },
-            policy: None,
-            horizon: horizon.unwrap_or(0),
-            risky_steps: 0,
-            tail_parameter: 0.0,
-            truncation: 0.0,
             alpha: self.alpha,
-            epsilon: if Axis::Epsilon.applies(self) { self.epsilon } else { 0.0 },
-            tolerance: if Axis::Threshold.applies(self) { self.threshold } else { self.tolerance },
-            max_iterations: self.max_iterations,
-            warmup: self.warmup,
-            seed: self.seed,
-            episodes: self.episodes,
-            max_steps: self.max_steps,
-            batch: self.batch,
-            sync: self.sync,
-            learning_rate: self.learning_rate,
-            targets: self.targets,
+            planner: PlannerSettings {
+                horizon: horizon.unwrap_or(0),
+                risky_steps: 0,
+                tail_parameter: 0.0,
+                truncation: 0.0,
+                tolerance: if Axis::Threshold.applies(self) { self.threshold } else { self.tolerance },
+                max_iterations: self.max_iterations,
+            },
+            learner: LearnerSettings {
+                q_init: match self.q_init {
+                    _ if !Axis::QInit.applies(self) => 0.0,
+                    Source::Number(q) => q,
+                    _ => optimistic,
+                },
+                policy: None,
+                epsilon: if Axis::Epsilon.applies(self) { self.epsilon } else { 0.0 },
+                warmup: self.warmup,
+                seed: self.seed,
+                episodes: self.episodes,
+                max_steps: self.max_steps,
+                batch: self.batch,
+            },
+            network: NetworkSettings { sync: self.sync, learning_rate: self.learning_rate, targets: self.targets },
         }
     }
 }

@@ -10,6 +10,7 @@ use super::{Combinations, Dealer, Plan, job_inputs};
 use crate::algo::Algo;
 use crate::engine::whole_return;
 use crate::engine::{Form, Job, Keep, Kind, LARGE_RUN, Run, Solution, Span, planner};
+use crate::engine::{LearnerSettings, PlannerSettings};
 use crate::error::Result;
 use crate::evaluate::MAX_SWEEPS;
 use crate::model::{Environment, Footprint, Mdp};
@@ -45,7 +46,7 @@ impl Bytes {
     pub fn of(group: &Settings, options: &Options) -> Self {
         let (model, kind, run) = (group.environment().footprint(), group.kind(options), group.run(0.0));
         let points = if kind.algorithm.is_learner() {
-            run.episodes.into()
+            run.learner.episodes.into()
         } else {
             planner::likely_iterations(&kind, &run, &model) as u64
         };
@@ -134,11 +135,19 @@ fn exact_solve(kind: Kind, run: &Run) -> (Kind, Run) {
     if kind.criterion.traits().is_whole {
         return (Kind { precision: Precision::F64, ..kind }, *run);
     }
-    let Run { gamma, parameter, horizon, .. } = *run;
+    let (gamma, parameter, horizon) = (run.gamma, run.parameter, run.planner.horizon);
     let (algorithm, criterion, span) = (Algo::EXACT.declared(), kind.criterion.objective(), Span::of(gamma, horizon));
     let kind =
         Kind { algorithm, criterion, precision: Precision::F64, span, decays: false, buffer: 0, net: None, ..kind };
-    (kind, Run { gamma, parameter, horizon, max_iterations: MAX_SWEEPS, ..Run::default() })
+    (
+        kind,
+        Run {
+            gamma,
+            parameter,
+            planner: PlannerSettings { horizon, max_iterations: MAX_SWEEPS, ..PlannerSettings::default() },
+            ..Run::default()
+        },
+    )
 }
 
 /// A kind, and the names of its tables. An objective has `None`.
@@ -199,7 +208,7 @@ impl CurrentModel {
     fn optimum(&mut self, jobs: &mut Vec<Job>, kind: Kind, run: &Run) -> Place {
         let (kind, run) = exact_solve(kind, run);
         let job = self.job(jobs, kind, None);
-        let key = (job, [run.gamma, run.parameter, run.tolerance].map(f64::to_bits), run.horizon);
+        let key = (job, [run.gamma, run.parameter, run.planner.tolerance].map(f64::to_bits), run.planner.horizon);
         let run = *self.optima.entry(key).or_insert_with(|| {
             jobs[job].work += kind.work(&run, &self.footprint);
             jobs[job].runs.push(run);
@@ -328,11 +337,11 @@ impl Windows<'_> {
             if kind.algorithm.predicts() { group.follows("optimal") } else { is_evaluated && !kind.is_exact() };
         let optimum = has_optimum.then(|| model.optimum(&mut window.jobs, kind, &run));
         if kind.algorithm.predicts() && !group.follows("uniform") {
-            run.policy = Some(optimum.map_or(0, |optimum| model.policy(window, job, optimum)));
+            run.learner.policy = Some(optimum.map_or(0, |optimum| model.policy(window, job, optimum)));
         }
         let (work, own) = (seeds.len() as f64 * kind.work(&run, &model.footprint), &mut window.jobs[job]);
         let runs = own.runs.len()..own.runs.len() + seeds.len();
-        own.runs.extend(seeds.iter().map(|&seed| Run { seed, ..run }));
+        own.runs.extend(seeds.iter().map(|&seed| Run { learner: LearnerSettings { seed, ..run.learner }, ..run }));
         (own.work, window.work) = (own.work + work, window.work + work);
         window.pieces.push(Piece { group: group.clone(), first_run: self.next_run, job, runs, optimum, is_evaluated });
         is_another

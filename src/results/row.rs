@@ -141,7 +141,7 @@ impl<'a> Judge<'a, '_> {
         }
         Row {
             run: self.piece.first_run + offset as u64,
-            seed: kind.algorithm.is_learner().then_some(run.seed),
+            seed: kind.algorithm.is_learner().then_some(run.learner.seed),
             solution,
             proper: mdp.has_proper_policy().then_some(proper),
             safe_steps,
@@ -160,7 +160,7 @@ impl<'a> Judge<'a, '_> {
             }) {
                 return Some(best.v_start);
             }
-            objective.over_time(mdp, &greedy.policy, run.horizon, self.progress)
+            objective.over_time(mdp, &greedy.policy, run.planner.horizon, self.progress)
         } else {
             chain.follow_for(objective, mdp, &greedy.policy.actions);
             if let Some(best) = best.filter(|best| chain.agrees_with(&best.policy.actions)) {

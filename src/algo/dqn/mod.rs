@@ -53,7 +53,7 @@ fn memory(kind: &Kind, model: &Footprint) -> Memory {
 fn work(kind: &Kind, run: &Run, model: &Footprint) -> f64 {
     let (net, states) = (kind.net.expect("dqn has a network"), model.states.min(MOST_FITTED as u64) as f64);
     let products = net.products(model) * states + 30.0 * net.weights(model) as f64;
-    learner::steps(run, model) / model.episode_steps.min(4.0) * (products / 100.0 + 10.0 * f64::from(run.batch))
+    learner::steps(run, model) / model.episode_steps.min(4.0) * (products / 100.0 + 10.0 * f64::from(run.learner.batch))
 }
 
 struct Training<'a>(&'a Worker<'a>);

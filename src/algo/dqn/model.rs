@@ -59,10 +59,11 @@ impl DqnModel {
 
     /// A run and its first weights, which are the first draws from its stream.
     pub fn start(&self, job: &Job, run: &Run) -> (DqnRun<f32>, Aligned<f32>) {
-        let mut stream = random::seeded(run.seed);
+        let mut stream = random::seeded(run.learner.seed);
         let weights = self.shape.initial_weights(&mut stream);
         let learner = LearnerRun::with_stream(job, &self.learner, run, stream);
-        let (rate, sync, direct) = (run.learning_rate, run.sync, (run.targets == Targets::Direct).into());
+        let (rate, sync, direct) =
+            (run.network.learning_rate, run.network.sync, (run.network.targets == Targets::Direct).into());
         (
             DqnRun {
                 learner,

@@ -7,6 +7,7 @@ use crate::algo::Algo;
 use crate::criterion::Criterion;
 use crate::engine::learner::{Buffer, END, ROW, Row, best};
 use crate::engine::{Job, Run, Targets};
+use crate::engine::{LearnerSettings, NetworkSettings};
 use crate::model::{River, Size};
 use crate::nn::tests::{dense_pictures, noise, noisy_weights};
 use crate::nn::{Hidden, IsaOf, Net, Network, Shape, Vectors};
@@ -107,7 +108,7 @@ fn plain_dqn(job: &Job, settings: &Run) -> Vec<f64> {
     type Plain<'a> = Network<'a, (f32, f32)>;
     let model = DqnModel::new(job);
     let (learner, (run, weights)) = (&model.learner, model.start(job, settings));
-    let copy = |weights: &Aligned<f32>| Plain::new((), &model.shape, weights.clone(), settings.learning_rate);
+    let copy = |weights: &Aligned<f32>| Plain::new((), &model.shape, weights.clone(), settings.network.learning_rate);
     let (mut run, mut online, mut frozen, mut buffer) =
         (run.learner, copy(&weights), copy(&weights), Buffer::default());
     let state = |slot: u32| model.state_of[slot as usize / ROW];
@@ -120,12 +121,13 @@ fn plain_dqn(job: &Job, settings: &Run) -> Vec<f64> {
     for &row in &rows {
         q(&mut online, row).into_iter().zip(row as usize..).for_each(|(q, slot)| table[slot] = q);
     }
-    let (direct, Run { parameter: lambda, alpha, gamma, .. }) = (settings.targets == Targets::Direct, *settings);
+    let (direct, Run { parameter: lambda, alpha, gamma, .. }) =
+        (settings.network.targets == Targets::Direct, *settings);
     let update = |q: f32, y: f64| {
         (((1.0 - alpha) * (lambda * f64::from(q)).exp() + alpha * (lambda * y).exp()).ln() / lambda) as f32
     };
 
-    for _ in 0..settings.episodes {
+    for _ in 0..settings.learner.episodes {
         while run.state != END {
             let row = if direct { q(&mut online, run.state) } else { learner.row(&table, run.state).to_vec() };
             let word = random::next_word(&mut run.stream);
@@ -157,12 +159,12 @@ fn plain_dqn(job: &Job, settings: &Run) -> Vec<f64> {
             }
             online.step();
             run.updates += 1;
-            if settings.sync > 0 && run.updates % u64::from(settings.sync) == 0 {
+            if settings.network.sync > 0 && run.updates % u64::from(settings.network.sync) == 0 {
                 frozen = copy(&online.weights);
             }
         }
         run.end_episode(learner, 0);
-        if settings.sync == 0 {
+        if settings.network.sync == 0 {
             frozen = copy(&online.weights);
         }
     }
@@ -175,14 +177,10 @@ pub fn short_runs(seed: u64) -> Vec<Run> {
         [Targets::Table, Targets::Direct].into_iter().flat_map(|targets| [(targets, 0, -0.7), (targets, 3, 0.4)]);
     cases
         .map(|(targets, sync, lambda)| Run {
-            targets,
-            sync,
             parameter: lambda,
-            seed,
             alpha: 0.5,
-            episodes: 4,
-            max_steps: 10,
-            warmup: 3,
+            learner: LearnerSettings { seed, episodes: 4, max_steps: 10, warmup: 3, ..RUN.learner },
+            network: NetworkSettings { targets, sync, ..RUN.network },
             ..RUN
         })
         .collect()

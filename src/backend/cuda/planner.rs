@@ -150,7 +150,7 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
         let (choices, latest, taken) = &mut histories[run];
         *taken += 1;
         for (place, &action) in policy.iter().enumerate().filter(|&(place, action)| latest.get(place) != Some(action)) {
-            let (step, state) = (config[run].horizon - *taken, model.order.states[place]);
+            let (step, state) = (config[run].planner.horizon - *taken, model.order.states[place]);
             choices.push(ActionChange { step, state, action: action.to_f64() as u32 });
         }
         policy.clone_into(latest);

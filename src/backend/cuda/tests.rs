@@ -13,6 +13,7 @@ use crate::backend::{Backend, Cpu};
 use crate::criterion::Criterion;
 use crate::engine::learner::ROW;
 use crate::engine::{Job, Run};
+use crate::engine::{LearnerSettings, NetworkSettings};
 use crate::nn::{Hidden, Net};
 use crate::num::Precision;
 use crate::progress::Progress;
@@ -64,7 +65,15 @@ fn the_networks_agree_with_pytorch() {
             let train = |steps: u32| {
                 let warmup = if steps == 0 { 9 } else { 0 };
                 let mut run = model
-                    .start(job, &Run { alpha: 0.0, episodes: steps.max(1), max_steps: 1, warmup, sync: 9, ..RUN })
+                    .start(
+                        job,
+                        &Run {
+                            alpha: 0.0,
+                            learner: LearnerSettings { episodes: steps.max(1), max_steps: 1, warmup, ..RUN.learner },
+                            network: NetworkSettings { sync: 9, ..RUN.network },
+                            ..RUN
+                        },
+                    )
                     .0;
                 if steps > 0 {
                     run.frozen_at = 0;

@@ -71,11 +71,11 @@ pub(crate) fn memory(experience: Experience, kind: &Kind, model: &Footprint) -> 
 
 /// A rough number of steps in a run.
 pub(crate) fn steps(run: &Run, model: &Footprint) -> f64 {
-    f64::from(run.episodes) * model.episode_steps.min(run.max_steps.into())
+    f64::from(run.learner.episodes) * model.episode_steps.min(run.learner.max_steps.into())
 }
 
 fn work(experience: Experience, kind: &Kind, run: &Run, model: &Footprint) -> f64 {
-    let batch = if experience == Experience::Replay { run.batch.min(kind.buffer) } else { 0 };
+    let batch = if experience == Experience::Replay { run.learner.batch.min(kind.buffer) } else { 0 };
     steps(run, model) * (1.0 + f64::from(batch) / model.episode_steps.min(4.0))
 }
 

@@ -132,14 +132,15 @@ impl<T: Float> LearnerModel<T> {
     pub fn fill(&self, job: &Job, run: &Run, table: &mut [T]) {
         table.copy_from_slice(&self.blank);
         let (values, policy) =
-            (job.inputs.values.as_ref(), run.policy.map(|index| &job.inputs.policies[index as usize]));
-        if run.q_init == 0.0 && values.is_none() && policy.is_none() {
+            (job.inputs.values.as_ref(), run.learner.policy.map(|index| &job.inputs.policies[index as usize]));
+        if run.learner.q_init == 0.0 && values.is_none() && policy.is_none() {
             return;
         }
         for state in job.mdp.acting_states() {
             for (action, pair) in job.mdp.pairs(state).enumerate() {
                 let is_open = policy.is_none_or(|policy| policy[state] as usize == action);
-                let q = job.kind.precision.stored(T::from_f64(values.map_or(run.q_init, |values| values[pair])));
+                let q =
+                    job.kind.precision.stored(T::from_f64(values.map_or(run.learner.q_init, |values| values[pair])));
                 // A first value that overflows does so upward, since a row that is all −∞ would tie with its padding.
                 let q = if q.finite() { q } else { T::from_f64(f64::INFINITY) };
                 table[self.rows[state] as usize + action] = if is_open { q } else { T::from_f64(f64::NEG_INFINITY) };

@@ -50,7 +50,7 @@ device_struct! {
 
 impl<T: Float> LearnerRun<T> {
     pub fn new(job: &Job, model: &LearnerModel<T>, run: &Run) -> Self {
-        Self::with_stream(job, model, run, random::seeded(run.seed))
+        Self::with_stream(job, model, run, random::seeded(run.learner.seed))
     }
 
     pub fn with_stream(job: &Job, model: &LearnerModel<T>, run: &Run, mut stream: [u32; 4]) -> Self {
@@ -62,12 +62,12 @@ impl<T: Float> LearnerRun<T> {
             risk: run.risk(&job.mdp),
             gamma: T::from_f64(run.gamma),
             stream,
-            epsilon: run.epsilon,
-            warmup: run.warmup,
-            explore_below: (run.epsilon * f64::from(1u32 << 31)).round() as u32,
-            episodes_left: run.episodes,
-            max_steps: run.max_steps,
-            batch: run.batch,
+            epsilon: run.learner.epsilon,
+            warmup: run.learner.warmup,
+            explore_below: (run.learner.epsilon * f64::from(1u32 << 31)).round() as u32,
+            episodes_left: run.learner.episodes,
+            max_steps: run.learner.max_steps,
+            batch: run.learner.batch,
             ..Self::default()
         }
     }
@@ -178,8 +178,8 @@ impl<T: Float> LearnerRun<T> {
     ) -> Solution {
         let (mdp, mut verdict) = (&*job.mdp, RunState::from_code(self.verdict));
         // Only a first value that its type cannot hold is infinite without having stopped the run.
-        if verdict.leaves_values() && (run.q_init != 0.0 || job.inputs.values.is_some()) {
-            let open = if run.policy.is_some() { mdp.acting_states().count() } else { mdp.pair_count() };
+        if verdict.leaves_values() && (run.learner.q_init != 0.0 || job.inputs.values.is_some()) {
+            let open = if run.learner.policy.is_some() { mdp.acting_states().count() } else { mdp.pair_count() };
             let finite = table[ROW..].iter().filter(|q| q.finite()).count();
             verdict = if finite < open { RunState::Overflowed } else { verdict };
         }

@@ -37,7 +37,7 @@ impl<T: Float> FinishedRun<'_, T> {
         };
         // An exact solve is an objective, whose bound nothing reads.
         let is_bounded = backs_up
-            && config.tolerance > 0.0
+            && config.planner.tolerance > 0.0
             && !job.keep.skips_bound
             && matches!(verdict, RunState::Finished | RunState::Exhausted);
         let bound = found.as_ref().filter(|_| is_bounded).and_then(|(greedy, q)| self.error_bound(verdict, greedy, q));
@@ -49,8 +49,9 @@ impl<T: Float> FinishedRun<'_, T> {
     /// `etd` can leap so far that its steps back round away. No value then moves, but no rewards add up to them either.
     fn unless_stuck(&self, verdict: RunState, q: impl Fn() -> Vec<f64>) -> RunState {
         let Self { job, config, run, .. } = *self;
-        let most =
-            2.0 * job.mdp.extremes.reward_bound * (1.0 / (1.0 - run.gamma)).min(config.max_iterations.max(1000) as f64);
+        let most = 2.0
+            * job.mdp.extremes.reward_bound
+            * (1.0 / (1.0 - run.gamma)).min(config.planner.max_iterations.max(1000) as f64);
         let rounds_away =
             |value: &f64| value.abs() > most && value.abs() * job.kind.precision.rounding() > run.threshold;
         match verdict {
@@ -69,7 +70,7 @@ impl<T: Float> FinishedRun<'_, T> {
     fn without_discount(&self, verdict: RunState, q: impl Fn() -> Vec<f64>) -> (RunState, Option<(Greedy, Vec<f64>)>) {
         let Self { job, model, config, run, progress } = *self;
         let (mdp, precision) = (&*job.mdp, job.kind.precision);
-        let is_handed_over = verdict == RunState::Diverged && run.iterations < config.max_iterations;
+        let is_handed_over = verdict == RunState::Diverged && run.iterations < config.planner.max_iterations;
         if !verdict.leaves_values() && !is_handed_over {
             return (verdict, None);
         }
@@ -80,7 +81,7 @@ impl<T: Float> FinishedRun<'_, T> {
             return (verdict, Some((greedy, q)));
         }
         let (objective, states) = (job.kind.objective(config), &model.order.states[..]);
-        let search = PolicyIteration { mdp, objective, states, max_sweeps: config.max_iterations, progress };
+        let search = PolicyIteration { mdp, objective, states, max_sweeps: config.planner.max_iterations, progress };
         let is_hopeless = is_handed_over && search.start_surely_diverges(&q);
         let Some((mut greedy, mut q)) = (!is_hopeless).then(|| search.solve(greedy.policy.actions)).flatten() else {
             return (RunState::Diverged, None);
@@ -112,6 +113,6 @@ impl<T: Float> FinishedRun<'_, T> {
             let has_stopped_short = verdict == RunState::Exhausted || run.error_bound <= run.allowed();
             bounds().discounted(everywhere).max(if has_stopped_short { run.error_bound } else { 0.0 })
         };
-        Some(bound + config.truncation)
+        Some(bound + config.planner.truncation)
     }
 }

@@ -57,13 +57,13 @@ pub(crate) const ALGORITHM: Algorithm = Algorithm {
 
 /// A rough number of sweeps in a run.
 pub(crate) fn likely_iterations(kind: &Kind, run: &Run, model: &Footprint) -> f64 {
-    if run.horizon > 0 {
-        return run.horizon.into();
+    if run.planner.horizon > 0 {
+        return run.planner.horizon.into();
     } else if kind.criterion.traits().is_whole {
         return 25.0 / (1.0 - run.gamma);
     }
     let damping = if kind.algorithm.is_damped() { run.alpha } else { 1.0 };
-    ((model.episode_steps + 4.0) / damping).min(run.max_iterations as f64)
+    ((model.episode_steps + 4.0) / damping).min(run.planner.max_iterations as f64)
 }
 
 struct Planning<'a>(&'a Worker<'a>);

@@ -163,7 +163,7 @@ impl<T: Float> PlannerRun<T> {
         let mut own = Self {
             risk,
             gamma: run.gamma,
-            tolerance: run.tolerance,
+            tolerance: run.planner.tolerance,
             per_size,
             floor,
             reward_noise: per_size * mdp.extremes.reward_bound,
@@ -176,10 +176,10 @@ impl<T: Float> PlannerRun<T> {
             } else {
                 0.0
             },
-            max_iterations: run.max_iterations,
+            max_iterations: run.planner.max_iterations,
             evaluations: model.evaluations,
-            steps_left: run.horizon,
-            is_settling: (run.horizon == 0).into(),
+            steps_left: run.planner.horizon,
+            is_settling: (run.planner.horizon == 0).into(),
             // An `f64` has digits to spare, and does not wait for the last of them.
             patience: creeping.min(if kind.precision == Precision::F64 || run.gamma == 1.0 { 30 } else { 1000 }),
             // With γ = 1, values that move without getting closer may be running off.
@@ -188,14 +188,14 @@ impl<T: Float> PlannerRun<T> {
             ..Self::default()
         };
         if kind.algorithm.is_damped() {
-            (own.tolerance, own.threshold) = (-1.0, run.tolerance);
+            (own.tolerance, own.threshold) = (-1.0, run.planner.tolerance);
         } else if kind.span == Span::Undiscounted {
             let stages = if job.inputs.basis.is_some() { usize::MAX >> 4 } else { model.order.bounds.len() };
-            own.max_iterations = run.max_iterations.min(undiscounted_sweeps(kind.precision, stages));
+            own.max_iterations = run.planner.max_iterations.min(undiscounted_sweeps(kind.precision, stages));
         } else if kind.criterion.traits().is_whole {
-            (own.lambda, own.risky_steps) = (run.parameter, run.risky_steps);
-            own.is_settling = (run.risky_steps < run.horizon).into();
-            own.risk = own.risk.with_parameter(run.tail_parameter);
+            (own.lambda, own.risky_steps) = (run.parameter, run.planner.risky_steps);
+            own.is_settling = (run.planner.risky_steps < run.planner.horizon).into();
+            own.risk = own.risk.with_parameter(run.planner.tail_parameter);
             own.step_back();
         }
         own

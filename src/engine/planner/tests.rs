@@ -5,6 +5,7 @@ use proptest::prelude::*;
 
 use crate::algo::Algo;
 use crate::criterion::{Criterion, Parameter};
+use crate::engine::PlannerSettings;
 use crate::engine::{Greedy, Run, Solution, Status, whole_return};
 use crate::evaluate::{Chain, Objective};
 use crate::model::Mdp;
@@ -40,7 +41,7 @@ impl Planner {
         let weighed = if self.1 == Criterion::Pessimistic { &greedy.values[..states[0].len()] } else { &[] };
         let size = weighed.iter().fold(greedy.v_start.abs(), |size, q| size.max(q.abs()));
         let is_relative = self.1 == Criterion::Evar;
-        let allowed = self.2.tolerance * if is_relative { size } else { size.min(1.0) };
+        let allowed = self.2.planner.tolerance * if is_relative { size } else { size.min(1.0) };
         assert!(bound <= allowed.max(1e-9 * size), "a bound of {bound:e} on {:e}", greedy.v_start);
         (greedy, bound)
     }
@@ -55,7 +56,16 @@ fn any_planner() -> impl Strategy<Value = Planner> {
         |(algo, criterion, unit, gamma, horizon)| {
             let algo = if horizon > 0 || criterion.traits().is_whole { Algo::Vi } else { algo };
             let tolerance = if criterion == Criterion::Evar { 1e-4 } else { 1e-6 };
-            Planner(algo, criterion, Run { parameter: parameter(criterion, unit), gamma, horizon, tolerance, ..RUN })
+            Planner(
+                algo,
+                criterion,
+                Run {
+                    parameter: parameter(criterion, unit),
+                    gamma,
+                    planner: PlannerSettings { horizon, tolerance, ..RUN.planner },
+                    ..RUN
+                },
+            )
         },
     )
 }
@@ -88,7 +98,7 @@ proptest! {
             0 => vec![(None, 1.0, penalty)],
             1 => vec![(Some(0), 0.5, penalty), (None, 0.5, penalty / 7.0)],
             // The bait is taken at first, and leaves its huge value everywhere.
-            2 if planner.2.horizon == 0 => vec![(Some(pit), 1.0, -penalty / 100.0)],
+            2 if planner.2.planner.horizon == 0 => vec![(Some(pit), 1.0, -penalty / 100.0)],
             _ => vec![(Some(pit), 1.0, -1e3)],
         });
         let ((plain, bound), (banned, other_bound)) = (planner.answer(&states), planner.answer(&more));
@@ -118,7 +128,7 @@ proptest! {
         // Each action gets a twin that pays a little more.
         let better = |action: &Action| action.iter().map(|&(next, weight, reward)| (next, weight, reward + 10f64.powi(power))).collect();
         states.iter_mut().for_each(|actions| actions.extend(actions.iter().map(better).collect::<Vec<_>>()));
-        let greedy = Planner(planner.0, planner.1, Run { tolerance: 0.5, ..planner.2 }).solve(&states).greedy.unwrap();
+        let greedy = Planner(planner.0, planner.1, Run { planner: PlannerSettings { tolerance: 0.5, ..planner.2.planner }, ..planner.2 }).solve(&states).greedy.unwrap();
         prop_assert!(states.iter().zip(&greedy.policy.actions).all(|(actions, &action)| action as usize >= actions.len() / 2));
     }
 
@@ -138,7 +148,7 @@ proptest! {
     fn an_exact_solve_ends(planner in any_planner(), mut states in any_states(), gamma in 0.98..0.995) {
         prop_assume!(!planner.1.traits().is_whole);
         states.iter_mut().flatten().for_each(|outcomes| outcomes.truncate(1));
-        let run = Run { gamma, tolerance: 0.0, horizon: 0, max_iterations: 50_000, ..planner.2 };
+        let run = Run { gamma, planner: PlannerSettings { tolerance: 0.0, horizon: 0, max_iterations: 50_000, ..planner.2.planner }, ..planner.2 };
         prop_assert_eq!(Planner(Algo::Vi, planner.1, run).solve(&states).status, Status::Ok);
     }
 
@@ -152,8 +162,8 @@ proptest! {
         let (greedy, bound) = planner.answer(&more);
         let mdp = mdp(&more);
         let objective = Objective::of(criterion, run.parameter, run.gamma);
-        let exact = if run.horizon > 0 || criterion.traits().is_whole {
-            objective.over_time(&mdp, &greedy.policy, run.horizon, &Progress::default())
+        let exact = if run.planner.horizon > 0 || criterion.traits().is_whole {
+            objective.over_time(&mdp, &greedy.policy, run.planner.horizon, &Progress::default())
         } else {
             let mut chain = Chain::default();
             chain.follow_for(objective, &mdp, &greedy.policy.actions);

@@ -1,6 +1,7 @@
 //! One attempt at a run of `erm` or `evar`: how deep its induction goes, and how accurately its tail is solved.
 
 use crate::criterion::Criterion;
+use crate::engine::PlannerSettings;
 use crate::engine::{Job, Run};
 use crate::evaluate::Depth;
 
@@ -23,7 +24,7 @@ impl<'a> Attempt<'a> {
     /// The attempt at the next trial depth, or at the full depth if no trial is left.
     pub fn deeper(self) -> Self {
         let extreme_lambda = if self.is_evar() { f64::MIN } else { self.run.parameter };
-        let limit = if self.run.horizon > 0 { Depth(0) } else { self.full_depth(extreme_lambda) };
+        let limit = if self.run.planner.horizon > 0 { Depth(0) } else { self.full_depth(extreme_lambda) };
         Self { trial_depth: limit.trials().find(|&depth| Some(depth) > self.trial_depth), ..self }
     }
 
@@ -31,26 +32,44 @@ impl<'a> Attempt<'a> {
     /// have.
     pub fn finer(self, scale: f64) -> Option<Self> {
         let scale = scale.max(1e-12 * self.job.mdp.extremes.smallest_reward);
-        let is_too_loose = self.run.horizon == 0 && 0.8 * self.allowed_error(self.scale) > self.allowed_error(scale);
+        let is_too_loose =
+            self.run.planner.horizon == 0 && 0.8 * self.allowed_error(self.scale) > self.allowed_error(scale);
         is_too_loose.then_some(Self { scale: scale / 2.0, ..self })
     }
 
     /// The tail errs in two ways: by where it is cut off, and by how far it is solved. Each may be this large.
     pub fn allowed_error(&self, scale: f64) -> f64 {
         // The tolerance of `evar` is always relative, and most of it is kept for the search.
-        self.run.tolerance * if self.is_evar() { 0.02 * scale } else { 0.4 * scale.min(1.0) }
+        self.run.planner.tolerance * if self.is_evar() { 0.02 * scale } else { 0.4 * scale.min(1.0) }
     }
 
     /// The run of `erm` at `lambda`. If there is no horizon, it has a neutral tail.
     pub fn erm(&self, lambda: f64) -> Run {
-        let run = Run { parameter: lambda, risky_steps: self.run.horizon, max_iterations: u64::MAX, ..*self.run };
-        if run.horizon > 0 {
+        let run = Run {
+            parameter: lambda,
+            planner: PlannerSettings {
+                risky_steps: self.run.planner.horizon,
+                max_iterations: u64::MAX,
+                ..self.run.planner
+            },
+            ..*self.run
+        };
+        if run.planner.horizon > 0 {
             return run;
         }
         let (Depth(full_depth), allowed) = (self.full_depth(lambda), self.allowed_error(self.scale));
         let risky_steps = self.trial_depth.map_or(full_depth, |depth| depth.min(full_depth));
         let truncation = if risky_steps < full_depth { 0.0 } else { allowed };
-        Run { horizon: risky_steps + 1, risky_steps, truncation, tolerance: allowed / self.scale.min(1.0), ..run }
+        Run {
+            planner: PlannerSettings {
+                horizon: risky_steps + 1,
+                risky_steps,
+                truncation,
+                tolerance: allowed / self.scale.min(1.0),
+                ..run.planner
+            },
+            ..run
+        }
     }
 
     fn full_depth(&self, lambda: f64) -> Depth {

@@ -41,8 +41,8 @@ type Key = [u64; 4];
 type Cache = FxHashMap<Key, (f64, f64)>;
 
 fn key(run: &Run) -> Key {
-    let steps = u64::from(run.horizon) << 32 | u64::from(run.risky_steps);
-    [run.gamma.to_bits(), run.tolerance.to_bits(), run.parameter.to_bits(), steps]
+    let steps = u64::from(run.planner.horizon) << 32 | u64::from(run.planner.risky_steps);
+    [run.gamma.to_bits(), run.planner.tolerance.to_bits(), run.parameter.to_bits(), steps]
 }
 
 fn tau(point: Point) -> f64 {
@@ -123,7 +123,7 @@ impl<'a> BranchAndBound<'a> {
             }
             self.solves += 1;
         }
-        let gap = 0.75 * self.attempt.run.tolerance * self.scale();
+        let gap = 0.75 * self.attempt.run.planner.tolerance * self.scale();
         for (left, right) in std::mem::take(&mut self.open) {
             let [(left_erm, _), (right_erm, error)] = [left, right].map(|point| cache[&key(&self.run_at(point))]);
             let at_ends = (left_erm - self.penalty(left)).max(right_erm - self.penalty(right));
@@ -208,7 +208,7 @@ pub(super) fn search<'a>(
 ) -> Result<Vec<BranchAndBound<'a>>> {
     let (mut curvatures, mut centre) = (FxHashMap::default(), None);
     let begin = |&attempt: &Attempt<'a>| {
-        let (mdp, horizon) = (&attempt.job.mdp, attempt.run.horizon);
+        let (mdp, horizon) = (&attempt.job.mdp, attempt.run.planner.horizon);
         // The second derivative is the variance of λ·return under the exponentially tilted distribution. Tilting
         // multiplies a probability p by at most 1/p, which bounds that variance.
         let curvature = *curvatures.entry(horizon).or_insert_with(|| max_surprisal(mdp, horizon).powi(2) + 2.0);

@@ -11,6 +11,7 @@ use attempt::Attempt;
 use evar::BranchAndBound;
 
 use crate::criterion::Criterion;
+use crate::engine::PlannerSettings;
 use crate::engine::{Job, Keep, Run, Solution, Status};
 use crate::error::Result;
 use crate::evaluate::lambda_at;
@@ -65,12 +66,15 @@ pub(crate) fn solve(job: &Job, solve_erm: &dyn Fn(&Job) -> Result<Vec<Solution>>
 
 /// Whether the tail of `run` begins before the full depth, so that a nested tail has to confirm its result.
 fn is_trial(run: &Run) -> bool {
-    run.risky_steps < run.horizon && run.truncation == 0.0
+    run.planner.risky_steps < run.planner.horizon && run.planner.truncation == 0.0
 }
 
 fn with_nested_tail(run: &Run) -> Run {
-    let tail_parameter = lambda_at(run.parameter, run.gamma, run.risky_steps);
-    Run { tail_parameter, max_iterations: 4 * u64::from(run.horizon), ..*run }
+    let tail_parameter = lambda_at(run.parameter, run.gamma, run.planner.risky_steps);
+    Run {
+        planner: PlannerSettings { tail_parameter, max_iterations: 4 * u64::from(run.planner.horizon), ..run.planner },
+        ..*run
+    }
 }
 
 /// Compares the solutions with a `neutral` and a `nested` tail. If they agree within what is `allowed`, it returns the
