@@ -82,7 +82,7 @@ enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Si
 enum class Experience : u32 { Online, Replay, Episodes };
 enum class Phase : u32 { Forward, Backward, Adam };
 
-DEVICE bool hedges(Criterion c) { return c == Criterion::Pessimistic || false; }
+DEVICE bool weighs_worst_action(Criterion c) { return c == Criterion::Pessimistic || false; }
 
 DEVICE double smallest_normal(Precision p) { return p == Precision::F64 ? 2.2250738585072014e-308 : p == Precision::F32 ? 1.1754943508222875e-38 : p == Precision::F16 ? 6.103515625e-5 : p == Precision::Bf16 ? 1.1754943508222875e-38 : 0; }
 
@@ -141,9 +141,9 @@ template <class T> struct PlannerRun {
     double least_excess;
     double least_start_move;
     double enough;
-    double leap;
-    double leaps_below;
-    double short_leaps_above;
+    double extrapolation;
+    double extrapolates_below;
+    double capped_above;
     double last_size;
     double last_excess;
     double last_ratio;
@@ -161,7 +161,7 @@ template <class T> struct PlannerRun {
     u32 long_patience;
     u32 places;
     u32 has_policy;
-    u32 verdict;
+    u32 run_state;
 };
 static_assert(sizeof(PlannerRun<float>) == 288 && sizeof(PlannerRun<double>) == 328);
 
@@ -226,7 +226,7 @@ template <class T> struct LearnerRun {
     u32 cursor;
     u32 next_word;
     u32 planned;
-    u32 verdict;
+    u32 run_state;
 };
 static_assert(sizeof(LearnerRun<float>) == 160 && sizeof(LearnerRun<double>) == 216);
 

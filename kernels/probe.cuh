@@ -17,15 +17,15 @@ template <class C, class T> DEVICE void sum_over_gambles(const CriterionProbeLau
     u32 lane = blockIdx.x * blockDim.x + threadIdx.x;
     if (lane >= launch.lanes) return;
     Risk<T> risk = launch.risks[lane];
-    Watch<T> watch(Rule(launch.rule).precision);
+    UtilityMonitor<T> monitor(Rule(launch.rule).precision);
     T sum = 0;
 #pragma unroll 1
     for (u32 index = 0; index < launch.count; index++) {
         Listed<T> gamble{launch.gambles + 2 * index * launch.outcomes, launch.outcomes};
-        T value = launch.is_update ? C::update(gamble.worth(0), Sure<T>{gamble.worth(1)}, risk, watch) : C::backup(gamble, risk, watch);
-        sum += stored(watch.precision, value);
+        T value = launch.is_update ? C::update(gamble.worth(0), Certain<T>{gamble.worth(1)}, risk, monitor) : C::backup(gamble, risk, monitor);
+        sum += stored(monitor.precision, value);
     }
-    launch.sums[lane] = is_finite(watch.largest) && !watch.vanished && !watch.underflowed() ? sum : infinity<T>();
+    launch.sums[lane] = is_finite(monitor.largest) && !monitor.vanished && !monitor.underflowed() ? sum : infinity<T>();
 }
 
 template <class T> DEVICE void probe_criterion(const CriterionProbeLaunch<T>& launch) {

@@ -1,24 +1,35 @@
 //! Risk-sensitive reinforcement learning, for thousands of configurations at once.
 //!
-//! Describe a sweep in a [`Spec`], with the names and the text of the command's flags. Check it into a [`Sweep`], then
-//! [`run`](Sweep::run) it into a folder or [`collect`](Sweep::collect) its rows. Rewards are maximised, and λ < 0 is
+//! Describe a sweep with [`Sweep::on`], and [`run`](SweepBuilder::run) it for its rows. Rewards are maximised, and λ < 0 is
 //! risk-averse.
 //!
 //! ```
-//! use risksweep::{Spec, Sweep};
+//! use risksweep::{Algo, Criterion, Model, Sweep, Transition, steps};
 //!
-//! let spec = Spec::parse("env=river algo=vi lambda=-1,1")?;
-//! let groups = Sweep::new(spec)?.collect()?;
+//! // Action 0 pays 1 for sure. Action 1 pays 3 or nothing.
+//! let ends = |action, probability, reward| Transition { state: 0, action, next: None, probability, reward };
+//! let model = Model::from_outcomes(&[ends(0, 1.0, 1.0), ends(1, 0.5, 3.0), ends(1, 0.5, 0.0)])?;
+//! let results = Sweep::on(model)
+//!     .algo([Algo::Vi, Algo::Ql])
+//!     .criterion(Criterion::Entropic)
+//!     .lambda(steps(-1.0..=1.0, 2.0))
+//!     .alpha([0.01, 0.02])
+//!     .seeds(10)
+//!     .run()?;
 //!
-//! // The averse agent walks up to the bridge. The bold one swims at once.
-//! assert_eq!((groups[0].settings.lambda, groups[0].rows[0].safe_steps), (-1.0, Some(9)));
-//! assert_eq!((groups[1].settings.lambda, groups[1].rows[0].safe_steps), (1.0, Some(1)));
+//! // The averse planner keeps the 1, and the bold one bets.
+//! let action = |run: &risksweep::Row| run.solution.greedy.as_ref()?.policy.action(0, 0);
+//! assert_eq!(results.runs().take(2).map(action).collect::<Vec<_>>(), [Some(0), Some(1)]);
+//! assert_eq!(results.runs().count(), 2 + 2 * 2 * 10);
+//! assert_eq!(results.runs().filter_map(|run| run.regret()).reduce(f64::max), Some(0.0));
 //! # Ok::<(), risksweep::Error>(())
 //! ```
 //!
 //! | to | use |
 //! |---|---|
-//! | give a model of your own | [`Spec::provide`], or a path as `env` |
+//! | give a model of your own | [`Model`], from slices or from a file |
+//! | write a results folder, which can be resumed | [`SweepBuilder::build`] and [`Sweep::run`] |
+//! | describe a sweep as text, or in a file | [`Spec`] |
 //! | read a results folder | [`Stored`], [`merge`], [`Report`] |
 //! | choose λ | [`Frontier`], [`Returns`], [`calibrate`] |
 //! | use a criterion in your own loop | [`backup`], [`update`] |

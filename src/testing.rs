@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use crate::algo::Algo;
 use crate::backend::{Backend, Cpu};
 use crate::criterion::{Criterion, Parameter, Utility};
-use crate::engine::{Job, JobInputs, Keep, Kind, Memory, Run, Solution, Span, Targets};
+use crate::engine::{Job, JobInputs, Kind, Memory, Outputs, Run, Solution, Span, Targets};
 use crate::engine::{LearnerSettings, NetworkSettings, PlannerSettings};
 use crate::model::{Mdp, MdpBuilder, Outcome};
 use crate::nn::{Hidden, Net};
@@ -124,12 +124,13 @@ pub fn job(mdp: &Arc<Mdp>, algo: Algo, criterion: Criterion, precision: Precisio
     let decays = criterion.traits().is_whole || runs.iter().any(|run| run.alpha_decay > 0.0);
     let kind =
         Kind { algorithm: algo.declared(), criterion, precision, utility: Utility::LINEAR, span, decays, buffer, net };
-    let (keep, inputs) = (Keep { values: true, curves: true, weights: true, ..Keep::default() }, JobInputs::default());
+    let (outputs, inputs) =
+        (Outputs { values: true, curves: true, weights: true, ..Outputs::default() }, JobInputs::default());
     Job {
         mdp: mdp.clone(),
-        form: None,
+        prepared: None,
         kind,
-        keep,
+        outputs,
         inputs,
         is_auxiliary: false,
         runs,

@@ -5,7 +5,7 @@
 #include "../engine/learner.cuh"
 
 // Thread 0 does `work`, once all have finished reading what it may change. All then see what it did.
-template <class F> DEVICE void alone(F work) {
+template <class F> DEVICE void in_one_thread(F work) {
     __syncthreads();
     if (threadIdx.x == 0) work();
     __syncthreads();
@@ -23,7 +23,7 @@ struct Agent {
     float* errors;
 
     DEVICE u32 state_of(u32 slot) const { return launch.state_of[slot / ROW]; }
-    DEVICE void overflow() const { run.learner.verdict = u32(RunState::Overflowed); }
+    DEVICE void overflow() const { run.learner.run_state = u32(RunState::Overflowed); }
 
     // For thread 0: empties the list of states to pass through, and adds to it.
     DEVICE void clear_list() const {
@@ -39,7 +39,7 @@ struct Agent {
     // Copies the network's outputs for the states `state(0)` to `state(count - 1)` to their rows of `to`. That can take
     // longer than a launch may, so a call does only the next part, and returns whether that was the last.
     template <class F> DEVICE bool evaluate(u32 count, F state, const Learner<float, GlobalTable<float>>& to) {
-        alone([&] {
+        in_one_thread([&] {
             clear_list();
             u32 end = at_most<u64>(run.evaluated + MOST_FITTED, count);
             for (u32 i = run.evaluated; i < end; i++) list(state(i));
@@ -52,14 +52,14 @@ struct Agent {
             for (u32 action = 0; action < learner.actions(row); action++)
                 overflowed |= !is_finite(to.entry(row + action) = network.outputs(place)[action]);
         }
-        if (__syncthreads_or(overflowed)) alone([&] { overflow(); });
+        if (__syncthreads_or(overflowed)) in_one_thread([&] { overflow(); });
         return run.evaluated == 0 && learner.running();
     }
 
     // Renews the next part of the frozen values, and returns whether that was the last.
     DEVICE bool freeze() {
         if (!evaluate(launch.acting, [&](u32 i) { return launch.states[i]; }, frozen)) return false;
-        alone([&] { run.frozen_at = run.learner.updates; });
+        in_one_thread([&] { run.frozen_at = run.learner.updates; });
         return true;
     }
 
@@ -93,7 +93,7 @@ struct Agent {
     // Replaces each output by the derivative in it of the mean squared error.
     DEVICE void set_errors(u32 size) {
         __shared__ u32 entries;
-        alone([&] {
+        in_one_thread([&] {
             for (u32 i = 0; run.direct && i < size && learner.running(); i++) {
                 const Transition<float>& transition = launch.learner.transitions[batch[i]];
                 errors[i] = (output(transition.slot) - updated(output(transition.slot), transition)) * (2.0f / size);
@@ -111,11 +111,11 @@ struct Agent {
     }
 
     DEVICE void learn(u32 size) {
-        alone([&] { replay(size); });
+        in_one_thread([&] { replay(size); });
         if (!learner.running()) return;
         network.forward(listed);
         set_errors(size);
-        alone([&] {
+        in_one_thread([&] {
             for (u32 i = 0; run.direct && i < size && learner.running(); i++) output(launch.learner.transitions[batch[i]].slot) += errors[i];
             run.learner.updates += learner.running();
             run.decayed_1 *= BETA_1;
@@ -123,7 +123,7 @@ struct Agent {
         });
         if (!learner.running()) return;
         network.backward();
-        if (network.adam(run.rate, run.decayed_1, run.decayed_2)) alone([&] { overflow(); });
+        if (network.adam(run.rate, run.decayed_1, run.decayed_2)) in_one_thread([&] { overflow(); });
     }
 };
 
@@ -145,7 +145,7 @@ DEVICE void train_dqn(const DqnLaunch<float>& launch) {
     LearnerRun<float>& counters = run.learner;
 
     FOR_EACH(state, launch.net.states) agent.network.pass.places[state] = ABSENT;
-    alone([&] { run = launch.runs[index], listed = 0; });
+    in_one_thread([&] { run = launch.runs[index], listed = 0; });
     if (counters.steps == 0 && run.evaluated == 0) {
         FOR_EACH(slot, model.slots) agent.frozen.entry(slot) = agent.learner.entry(slot);
         FOR_EACH(place, launch.acting) shuffled[place] = launch.states[place];
@@ -166,24 +166,24 @@ DEVICE void train_dqn(const DqnLaunch<float>& launch) {
         if (looks > 0 && !agent.evaluate(looks, looked_for, looked_at)) continue;
 
         if (over) {
-            if (looks > 0) alone([&] { report.add(counters.episode_utility, counters.episode_return, counters.episode_steps); });
+            if (looks > 0) in_one_thread([&] { report.add(counters.episode_utility, counters.episode_return, counters.episode_steps); });
             FOR_EACH(i, looks) {
                 float& best = report.notes()[i] = -infinity<float>();
                 for (u32 action = 0; action < looked_at.actions(slice.starts[i]); action++) best = at_least(best, looked_at.entry(slice.starts[i] + action));
             }
-            alone([&] {
+            in_one_thread([&] {
                 agent.learner.end_episode(run.episode_updates);
                 run.episode_updates = 0;
             });
             if (report.is_full()) break;
         } else {
-            alone([&] { agent.learner.step_into(agent.ring); });
+            in_one_thread([&] { agent.learner.step_into(agent.ring); });
             if (u32 size = agent.learner.due()) agent.learn(size);
         }
     } while (agent.learner.running() && in_time());
-    alone([&] {
+    in_one_thread([&] {
         launch.runs[index] = run;
-        report.verdict() = counters.verdict;
+        report.run_state() = counters.run_state;
     });
 }
 

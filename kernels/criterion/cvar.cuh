@@ -29,7 +29,7 @@ template <class T> struct Tail {
 };
 
 struct Cvar {
-    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, Watch<T>&) {
+    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, UtilityMonitor<T>&) {
         if (outcomes.count() == 1 || risk.parameter == T(1)) return mean<T>(outcomes);
         Tail<T> tail(outcomes, Extremes<T>(outcomes), risk.parameter);
         return fused(tail.shortfall, risk.inverse, tail.edge);

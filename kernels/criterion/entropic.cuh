@@ -27,13 +27,13 @@ struct Entropic {
         return fused(log_one_plus(excess, sum), risk.inverse, origin);
     }
 
-    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, Watch<T>&) {
+    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, UtilityMonitor<T>&) {
         if (outcomes.count() == 1) return outcomes.worth(0);
         if (outcomes.count() > 2 || outcomes.probability(1) < Float<T>::SMALLEST_BLEND) return log_sum_exp(outcomes, risk);
         return blend(outcomes.worth(0), outcomes.worth(1), outcomes.probability(0), outcomes.probability(1), risk);
     }
 
-    template <class T, class O> static DEVICE T update(T q, const O& targets, const Risk<T>& risk, Watch<T>& watch) {
-        return blend(q, backup(targets, risk, watch), risk.keep, risk.alpha, risk);
+    template <class T, class O> static DEVICE T update(T q, const O& targets, const Risk<T>& risk, UtilityMonitor<T>& monitor) {
+        return blend(q, backup(targets, risk, monitor), risk.keep, risk.alpha, risk);
     }
 };

@@ -19,11 +19,11 @@ template <class T, class O> DEVICE T unless_neutral(T value, T q, const O& targe
 }
 
 struct Neutral {
-    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>&, Watch<T>&) {
+    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>&, UtilityMonitor<T>&) {
         return mean<T>(outcomes);
     }
 
-    template <class T, class O> static DEVICE T update(T q, const O& targets, const Risk<T>& risk, Watch<T>&) {
+    template <class T, class O> static DEVICE T update(T q, const O& targets, const Risk<T>& risk, UtilityMonitor<T>&) {
         return toward(q, mean<T>(targets), risk.alpha);
     }
 };

@@ -2,7 +2,7 @@
 #pragma once
 #include "../num/real.cuh"
 
-template <class T> struct Sure {
+template <class T> struct Certain {
     T value;
     DEVICE u32 count() const { return 1; }
     DEVICE T probability(u32) const { return T(1); }
@@ -43,4 +43,4 @@ template <class T, class O, class F> DEVICE T expect(const O& outcomes, F term) 
     return sum;
 }
 
-template <class T, class F> DEVICE T expect(const Sure<T>& sure, F term) { return term(sure.value); }
+template <class T, class F> DEVICE T expect(const Certain<T>& sure, F term) { return term(sure.value); }

@@ -5,4 +5,4 @@
 using Pessimistic = Neutral;
 
 // What a state is worth, from the Q of the action that the agent means to take there, and of the worst.
-template <class T> DEVICE T hedged(T meant, T worst, T beta) { return toward(meant, worst, beta); }
+template <class T> DEVICE T mixed_with_worst(T chosen, T worst, T beta) { return toward(chosen, worst, beta); }

@@ -5,7 +5,7 @@
 struct Piecewise {
     template <class T> static DEVICE T slope(T delta, T kappa) { return T(0) < delta ? T(1) + kappa : T(1) - kappa; }
 
-    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, Watch<T>&) {
+    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, UtilityMonitor<T>&) {
         T anchor = outcomes.worth(0), kappa = risk.parameter, average = mean<T>(outcomes), root = average - anchor;
         if (outcomes.count() == 1 || kappa == T(0)) return average;
         for (u32 step = 0;; step++) {
@@ -23,7 +23,7 @@ struct Piecewise {
         return anchor + root;
     }
 
-    template <class T, class O> static DEVICE T update(T q, const O& targets, const Risk<T>& risk, Watch<T>&) {
+    template <class T, class O> static DEVICE T update(T q, const O& targets, const Risk<T>& risk, UtilityMonitor<T>&) {
         return fused(expect<T>(targets, [&](T y) { return (y - q) * slope(y - q, risk.parameter); }), risk.alpha, q);
     }
 };

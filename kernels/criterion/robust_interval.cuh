@@ -3,7 +3,7 @@
 #include "cvar.cuh"
 
 struct RobustInterval {
-    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, Watch<T>&) {
+    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, UtilityMonitor<T>&) {
         if (outcomes.count() == 1 || risk.parameter == T(0)) return mean<T>(outcomes);
         T radius = at_most(risk.parameter, T(1)), spare = T(0), sum = T(0);
         EACH_OUTCOME(i) spare += at_most(outcomes.probability(i), radius);

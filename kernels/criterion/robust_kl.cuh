@@ -3,7 +3,7 @@
 #include "neutral.cuh"
 
 struct RobustKl {
-    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, Watch<T>&) {
+    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, UtilityMonitor<T>&) {
         T radius = risk.parameter, rounding = Float<T>::ROUNDING;
         if (outcomes.count() == 1 || radius < rounding * rounding) return mean<T>(outcomes);
         UnitScale<T> unit(outcomes);

@@ -3,7 +3,7 @@
 #include "cvar.cuh"
 
 struct RobustL1 {
-    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, Watch<T>&) {
+    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, UtilityMonitor<T>&) {
         if (outcomes.count() == 1 || risk.parameter == T(0)) return mean<T>(outcomes);
         T moved = risk.parameter * T(0.5);
         Extremes<T> extremes(outcomes);

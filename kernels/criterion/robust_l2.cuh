@@ -3,7 +3,7 @@
 #include "neutral.cuh"
 
 struct RobustL2 {
-    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, Watch<T>&) {
+    template <class T, class O> static DEVICE T backup(const O& outcomes, const Risk<T>& risk, UtilityMonitor<T>&) {
         if (outcomes.count() == 1 || risk.parameter == T(0)) return mean<T>(outcomes);
         UnitScale<T> unit(outcomes);
         T radius = at_most(risk.parameter, T(2)), lift = T(0), tilt = T(0), value = T(0), fewest = infinity<T>();

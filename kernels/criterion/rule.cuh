@@ -10,12 +10,12 @@ struct Rule {
 
     DEVICE explicit Rule(u32 code) : criterion(Criterion(code & 0xFFFF)), precision(Precision(code >> 16)) {}
 
-    DEVICE bool hedges() const { return ::hedges(criterion); }
+    DEVICE bool weighs_worst_action() const { return ::weighs_worst_action(criterion); }
 
-    template <class T, class O> DEVICE T backup(const O& outcomes, const Risk<T>& risk, Watch<T>& watch) const {
+    template <class T, class O> DEVICE T backup(const O& outcomes, const Risk<T>& risk, UtilityMonitor<T>& monitor) const {
         T value = infinity<T>();
         switch (criterion) {
-#define CASE(Name) case Criterion::Name: value = Name::backup(outcomes, risk, watch); break;
+#define CASE(Name) case Criterion::Name: value = Name::backup(outcomes, risk, monitor); break;
             EACH_BACKUP(CASE)
 #undef CASE
             default: break;
@@ -23,10 +23,10 @@ struct Rule {
         return stored(precision, value);
     }
 
-    template <class T, class O> DEVICE T update(T q, const O& targets, const Risk<T>& risk, Watch<T>& watch) const {
+    template <class T, class O> DEVICE T update(T q, const O& targets, const Risk<T>& risk, UtilityMonitor<T>& monitor) const {
         T value = infinity<T>();
         switch (criterion) {
-#define CASE(Name) case Criterion::Name: value = Name::update(q, targets, risk, watch); break;
+#define CASE(Name) case Criterion::Name: value = Name::update(q, targets, risk, monitor); break;
             EACH_UPDATE(CASE)
 #undef CASE
             default: break;

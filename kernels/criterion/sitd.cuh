@@ -3,7 +3,7 @@
 #include "neutral.cuh"
 
 struct Sitd {
-    template <class T, class O> static DEVICE T update(T q, const O& targets, const Risk<T>& risk, Watch<T>&) {
+    template <class T, class O> static DEVICE T update(T q, const O& targets, const Risk<T>& risk, UtilityMonitor<T>&) {
         T expected = expect<T>(targets, [&](T y) { return (y - q) / (exponential(risk.parameter * (q - y)) + T(1)); });
         return unless_neutral(fused(expected, risk.alpha + risk.alpha, q), q, targets, risk);
     }

@@ -81,11 +81,11 @@ template <class T, class Table> struct Learner {
 
     // What a state is worth: its best Q, hedged if the criterion does that.
     DEVICE T worth(u32 state) const {
-        T meant = best(state).q, worst = meant;
-        if (!rule.hedges()) return meant;
+        T chosen = best(state).q, worst = chosen;
+        if (!rule.weighs_worst_action()) return chosen;
 #pragma unroll 1
         for (u32 action = 0; action < actions(state); action++) worst = at_most(worst, entry(state + action));
-        return hedged(meant, worst, run.risk.parameter);
+        return mixed_with_worst(chosen, worst, run.risk.parameter);
     }
 
     // Any action if the word explores, and otherwise any of the best.
@@ -136,15 +136,15 @@ template <class T, class Table> struct Learner {
     // The criterion's update of a slot's q toward y. It may stop the run.
     DEVICE T apply(u32 slot, T q, T y) {
         if (launch.counts) decay_step(run.risk, launch.counts[index * launch.slots + slot] += T(1));
-        Watch<T> watch(rule.precision);
-        T value = rule.update(q, Sure<T>{y}, run.risk, watch);
-        run.underflows += watch.underflowed();
-        if (!is_finite(value) || !is_finite(watch.largest)) {
-            run.verdict = u32(RunState::Overflowed);
+        UtilityMonitor<T> monitor(rule.precision);
+        T value = rule.update(q, Certain<T>{y}, run.risk, monitor);
+        run.underflows += monitor.underflowed();
+        if (!is_finite(value) || !is_finite(monitor.largest)) {
+            run.run_state = u32(RunState::Overflowed);
             return value;
         }
-        run.episode_utility = at_least(run.episode_utility, watch.largest);
-        if (watch.vanished) run.verdict = u32(RunState::Vanished);
+        run.episode_utility = at_least(run.episode_utility, monitor.largest);
+        if (monitor.vanished) run.run_state = u32(RunState::Vanished);
         return value;
     }
 
@@ -186,7 +186,7 @@ template <class T, class Table> struct Learner {
         return run.episode_steps;
     }
 
-    DEVICE bool running() const { return run.verdict == u32(RunState::Running); }
+    DEVICE bool running() const { return run.run_state == u32(RunState::Running); }
 
     // The replay buffer is a ring of transitions, and after it a permutation of the ring's places.
     DEVICE void step_into(u32* ring) {
@@ -230,7 +230,7 @@ template <class T, class Table> struct Learner {
         run.max_utility = at_least(run.max_utility, run.episode_utility);
         if (--run.episodes_left == 0) {
             bool underflowed = run.underflows > 0 && 5 * run.underflows >= updates;
-            run.verdict = u32(underflowed ? RunState::Underflowed : RunState::Finished);
+            run.run_state = u32(underflowed ? RunState::Underflowed : RunState::Finished);
         }
         run.state = start();
         run.episode_steps = 0;
@@ -274,7 +274,7 @@ template <class T, class Table, class A> DEVICE void learn(const LearnerLaunch<T
     }
     learner.table.save(home, launch.slots);
     launch.runs[index] = run;
-    report.verdict() = run.verdict;
+    report.run_state() = run.run_state;
 }
 
 #define LEARNER_KERNELS_IN(name, T, A)                                                       \

@@ -81,14 +81,14 @@ template <class T> DEVICE bool settles(PlannerRun<T>& run, const SweepStats<T>& 
     run.last_excess = excess, run.last_ratio = ratio;
     bool settled = change == 0.0 || change < run.threshold * at_most(run.start_size, 1.0) || run.error_bound <= AIM * allowed(run) ||
                    run.waited >= (is_close ? run.patience : run.long_patience);
-    bool is_growing = at_least(run.last_size, run.short_leaps_above) < sweep.size;
+    bool is_growing = at_least(run.last_size, run.capped_above) < sweep.size;
     run.last_size = sweep.size;
     double whole = at_most(ratio, run.gamma) / (1.0 - at_most(ratio, run.gamma)), most = at_least(+PLAIN_EXTRAPOLATION, FARTHEST_EXTRAPOLATION * sweep.size / excess);
     run.shift = settled || run.shift_factor == 0.0 ? 0.0 : run.shift_factor * (at_least(0.0, double(sweep.lowest)) + at_most(0.0, double(sweep.highest)));
-    if (run.shift == 0.0 && is_steady && excess < run.leaps_below && !is_close && !settled && (whole <= most || is_growing)) {
-        run.leaps_below = whole <= most ? 0.5 * excess : 2.0 * excess;
-        run.short_leaps_above = whole <= most ? run.short_leaps_above : 2.0 * sweep.size;
-        run.leap = at_most(whole, most), run.last_excess = 0.0;
+    if (run.shift == 0.0 && is_steady && excess < run.extrapolates_below && !is_close && !settled && (whole <= most || is_growing)) {
+        run.extrapolates_below = whole <= most ? 0.5 * excess : 2.0 * excess;
+        run.capped_above = whole <= most ? run.capped_above : 2.0 * sweep.size;
+        run.extrapolation = at_most(whole, most), run.last_excess = 0.0;
         run.least_excess = run.least_start_move = infinity<double>();
     }
     return settled;
@@ -97,7 +97,7 @@ template <class T> DEVICE bool settles(PlannerRun<T>& run, const SweepStats<T>& 
 // Counts an iteration, after which the likeliest start is worth `start`, and decides whether it was the last.
 template <class T> DEVICE RunState count_iteration(PlannerRun<T>& run, const SweepStats<T>& sweep, double start, double slack) {
     double noise = run.per_size * (double(sweep.size) + double(sweep.change)) + run.floor;
-    run.iterations++, run.leap = run.shift = 0.0;
+    run.iterations++, run.extrapolation = run.shift = 0.0;
     run.has_policy = !run.is_settling || run.steps_left == 0;
     if (!run.is_settling) {
         run.error_bound = run.gamma * run.error_bound + noise, run.truncation = run.gamma * run.truncation;
@@ -135,22 +135,22 @@ template <class T, bool DAMPED> struct Planner {
         T gamma = T(run().gamma);
         bool sets_q = !launch.is_synchronous || number == 0, sets_v = !launch.is_synchronous || number == 1, evaluating = run().evaluating > 0;
         const u32* bounds = launch.stage_bounds + (launch.is_synchronous ? 0 : number);
-        Watch<T> watch(rule.precision);
+        UtilityMonitor<T> monitor(rule.precision);
 
         for (u32 place = bounds[0] + worker; place < bounds[1]; place += workers) {
             u32 first = launch.first_pair[place], taken = evaluating ? first + u32(column(launch.policy)[place]) : 0;
-            T meant = -infinity<T>(), worst = infinity<T>();
+            T chosen = -infinity<T>(), worst = infinity<T>();
             for (u32 pair = first; pair < launch.first_pair[place + 1]; pair++) {
-                if (evaluating && pair != taken && !rule.hedges()) continue;
+                if (evaluating && pair != taken && !rule.weighs_worst_action()) continue;
                 Worths<T> worths{launch.terms + launch.first_term[pair], launch.first_term[pair + 1] - launch.first_term[pair], v, gamma};
-                T value = !sets_q ? q[pair] : DAMPED ? rule.update(q[pair], worths, risk, watch) : rule.backup(worths, risk, watch);
+                T value = !sets_q ? q[pair] : DAMPED ? rule.update(q[pair], worths, risk, monitor) : rule.backup(worths, risk, monitor);
                 if (sets_q) q[pair] = value;
-                meant = !evaluating ? at_least(meant, value) : pair == taken ? value : meant;
+                chosen = !evaluating ? at_least(chosen, value) : pair == taken ? value : chosen;
                 worst = at_most(worst, value);
                 stats.overflowed |= !is_finite(value);
             }
             if (!sets_v) continue;
-            T value = rule.hedges() ? stored(rule.precision, hedged(meant, worst, risk.parameter)) : meant;
+            T value = rule.weighs_worst_action() ? stored(rule.precision, mixed_with_worst(chosen, worst, risk.parameter)) : chosen;
             T moved = value - v[place], past_rounding = T(launch.slack) * magnitude(value) < magnitude(moved) ? moved : T(0);
             stats.change = at_least(stats.change, magnitude(moved));
             stats.lowest = at_most(stats.lowest, past_rounding);
@@ -159,8 +159,8 @@ template <class T, bool DAMPED> struct Planner {
             if (launch.moves) column(launch.moves)[place] = past_rounding;
             v[place] = value;
         }
-        stats.largest = at_least(stats.largest, watch.largest);
-        stats.overflowed |= !is_finite(watch.largest), stats.vanished |= watch.vanished, stats.underflowed |= watch.underflowed();
+        stats.largest = at_least(stats.largest, monitor.largest);
+        stats.overflowed |= !is_finite(monitor.largest), stats.vanished |= monitor.vanished, stats.underflowed |= monitor.underflowed();
     }
 
     // For one worker: takes in a whole sweep, if the run took part in it.
@@ -168,7 +168,7 @@ template <class T, bool DAMPED> struct Planner {
         PlannerRun<T>& own = run();
         report.is_fresh() = report.goes_on() && own.evaluating == 0;
         if (report.is_fresh()) {
-            report.verdict() = own.verdict = u32(count_iteration(own, stats, column(launch.v)[launch.slice.starts[0]], launch.slack));
+            report.run_state() = own.run_state = u32(count_iteration(own, stats, column(launch.v)[launch.slice.starts[0]], launch.slack));
             report.is_fresh() = !stats.overflowed && !stats.vanished;
             if (report.is_fresh() && own.has_policy && launch.slice.room > 0) report.add(stats.largest, T(0), 0);
         } else if (report.goes_on()) {
@@ -186,8 +186,8 @@ template <class T, bool DAMPED> struct Planner {
     // After an iteration: leaps, takes its policy, and fills in its record.
     DEVICE void note() const {
         if (!report.is_fresh()) return;
-        for (u32 place = worker; run().leap > 0.0 && place < launch.places; place += workers)
-            column(launch.v)[place] = fused(column(launch.moves)[place], T(run().leap), column(launch.v)[place]);
+        for (u32 place = worker; run().extrapolation > 0.0 && place < launch.places; place += workers)
+            column(launch.v)[place] = fused(column(launch.moves)[place], T(run().extrapolation), column(launch.v)[place]);
         for (u32 place = worker; run().shift != 0.0 && place < launch.places; place += workers) column(launch.v)[place] += T(run().shift);
         if (!run().has_policy) return;
         for (u32 place = worker; launch.policy && place < launch.places; place += workers) {

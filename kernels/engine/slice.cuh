@@ -20,13 +20,13 @@ template <class T> struct Report {
     u32 place;
 
     DEVICE u64 run() const { return slice.active[place]; }
-    DEVICE u32& verdict() const { return slice.reports[REPORT_LENGTH * place]; }
+    DEVICE u32& run_state() const { return slice.reports[REPORT_LENGTH * place]; }
     DEVICE u32& recorded() const { return slice.reports[REPORT_LENGTH * place + 1]; }
     // A planner's last sweep was an iteration that it has yet to note.
     DEVICE u32& is_fresh() const { return slice.reports[REPORT_LENGTH * place + 2]; }
 
     DEVICE bool is_full() const { return slice.room > 0 && recorded() == slice.room; }
-    DEVICE bool goes_on() const { return verdict() == u32(RunState::Running) && !is_full(); }
+    DEVICE bool goes_on() const { return run_state() == u32(RunState::Running) && !is_full(); }
 
     // What follows the head of the latest record: the start states' values, and then any policy.
     DEVICE T* notes() const { return slice.records + (u64(place) * slice.room + recorded() - 1) * slice.record_length + RECORD_HEAD; }

@@ -1,6 +1,6 @@
 //! Applies a criterion to a single gamble, with no model.
 
-use crate::criterion::{Criterion, Risk, Sure, Update, Utility, Watch, WithUpdate};
+use crate::criterion::{Certain, Criterion, Risk, Update, Utility, UtilityMonitor, WithUpdate};
 use crate::error::{Error, Result, refuse};
 use crate::evaluate::{Objective, bisect_positive};
 use crate::model::check_total;
@@ -51,9 +51,9 @@ pub fn update(criterion: Criterion, parameter: f64, alpha: f64, q: f64, target: 
     impl WithUpdate for Step {
         type Output = f64;
         fn with<C: Update>(self) -> f64 {
-            let mut watch = Watch::new((), Precision::F64, Utility::LINEAR);
-            let value = accelerated!(f64, (), { C::update(self.1, &Sure(self.2), &self.0, &mut watch) });
-            if watch.vanished || f64::is_infinite(watch.largest) || self.2.is_nan() { f64::NAN } else { value }
+            let mut monitor = UtilityMonitor::new((), Precision::F64, Utility::LINEAR);
+            let value = accelerated!(f64, (), { C::update(self.1, &Certain(self.2), &self.0, &mut monitor) });
+            if monitor.vanished || f64::is_infinite(monitor.largest) || self.2.is_nan() { f64::NAN } else { value }
         }
     }
     check_criterion(criterion, parameter, criterion.has_update(), "update")?;

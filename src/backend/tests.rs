@@ -56,7 +56,7 @@ pub fn any_job() -> impl Strategy<Value = Job> {
                 }
             }
             let (mut job, states) = (job(&mdp, algo, criterion, precision, runs), 0..mdp.states());
-            job.keep.curves = curves;
+            job.outputs.curves = curves;
             job.inputs.policies =
                 vec![vec![0; states.len()], states.clone().map(|state| mdp.pairs(state).len() as u32 - 1).collect()];
             let features = [0, 1].map(|power| states.clone().map(|state| (state as f64).powi(power)).collect());

@@ -1,7 +1,7 @@
 //! `cvar`: the mean of the worst fraction `level` of the probability mass.
 
 use super::neutral::or_mean;
-use super::{Backup, Outcomes, Parameter, Risk, Rule, Traits, Watch};
+use super::{Backup, Outcomes, Parameter, Risk, Rule, Traits, UtilityMonitor};
 use crate::num::{Mask, Real};
 
 pub(crate) struct Cvar;
@@ -58,7 +58,7 @@ impl Rule for Cvar {
 
 impl Backup for Cvar {
     #[inline(always)]
-    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut UtilityMonitor<R>) -> R {
         if outcomes.count() == 1 {
             return outcomes.worth(0);
         }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::neutral::{Neutral, mean, toward, unless_neutral};
 use super::utility::{Exponential, ExponentialUtility};
-use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, Update, Watch};
+use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, Update, UtilityMonitor};
 use crate::num::{Precision, Real};
 
 pub(crate) struct Eeu<U>(PhantomData<U>);
@@ -18,19 +18,19 @@ impl<U: ExponentialUtility> Rule for Eeu<U> {
 fn expected_utility<U: ExponentialUtility, R: Real>(
     outcomes: &impl Outcomes<R>,
     risk: &Risk<R>,
-    watch: &mut Watch<R>,
+    monitor: &mut UtilityMonitor<R>,
 ) -> R {
     outcomes.expect(
         #[inline(always)]
-        |x| U::of(x, risk, watch),
+        |x| U::of(x, risk, monitor),
     )
 }
 
 impl Backup for Eeu<Exponential> {
     #[inline(always)]
-    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
-        let expected = expected_utility::<Exponential, R>(outcomes, risk, watch);
-        R::select(risk.is_neutral(), mean(outcomes), Exponential::inverse(expected, risk, watch))
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, monitor: &mut UtilityMonitor<R>) -> R {
+        let expected = expected_utility::<Exponential, R>(outcomes, risk, monitor);
+        R::select(risk.is_neutral(), mean(outcomes), Exponential::inverse(expected, risk, monitor))
     }
 
     fn rounding(count: f64, unit: f64, lambda: f64, precision: Precision) -> Rounding {
@@ -46,8 +46,8 @@ impl Backup for Eeu<Exponential> {
 
 impl<U: ExponentialUtility> Update for Eeu<U> {
     #[inline(always)]
-    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
-        let mixed = toward(U::of(q, risk, watch), expected_utility::<U, R>(targets, risk, watch), risk.alpha);
-        unless_neutral(U::inverse(mixed, risk, watch), q, targets, risk)
+    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, monitor: &mut UtilityMonitor<R>) -> R {
+        let mixed = toward(U::of(q, risk, monitor), expected_utility::<U, R>(targets, risk, monitor), risk.alpha);
+        unless_neutral(U::inverse(mixed, risk, monitor), q, targets, risk)
     }
 }

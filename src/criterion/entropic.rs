@@ -1,7 +1,7 @@
 //! `entropic`: (1/λ)·log Σ p·e^(λx), in forms that neither overflow for a large λ nor cancel for a small one.
 
 use super::neutral::{Neutral, mean, or_mean, toward};
-use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, Update, Watch};
+use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, Update, UtilityMonitor};
 use crate::num::elementary::{exp_and_expm1, exp_parts, log1p};
 use crate::num::{Float, Mask, Precision, Real};
 
@@ -64,7 +64,7 @@ impl Rule for Entropic {
 
 impl Backup for Entropic {
     #[inline(always)]
-    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut UtilityMonitor<R>) -> R {
         let first = outcomes.worth(0);
         match outcomes.count() {
             1 => first,
@@ -89,7 +89,7 @@ impl Backup for Entropic {
 
 impl Update for Entropic {
     #[inline(always)]
-    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
-        blend(q, Self::backup(targets, risk, watch), risk.keep, risk.alpha, risk)
+    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, monitor: &mut UtilityMonitor<R>) -> R {
+        blend(q, Self::backup(targets, risk, monitor), risk.keep, risk.alpha, risk)
     }
 }

@@ -2,7 +2,7 @@
 //! `engine::whole_return` sets its λ.
 
 use super::entropic::Entropic;
-use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, Watch};
+use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, UtilityMonitor};
 use crate::num::{Precision, Real};
 
 /// This is `evar` if `AT_RISK`, and otherwise `erm`. `evar` has no backup, because it is solved as many runs of `erm`.
@@ -15,8 +15,8 @@ impl<const AT_RISK: bool> Rule for WholeReturn<AT_RISK> {
 
 impl Backup for WholeReturn<false> {
     #[inline(always)]
-    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
-        Entropic::backup(outcomes, risk, watch)
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, monitor: &mut UtilityMonitor<R>) -> R {
+        Entropic::backup(outcomes, risk, monitor)
     }
 
     fn rounding(count: f64, unit: f64, lambda: f64, precision: Precision) -> Rounding {

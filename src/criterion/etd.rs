@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::neutral::unless_neutral;
 use super::utility::ExponentialUtility;
-use super::{Outcomes, Risk, Rule, Traits, Update, Watch};
+use super::{Outcomes, Risk, Rule, Traits, Update, UtilityMonitor};
 use crate::num::Real;
 
 pub(crate) struct Etd<U>(PhantomData<U>);
@@ -15,10 +15,10 @@ impl<U: ExponentialUtility> Rule for Etd<U> {
 
 impl<U: ExponentialUtility> Update for Etd<U> {
     #[inline(always)]
-    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
+    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, monitor: &mut UtilityMonitor<R>) -> R {
         let expected = targets.expect(
             #[inline(always)]
-            |y| U::of(y - q, risk, watch),
+            |y| U::of(y - q, risk, monitor),
         );
         let signed_step = R::select(risk.parameter.below(q.constant(0.0)), -risk.alpha, risk.alpha);
         unless_neutral((expected - q.constant(1.0)).fma(signed_step, q), q, targets, risk)

@@ -26,13 +26,13 @@ mod worst_case;
 pub(crate) use entropic::Entropic;
 #[cfg(test)]
 pub(crate) use entropic::SMALLEST_BLEND;
-pub(crate) use outcomes::{Outcomes, Sure};
-pub(crate) use pessimistic::hedged;
+pub(crate) use outcomes::{Certain, Outcomes};
+pub(crate) use pessimistic::mixed_with_worst;
 pub(crate) use risk::Risk;
 #[cfg(test)]
 pub(crate) use robust_kl::MOST_KL_STEPS;
 pub use shortfall::Utility;
-pub(crate) use utility::Watch;
+pub(crate) use utility::UtilityMonitor;
 use utility::{Exponential, Truncated};
 
 use crate::num::{Precision, Real};
@@ -62,8 +62,8 @@ pub(crate) struct Traits {
     pub needs_discount: bool,
     /// Its update takes no step size and never raises an estimate, so the estimates have to start high.
     pub only_falls: bool,
-    /// A state's value is its best Q mixed with its worst, by [`hedged`].
-    pub hedges: bool,
+    /// A state's value is its best Q mixed with its worst, by [`mixed_with_worst`].
+    pub weighs_worst_action: bool,
     /// It applies once to the whole return, and not at each step.
     pub is_whole: bool,
     /// It calls a [`Utility`] that the caller supplies, so it has no CUDA kernel.
@@ -79,7 +79,7 @@ impl Traits {
         inverts_utility: false,
         needs_discount: false,
         only_falls: false,
-        hedges: false,
+        weighs_worst_action: false,
         is_whole: false,
         is_supplied: false,
         objective: None,
@@ -109,7 +109,7 @@ pub(crate) struct Rounding {
 /// Their error bounds rely on three properties, which `properties.rs` tests for every backup. It is monotone in each
 /// outcome, adding a constant to all outcomes adds that constant to it, and it lies between the worst and the best.
 pub(crate) trait Backup: Rule {
-    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R;
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, monitor: &mut UtilityMonitor<R>) -> R;
 
     /// Bounds the rounding error for up to `count` outcomes, if each operation has a relative error of `unit`. The
     /// default suits a weighted mean of the outcomes.
@@ -118,10 +118,10 @@ pub(crate) trait Backup: Rule {
     }
 }
 
-/// What learners need: a step from the estimate `q` toward a target. A sampled target is one [`Sure`] outcome.
+/// What learners need: a step from the estimate `q` toward a target. A sampled target is one [`Certain`] outcome.
 /// `vi-damped` passes all the outcomes, to take the expected step.
 pub(crate) trait Update: Rule {
-    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R;
+    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, monitor: &mut UtilityMonitor<R>) -> R;
 }
 
 /// Turns a [`Criterion`] into the type of its backup, so that a loop can be compiled for it.
@@ -244,8 +244,8 @@ impl Criterion {
 
     /// Whether a gamble and a parameter are all that it needs, with no model and no utility from the caller.
     pub(crate) fn applies_to_one_gamble(self) -> bool {
-        let Traits { is_whole, is_supplied, needs_discount, hedges, .. } = self.traits();
-        !(is_whole || is_supplied || needs_discount || hedges)
+        let Traits { is_whole, is_supplied, needs_discount, weighs_worst_action, .. } = self.traits();
+        !(is_whole || is_supplied || needs_discount || weighs_worst_action)
     }
 
     /// The criterion that this one's policies are evaluated by.

@@ -1,6 +1,6 @@
 //! `neutral`: the expected value.
 
-use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, Update, Watch};
+use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, Update, UtilityMonitor};
 use crate::num::{Mask, Precision, Real};
 
 pub(crate) struct Neutral;
@@ -44,7 +44,7 @@ impl Rule for Neutral {
 
 impl Backup for Neutral {
     #[inline(always)]
-    fn backup<R: Real>(outcomes: &impl Outcomes<R>, _: &Risk<R>, _: &mut Watch<R>) -> R {
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, _: &Risk<R>, _: &mut UtilityMonitor<R>) -> R {
         mean(outcomes)
     }
 
@@ -55,7 +55,7 @@ impl Backup for Neutral {
 
 impl Update for Neutral {
     #[inline(always)]
-    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
+    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, _: &mut UtilityMonitor<R>) -> R {
         toward(q, mean(targets), risk.alpha)
     }
 }

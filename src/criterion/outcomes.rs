@@ -49,9 +49,9 @@ pub(crate) trait Outcomes<R: Real> {
 }
 
 /// One outcome, with probability 1.
-pub(crate) struct Sure<R>(pub R);
+pub(crate) struct Certain<R>(pub R);
 
-impl<R: Real> Outcomes<R> for Sure<R> {
+impl<R: Real> Outcomes<R> for Certain<R> {
     #[inline(always)]
     fn count(&self) -> usize {
         1

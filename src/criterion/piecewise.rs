@@ -2,7 +2,7 @@
 //! Neuneier, 2002). Its backup is an expectile.
 
 use super::neutral::{mean, or_mean};
-use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, Update, Watch};
+use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, Update, UtilityMonitor};
 use crate::num::{Mask, Precision, Real};
 
 pub(crate) struct Piecewise;
@@ -20,7 +20,7 @@ fn slope<R: Real>(delta: R, kappa: R) -> R {
 impl Backup for Piecewise {
     /// Uses Newton's method from the mean. Its steps all go the same way, and each solves one linear piece exactly.
     #[inline(always)]
-    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut UtilityMonitor<R>) -> R {
         let (anchor, kappa) = (outcomes.worth(0), risk.parameter);
         if outcomes.count() == 1 {
             return anchor;
@@ -53,7 +53,7 @@ impl Backup for Piecewise {
 
 impl Update for Piecewise {
     #[inline(always)]
-    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
+    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, _: &mut UtilityMonitor<R>) -> R {
         let expected = targets.expect(
             #[inline(always)]
             |y| (y - q) * slope(y - q, risk.parameter),

@@ -16,7 +16,8 @@ impl<T: Float> WithBackup for Apply<T> {
     type Output = f64;
     fn with<C: Backup>(self) -> f64 {
         let precision = if size_of::<T>() == 8 { Precision::F64 } else { Precision::F32 };
-        C::backup(&self.0, &Risk::new(self.1, 1.0, 0.0), &mut Watch::new((), precision, Utility::LINEAR)).to_f64()
+        C::backup(&self.0, &Risk::new(self.1, 1.0, 0.0), &mut UtilityMonitor::new((), precision, Utility::LINEAR))
+            .to_f64()
     }
 }
 
@@ -277,9 +278,9 @@ fn entropic_matches_mpmath_at_every_scale() {
         if let [(_, q @ 0.0), (alpha @ 1e-6.., y)] = gamble[..] {
             let step = Entropic::update(
                 q,
-                &Sure(y),
+                &Certain(y),
                 &Risk::new(lambda, alpha, 0.0),
-                &mut Watch::new((), Precision::F64, Utility::LINEAR),
+                &mut UtilityMonitor::new((), Precision::F64, Utility::LINEAR),
             );
             assert!((step - expected).abs() <= 8.0 * f64::EPSILON * expected.abs(), "{line}: stepped {step:e}");
         }
@@ -291,9 +292,9 @@ fn a_full_entropic_step_lands_on_its_target() {
     for (lambda, y) in [(-1e300, 3.0_f64), (1e300, -3.0), (1.0, -800.0), (1.0, -50.0), (-1.0, -800.0), (1e-300, 7.0)] {
         let q = Entropic::update(
             1.0,
-            &Sure(y),
+            &Certain(y),
             &Risk::new(lambda, 1.0, 0.0),
-            &mut Watch::new((), Precision::F64, Utility::LINEAR),
+            &mut UtilityMonitor::new((), Precision::F64, Utility::LINEAR),
         );
         assert!((q - y).abs() <= 1e-15 * y.abs(), "λ {lambda}: {q} for {y}");
     }
@@ -303,13 +304,14 @@ fn a_full_entropic_step_lands_on_its_target() {
 fn the_truncated_utility_continues_in_a_rising_line_and_inverts() {
     use super::utility::ExponentialUtility;
     for lambda in [-0.3, 0.3_f64] {
-        let (risk, mut watch) = (Risk::<f64>::new(lambda, 1.0, 5.0), Watch::new((), Precision::F64, Utility::LINEAR));
+        let (risk, mut monitor) =
+            (Risk::<f64>::new(lambda, 1.0, 5.0), UtilityMonitor::new((), Precision::F64, Utility::LINEAR));
         for x in [-25.0, -10.0, 0.5, 10.0, 14.0_f64] {
             let inside = x.clamp(-10.0, 10.0);
             let expected = lambda.signum() * (lambda * inside).exp() + 0.3 * (-3.0_f64).exp() * (x - inside);
-            let utility = Truncated::of(x, &risk, &mut watch);
+            let utility = Truncated::of(x, &risk, &mut monitor);
             assert!((lambda.signum() * utility - expected).abs() < 1e-13);
-            assert!((Truncated::inverse(utility, &risk, &mut watch) - x).abs() < 1e-11);
+            assert!((Truncated::inverse(utility, &risk, &mut monitor) - x).abs() < 1e-11);
         }
     }
 }

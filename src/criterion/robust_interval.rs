@@ -3,7 +3,7 @@
 
 use super::cvar::quantile;
 use super::neutral::or_mean;
-use super::{Backup, Outcomes, Parameter, Risk, Rule, Traits, Watch};
+use super::{Backup, Outcomes, Parameter, Risk, Rule, Traits, UtilityMonitor};
 use crate::num::Real;
 
 pub(crate) struct RobustInterval;
@@ -14,7 +14,7 @@ impl Rule for RobustInterval {
 
 impl Backup for RobustInterval {
     #[inline(always)]
-    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut UtilityMonitor<R>) -> R {
         if outcomes.count() == 1 {
             return outcomes.worth(0);
         }

@@ -5,7 +5,7 @@
 //! method is applied to the square root. A step that would leave the bracket bisects it instead.
 
 use super::neutral::or_mean;
-use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, Watch};
+use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, UtilityMonitor};
 use crate::num::elementary::{exp_and_expm1, log1p};
 use crate::num::{Float, Mask, Precision, Real};
 
@@ -20,7 +20,7 @@ impl Rule for RobustKl {
 
 impl Backup for RobustKl {
     #[inline(always)]
-    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut UtilityMonitor<R>) -> R {
         if outcomes.count() == 1 {
             return outcomes.worth(0);
         }

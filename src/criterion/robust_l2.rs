@@ -5,7 +5,7 @@
 //! drops those and solves again. That ends in a few passes, as in Michelot's projection on the simplex (1986).
 
 use super::neutral::or_mean;
-use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, Watch};
+use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, UtilityMonitor};
 use crate::num::{Float, Mask, Precision, Real};
 
 pub(crate) struct RobustL2;
@@ -16,7 +16,7 @@ impl Rule for RobustL2 {
 
 impl Backup for RobustL2 {
     #[inline(always)]
-    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, _: &mut UtilityMonitor<R>) -> R {
         if outcomes.count() == 1 {
             return outcomes.worth(0);
         }

@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::{Backup, Outcomes, Parameter, Risk, Rule, Traits, Update, Watch};
+use super::{Backup, Outcomes, Parameter, Risk, Rule, Traits, Update, UtilityMonitor};
 use crate::num::{Float, Real};
 
 /// A utility for [`Criterion::Shortfall`](super::Criterion::Shortfall). `examples/own_utility.rs` runs one.
@@ -49,13 +49,13 @@ impl Rule for Shortfall {
 
 impl Backup for Shortfall {
     /// Finds the fixed point of the update. It uses bisection, because all that is known of u is that it increases.
-    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, risk: &Risk<R>, monitor: &mut UtilityMonitor<R>) -> R {
         let (mut value, best) = outcomes.extremes();
         for lane in 0..R::LANES {
             let (mut low, mut high) = (value.lane(lane).to_f64(), best.lane(lane).to_f64());
             for _ in 0..if low < high { R::Float::FRACTION_BITS + 2 } else { 0 } {
                 let middle = low.midpoint(high);
-                match watch.supplied.surplus(middle, outcomes, risk, lane) {
+                match monitor.supplied.surplus(middle, outcomes, risk, lane) {
                     surplus if surplus.is_nan() => low = f64::NAN,
                     surplus if surplus < 0.0 => high = middle,
                     _ => low = middle,
@@ -68,10 +68,10 @@ impl Backup for Shortfall {
 }
 
 impl Update for Shortfall {
-    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
+    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, monitor: &mut UtilityMonitor<R>) -> R {
         let mut surplus = q;
         for lane in 0..R::LANES {
-            surplus.set_lane(lane, Float::from_f64(watch.supplied.surplus(q.lane(lane).into(), targets, risk, lane)));
+            surplus.set_lane(lane, Float::from_f64(monitor.supplied.surplus(q.lane(lane).into(), targets, risk, lane)));
         }
         surplus.fma(risk.alpha, q)
     }

@@ -1,7 +1,7 @@
 //! `sitd`: q + α·2δ/(1 + e^(−λδ)), the soft-indicator rule of Delétang et al. (2021).
 
 use super::neutral::unless_neutral;
-use super::{Outcomes, Risk, Rule, Traits, Update, Watch};
+use super::{Outcomes, Risk, Rule, Traits, Update, UtilityMonitor};
 use crate::num::Real;
 use crate::num::elementary::exp;
 
@@ -13,7 +13,7 @@ impl Rule for Sitd {
 
 impl Update for Sitd {
     #[inline(always)]
-    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, _: &mut Watch<R>) -> R {
+    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, risk: &Risk<R>, _: &mut UtilityMonitor<R>) -> R {
         // An infinite exponential does not count as an overflow here, because it gives the correct limit of 0.
         let expected = targets.expect(
             #[inline(always)]

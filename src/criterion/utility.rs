@@ -7,7 +7,7 @@ use crate::num::elementary::{exp, log};
 use crate::num::{Precision, Real};
 
 /// Records the smallest and the largest |utility| computed so far. An infinite `largest` means an overflow.
-pub(crate) struct Watch<R: Real> {
+pub(crate) struct UtilityMonitor<R: Real> {
     pub precision: Precision,
     /// The utility that the caller supplied for `shortfall`.
     pub supplied: Utility,
@@ -19,7 +19,7 @@ pub(crate) struct Watch<R: Real> {
     inverted: bool,
 }
 
-impl<R: Real> Watch<R> {
+impl<R: Real> UtilityMonitor<R> {
     #[inline(always)]
     pub fn new(isa: R::Isa, precision: Precision, supplied: Utility) -> Self {
         let zero = R::splat(isa, Default::default());
@@ -52,22 +52,22 @@ pub(crate) trait ExponentialUtility: 'static {
     const TRUNCATED: bool;
 
     #[inline(always)]
-    fn of<R: Real>(x: R, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
+    fn of<R: Real>(x: R, risk: &Risk<R>, monitor: &mut UtilityMonitor<R>) -> R {
         let utility = if Self::TRUNCATED {
             let inside = x.at_least(-risk.reach).at_most(risk.reach);
             (x - inside).fma(risk.slope, exp(risk.parameter * inside))
         } else {
             exp(risk.parameter * x)
         };
-        watch.observe(R::select(risk.is_neutral(), x.constant(1.0), utility))
+        monitor.observe(R::select(risk.is_neutral(), x.constant(1.0), utility))
     }
 
     #[inline(always)]
-    fn inverse<R: Real>(utility: R, risk: &Risk<R>, watch: &mut Watch<R>) -> R {
-        let utility = watch.observe(utility);
+    fn inverse<R: Real>(utility: R, risk: &Risk<R>, monitor: &mut UtilityMonitor<R>) -> R {
+        let utility = monitor.observe(utility);
         let inside = if Self::TRUNCATED { utility.at_least(risk.low).at_most(risk.high) } else { utility };
-        watch.inverted = true;
-        watch.vanished = watch.vanished | inside.equals(utility.constant(0.0));
+        monitor.inverted = true;
+        monitor.vanished = monitor.vanished | inside.equals(utility.constant(0.0));
         let x = log(inside) * risk.inverse;
         if Self::TRUNCATED { R::select(inside.equals(utility), x, x + (utility - inside) / risk.slope) } else { x }
     }

@@ -1,6 +1,6 @@
 //! `worst-case`: the worst outcome, however unlikely (Heger, 1994).
 
-use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, Update, Watch};
+use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, Update, UtilityMonitor};
 use crate::num::{Precision, Real};
 
 pub(crate) struct WorstCase;
@@ -11,7 +11,7 @@ impl Rule for WorstCase {
 
 impl Backup for WorstCase {
     #[inline(always)]
-    fn backup<R: Real>(outcomes: &impl Outcomes<R>, _: &Risk<R>, _: &mut Watch<R>) -> R {
+    fn backup<R: Real>(outcomes: &impl Outcomes<R>, _: &Risk<R>, _: &mut UtilityMonitor<R>) -> R {
         outcomes.extremes().0
     }
 
@@ -22,7 +22,7 @@ impl Backup for WorstCase {
 
 impl Update for WorstCase {
     #[inline(always)]
-    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, _: &Risk<R>, _: &mut Watch<R>) -> R {
+    fn update<R: Real>(q: R, targets: &impl Outcomes<R>, _: &Risk<R>, _: &mut UtilityMonitor<R>) -> R {
         q.at_most(targets.extremes().0)
     }
 }

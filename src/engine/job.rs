@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::planner::Basis;
 use super::{Algorithm, Memory, Method, Run, Solution};
-use crate::criterion::{Criterion, Utility, Watch};
+use crate::criterion::{Criterion, Utility, UtilityMonitor};
 use crate::evaluate::Objective;
 use crate::model::{Footprint, Mdp};
 use crate::nn::Net;
@@ -52,8 +52,8 @@ pub(crate) struct Kind {
 
 impl Kind {
     #[inline(always)]
-    pub fn watch<R: Real>(&self, isa: R::Isa) -> Watch<R> {
-        Watch::new(isa, self.precision, self.utility)
+    pub fn monitor<R: Real>(&self, isa: R::Isa) -> UtilityMonitor<R> {
+        UtilityMonitor::new(isa, self.precision, self.utility)
     }
 
     /// What `run` is judged by.
@@ -79,7 +79,7 @@ impl Kind {
     }
 
     /// Whether they jump by Aitken's method, which needs every sweep to be of the same kind.
-    pub fn leaps(&self) -> bool {
+    pub fn uses_aitken(&self) -> bool {
         self.can_extrapolate() && !self.algorithm.evaluates_policies()
     }
 
@@ -109,7 +109,7 @@ impl Kind {
 
 /// What to keep of each run, beyond its row and its policy.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Keep {
+pub(crate) struct Outputs {
     pub values: bool,
     pub curves: bool,
     pub weights: bool,
@@ -131,16 +131,16 @@ pub(crate) struct JobInputs {
 }
 
 /// A model in the form that one kind of job reads.
-pub(crate) type Form = Arc<OnceLock<Box<dyn Any + Send + Sync>>>;
+pub(crate) type PreparedModel = Arc<OnceLock<Box<dyn Any + Send + Sync>>>;
 
 /// Runs that can share vectors or a kernel launch.
 #[derive(Debug)]
 pub(crate) struct Job {
     pub mdp: Arc<Mdp>,
     /// Set if it shares its form with earlier or later jobs. Otherwise that lasts only while it is solved.
-    pub form: Option<Form>,
+    pub prepared: Option<PreparedModel>,
     pub kind: Kind,
-    pub keep: Keep,
+    pub outputs: Outputs,
     pub inputs: JobInputs,
     /// Its runs are exact solves that others are judged by, and no part of the sweep's count.
     pub is_auxiliary: bool,
@@ -152,9 +152,9 @@ pub(crate) struct Job {
 
 impl Job {
     /// Other `runs` on the same model, which serve its own and are no part of the sweep's count.
-    pub fn helper(&self, criterion: Criterion, keep: Keep, runs: Vec<Run>) -> Self {
-        let (mdp, form, kind) = (self.mdp.clone(), self.form.clone(), Kind { criterion, ..self.kind });
-        Self { mdp, form, kind, keep, inputs: JobInputs::default(), is_auxiliary: true, runs, ..*self }
+    pub fn helper(&self, criterion: Criterion, outputs: Outputs, runs: Vec<Run>) -> Self {
+        let (mdp, prepared, kind) = (self.mdp.clone(), self.prepared.clone(), Kind { criterion, ..self.kind });
+        Self { mdp, prepared, kind, outputs, inputs: JobInputs::default(), is_auxiliary: true, runs, ..*self }
     }
 
     /// Counts more of its `runs` as finished, unless they only serve other runs.
@@ -166,7 +166,7 @@ impl Job {
 
     /// Whether its policies depend on time, and are wanted.
     pub fn keeps_steps(&self) -> bool {
-        self.kind.span == Span::Horizon && !self.keep.skips_steps
+        self.kind.span == Span::Horizon && !self.outputs.skips_steps
     }
 
     /// Whether a planner needs its policy before its last sweep.
@@ -178,18 +178,18 @@ impl Job {
 /// Hands each run of a job to the first lane, on any thread, that is free.
 pub(crate) struct Queue<'a> {
     pub job: &'a Job,
-    form: Form,
+    prepared: PreparedModel,
     next: AtomicUsize,
 }
 
 impl<'a> Queue<'a> {
     pub fn new(job: &'a Job) -> Self {
-        Self { job, form: job.form.clone().unwrap_or_default(), next: AtomicUsize::new(0) }
+        Self { job, prepared: job.prepared.clone().unwrap_or_default(), next: AtomicUsize::new(0) }
     }
 
-    /// The job's [`Form`], which the first thread to need it has to `make`. The others wait, so that must not use rayon.
-    pub fn form<Model: Any + Send + Sync>(&self, make: impl FnOnce(&Job) -> Model) -> &Model {
-        self.form.get_or_init(|| Box::new(make(self.job))).downcast_ref().expect("one kind of job reads one form")
+    /// The job's [`PreparedModel`], which the first thread to need it has to `make`. The others wait, so that must not use rayon.
+    pub fn prepared<Model: Any + Send + Sync>(&self, make: impl FnOnce(&Job) -> Model) -> &Model {
+        self.prepared.get_or_init(|| Box::new(make(self.job))).downcast_ref().expect("one kind of job reads one form")
     }
 
     pub fn take(&self) -> Option<usize> {

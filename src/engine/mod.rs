@@ -13,7 +13,7 @@ mod tests;
 pub(crate) mod whole_return;
 
 pub(crate) use algorithm::{Algorithm, Column, Hyperparameter, Memory, Method, Number};
-pub(crate) use job::{Form, Job, JobInputs, Keep, Kind, LARGE_RUN, Queue, Solved, Span, Worker};
+pub(crate) use job::{Job, JobInputs, Kind, LARGE_RUN, Outputs, PreparedModel, Queue, Solved, Span, Worker};
 pub use run::Targets;
 pub(crate) use run::{LearnerSettings, NetworkSettings, PlannerSettings, Run};
 pub(crate) use solution::RunState;

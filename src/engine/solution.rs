@@ -135,7 +135,7 @@ impl Greedy {
 
     /// With `q` as its values, if `job` wants those.
     pub(crate) fn keeping(self, job: &Job, q: Vec<f64>) -> Self {
-        Self { values: if job.keep.values { q } else { Vec::new() }, ..self }
+        Self { values: if job.outputs.values { q } else { Vec::new() }, ..self }
     }
 
     pub(crate) fn of(mdp: &Mdp, v_start: f64, policy: Vec<u32>, values: Vec<f64>) -> Self {
@@ -174,6 +174,9 @@ pub struct Solution {
     pub weights: Vec<Tensor>,
 }
 
+/// How far, relative to their size, the values of a short run with a network may differ between two backends.
+const DQN_ROUNDING: f64 = 2e-5;
+
 impl Solution {
     /// Whether `other` took the same steps, and its values differ by no more than the rounding of a short `dqn` run on
     /// another backend explains.
@@ -188,14 +191,14 @@ impl Solution {
         let (own, others) = (numbers(self), numbers(other));
         counts(self) == counts(other)
             && own.len() == others.len()
-            && own.iter().zip(others).all(|(a, b)| (a - b).abs() < 1e-3)
+            && own.iter().zip(others).all(|(a, b)| (a - b).abs() <= DQN_ROUNDING * a.abs().max(1.0))
     }
 
     /// The parts that planners and learners fill in alike.
-    pub(crate) fn new(verdict: RunState, curve: Vec<CurvePoint>, greedy: impl FnOnce() -> Greedy) -> Self {
+    pub(crate) fn new(run_state: RunState, curve: Vec<CurvePoint>, greedy: impl FnOnce() -> Greedy) -> Self {
         Self {
-            status: verdict.status(),
-            greedy: verdict.leaves_values().then(greedy),
+            status: run_state.status(),
+            greedy: run_state.leaves_values().then(greedy),
             iterations: None,
             error_bound: None,
             steps: None,

@@ -131,7 +131,7 @@ fn a_proper_policy_can_be_worth_minus_infinity() {
             ..RUN
         });
         let mut job = job(&retry, Algo::Vi, Criterion::Entropic, precision, runs.to_vec());
-        job.keep.curves = false;
+        job.outputs.curves = false;
         let solutions = solve(&job);
         assert_eq!((solutions[1].status, &solutions[1].greedy), (Status::NotConverged, &None), "{precision:?}");
         if precision == Precision::F64 {

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::Objective;
-use crate::criterion::{Backup, Outcomes, Risk, Utility, Watch, hedged};
+use crate::criterion::{Backup, Outcomes, Risk, Utility, UtilityMonitor, mixed_with_worst};
 use crate::model::{Mdp, Outcome};
 use crate::num::{Precision, Real};
 
@@ -69,13 +69,13 @@ impl<C: Backup> Bellman<C> {
     /// The certainty equivalent of a gamble.
     #[inline(always)]
     pub fn gamble(&self, gamble: &impl Outcomes<f64>) -> f64 {
-        C::backup(gamble, &self.risk, &mut Watch::new((), Precision::F64, self.utility))
+        C::backup(gamble, &self.risk, &mut UtilityMonitor::new((), Precision::F64, self.utility))
     }
 
     /// The pairs that the value of `state` depends on besides the chosen one. Most criteria have none.
     #[inline(always)]
     pub fn other_pairs(&self, mdp: &Mdp, state: usize) -> Range<usize> {
-        if C::TRAITS.hedges { mdp.pairs(state) } else { 0..0 }
+        if C::TRAITS.weighs_worst_action { mdp.pairs(state) } else { 0..0 }
     }
 
     /// Backs up `state` under a policy that takes `pair` there.
@@ -93,14 +93,14 @@ impl<C: Backup> Bellman<C> {
         others: impl Iterator<Item = &'a [Outcome]>,
     ) -> StateBackup {
         let q = self.gamble(&Targets { outcomes: chosen, values, gamma: self.gamma });
-        if !C::TRAITS.hedges {
+        if !C::TRAITS.weighs_worst_action {
             return StateBackup { q, value: q };
         }
         let mut worst = q;
         for outcomes in others {
             worst = worst.at_most(self.gamble(&Targets { outcomes, values, gamma: self.gamma }));
         }
-        StateBackup { q, value: hedged(q, worst, self.beta) }
+        StateBackup { q, value: mixed_with_worst(q, worst, self.beta) }
     }
 }
 
@@ -118,13 +118,13 @@ impl Objective {
             (best_action, best) = if q > best { (action, q) } else { (best_action, best) };
             worst = worst.at_most(q);
         }
-        let value = if self.weighs_worst_action() { hedged(best, worst, self.parameter) } else { best };
+        let value = if self.weighs_worst_action() { mixed_with_worst(best, worst, self.parameter) } else { best };
         (best_action, StateBackup { q: best, value })
     }
 
     /// Whether the backup of a state reads all of its actions, and not only the chosen one.
     pub(super) fn reads_all_actions(&self) -> bool {
-        self.criterion.traits().hedges
+        self.criterion.traits().weighs_worst_action
     }
 
     /// Whether the worst action of a state has a positive weight in the state's value.

@@ -123,9 +123,9 @@ impl<'a> Combinations<'a> {
     pub fn new(plan: &'a Plan, rolled: fn(Axis) -> bool) -> Self {
         let settings = Settings::from_fn(|axis| plan.values[axis as usize][0].get(0));
         let current = Some(settings);
-        let mut walk = Self { plan, rolled, with_meaningless: false, places: [(0, 0); Axis::COUNT], current };
-        walk.turn_to(Axis::Env, 0);
-        walk
+        let mut combinations = Self { plan, rolled, with_meaningless: false, places: [(0, 0); Axis::COUNT], current };
+        combinations.turn_to(Axis::Env, 0);
+        combinations
     }
 
     pub fn with_meaningless(self) -> Self {

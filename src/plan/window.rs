@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::{Combinations, Dealer, Plan, job_inputs};
 use crate::algo::Algo;
 use crate::engine::whole_return;
-use crate::engine::{Form, Job, Keep, Kind, LARGE_RUN, Run, Solution, Span, planner};
+use crate::engine::{Job, Kind, LARGE_RUN, Outputs, PreparedModel, Run, Solution, Span, planner};
 use crate::engine::{LearnerSettings, PlannerSettings};
 use crate::error::Result;
 use crate::evaluate::MAX_SWEEPS;
@@ -119,7 +119,7 @@ impl Window {
         }
         for (index, job) in self.jobs.iter_mut().enumerate().filter(|(_, job)| job.kind.criterion.traits().is_whole) {
             // Its many rounds of solves share one form of the model.
-            job.form.get_or_insert_default();
+            job.prepared.get_or_insert_default();
             led.insert(index, whole_return::solve(job, &|erm| Ok(solve(&[erm])?.remove(0)))?);
             job.count_finished(job.runs.len(), progress);
         }
@@ -161,7 +161,7 @@ struct CurrentModel {
     mdp: Arc<Mdp>,
     /// The jobs of the current window, and what the last of the one before were solved on.
     jobs: FxHashMap<JobKey, usize>,
-    earlier: FxHashMap<JobKey, (Arc<Mdp>, Option<Form>)>,
+    earlier: FxHashMap<JobKey, (Arc<Mdp>, Option<PreparedModel>)>,
     /// Each objective's run, by its job, γ, parameter, tolerance and horizon.
     optima: FxHashMap<(usize, [u64; 3], u32), usize>,
     /// For a job and an optimum, which of the job's policies that is.
@@ -177,21 +177,21 @@ impl CurrentModel {
     }
 
     /// Finds or adds the job of `group`, or with `None` that of an objective.
-    fn job(&mut self, jobs: &mut Vec<Job>, kind: Kind, group: Option<(&Settings, Keep)>) -> usize {
+    fn job(&mut self, jobs: &mut Vec<Job>, kind: Kind, group: Option<(&Settings, Outputs)>) -> usize {
         let names = |group: &Settings| {
             let tables = job_inputs::TABLES.into_iter().filter(|&axis| group.table(axis).is_some());
             tables.filter_map(|axis| Some(group.cell(axis)?.to_string())).collect()
         };
         *self.jobs.entry((kind, group.map(|(group, _)| names(group)))).or_insert_with_key(|key| {
-            let (mdp, form) = self.earlier.remove(key).unwrap_or_else(|| {
+            let (mdp, prepared) = self.earlier.remove(key).unwrap_or_else(|| {
                 let is_mixed = group.is_some_and(|(group, _)| group.follows("uniform"));
                 (if is_mixed { Arc::new(self.mdp.mixed()) } else { self.mdp.clone() }, None)
             });
             jobs.push(Job {
                 mdp,
-                form,
+                prepared,
                 kind,
-                keep: group.map(|(_, keep)| keep).unwrap_or_default(),
+                outputs: group.map(|(_, keep)| keep).unwrap_or_default(),
                 inputs: group
                     .map(|(group, _)| group.job_inputs(&self.mdp).expect("the tables were checked"))
                     .unwrap_or_default(),
@@ -307,8 +307,8 @@ impl Windows<'_> {
             // The next window is likely to go on where this one ends, and a large model is slow to prepare.
             let last = window.pieces.last().map(|piece| [piece.job, piece.optimum.map_or(piece.job, |place| place.0)]);
             let kept = |(key, job): (_, usize)| {
-                let Job { mdp, form, .. } = &mut window.jobs[job];
-                last?.contains(&job).then(|| (key, (mdp.clone(), Some(form.get_or_insert_default().clone()))))
+                let Job { mdp, prepared, .. } = &mut window.jobs[job];
+                last?.contains(&job).then(|| (key, (mdp.clone(), Some(prepared.get_or_insert_default().clone()))))
             };
             model.earlier = model.jobs.drain().filter_map(kept).collect();
             model.optima.clear();
@@ -324,7 +324,7 @@ impl Windows<'_> {
             self.model.take_if(|model| model.environment != environment || model.start != group.start).is_some();
         let model = self.model.get_or_insert_with(|| CurrentModel::of(group));
 
-        let keep = Keep {
+        let keep = Outputs {
             values: options.save_values,
             curves: options.save_curves,
             weights: options.save_weights,

@@ -23,12 +23,10 @@ fn evar(gamble: &[(f64, f64)], level: f64) -> f64 {
 }
 
 #[test]
+#[ignore = "it needs other projects' files in ../shared"]
 fn whole_return_criteria_match_numpy() {
-    // Those files are not ours to ship, so they are checked only where they lie beside the project.
     let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared");
-    for expected in
-        Some(shared.join("reference/whole_return.csv")).filter(|path| path.exists()).iter().flat_map(|path| read(path))
-    {
+    for expected in read(&shared.join("reference/whole_return.csv")) {
         let (flag, tolerance) = if &expected["criterion"] == "erm" { ("lambda", 1e-6) } else { ("level", 1e-3) };
         let flags = ["env", "start", "gamma", "horizon", "criterion"]
             .map(|name| format!(" --{name} {}", &expected[name]))
@@ -40,6 +38,10 @@ fn whole_return_criteria_match_numpy() {
             tolerance,
         );
     }
+}
+
+#[test]
+fn erm_discounts_the_risk_factor_and_knows_what_is_proper() {
     let rows = runs("--env tests/mdps/late_coin.csv --gamma 0.5 --lambda -1 --criterion entropic,erm");
     rows.iter().zip([0.189942747, 0.219070196]).for_each(|(row, value)| row.is_near("v_start", value, 1e-8));
     assert_eq!(column(&rows, "proper"), ["true"; 2]);

@@ -25,12 +25,23 @@ fn vi_matches_numpy() {
 }
 
 #[test]
-fn planners_match_scipy_on_grids_and_on_other_projects_files() {
+fn planners_match_scipy_on_grids() {
+    planners_match(reference("criteria.csv"), Path::new("."));
+}
+
+#[test]
+#[ignore = "it needs other projects' files in ../shared"]
+fn planners_match_scipy_on_other_projects_files() {
     let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared");
-    // Those files are not ours to ship, so they are checked only where they lie beside the project.
-    let others = Some(shared.join("reference/criteria.csv")).filter(|path| path.exists()).map(|path| read(&path));
-    let others = others.into_iter().flatten().filter(|expected| expected["size"].is_empty());
-    for expected in reference("criteria.csv").into_iter().chain(others) {
+    let mut expected = read(&shared.join("reference/criteria.csv"));
+    expected.retain(|row| row["size"].is_empty());
+    planners_match(expected, &shared.join("mdps"));
+}
+
+/// The rows that are `expected` name their files from `folder`.
+fn planners_match(expected: Vec<Record>, folder: &Path) {
+    assert!(!expected.is_empty());
+    for expected in expected {
         let parameter = match &expected["criterion"] {
             "neutral" | "worst-case" => None,
             "entropic" => Some("lambda"),
@@ -43,7 +54,7 @@ fn planners_match_scipy_on_grids_and_on_other_projects_files() {
         let is_file = expected["size"].is_empty();
         let place = flags(&expected, if is_file { "env start gamma criterion" } else { "env size gamma criterion" });
         let mut command = risksweep(&format!("run {place} {parameter} --algo vi,pi,lspi"));
-        let results = Results::of(if is_file { command.current_dir(shared.join("mdps")) } else { &mut command });
+        let results = Results::of(command.current_dir(folder));
         for row in results.table("runs") {
             for name in ["v_start", "v_optimal", "v_policy"] {
                 row.is_near(name, expected.number("v_start"), 1e-6);

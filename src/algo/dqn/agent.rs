@@ -68,14 +68,14 @@ impl<'a, V: Vectors> Agent<'a, V> {
 
     /// Returns `None` if it was interrupted.
     pub fn train(mut self, progress: &Progress) -> Option<Solution> {
-        let verdict = self.episodes(progress).unwrap_or_else(|stopped| stopped);
-        self.run.learner.verdict = verdict as u32;
+        let run_state = self.episodes(progress).unwrap_or_else(|stopped| stopped);
+        self.run.learner.run_state = run_state as u32;
         let solution = || {
             let solution =
                 self.run.learner.solution(self.job, self.config, &self.model.learner, self.curve, &self.frozen);
             self.model.with_weights(self.job, solution, &self.network.weights)
         };
-        (verdict != RunState::Running).then(solution)
+        (run_state != RunState::Running).then(solution)
     }
 
     fn episodes(&mut self, progress: &Progress) -> Step<RunState> {
@@ -95,7 +95,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
             if (self.run.sync == 0 || is_last) && self.run.frozen_at != self.run.learner.updates {
                 self.freeze()?;
             }
-            if self.job.keep.curves {
+            if self.job.outputs.curves {
                 let starts: Vec<_> =
                     job.mdp.start_states().map(|state| best(self.network_row(model.rows[state])).0.into()).collect();
                 let run = &self.run.learner;
@@ -108,8 +108,9 @@ impl<'a, V: Vectors> Agent<'a, V> {
                     episode,
                 ));
             }
-            if let Some(verdict) = self.run.learner.end_episode(model, std::mem::take(&mut self.run.episode_updates)) {
-                return Ok(verdict);
+            if let Some(run_state) = self.run.learner.end_episode(model, std::mem::take(&mut self.run.episode_updates))
+            {
+                return Ok(run_state);
             }
         }
     }
@@ -176,7 +177,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
     /// The criterion's update of `q` toward what `transition` is worth by the frozen values.
     fn updated(&mut self, q: f32, transition: &Transition<f32>) -> Step<f32> {
         let run = &mut self.run.learner;
-        let beta = self.job.kind.criterion.traits().hedges.then_some(run.risk.parameter);
+        let beta = self.job.kind.criterion.traits().weighs_worst_action.then_some(run.risk.parameter);
         let target = self.model.learner.row(&self.frozen, transition.next).value(beta) * run.gamma + transition.reward;
         if self.job.kind.decays {
             accelerated!(f32, (), { run.decay_step(&mut self.counts, transition.slot) });
@@ -184,7 +185,7 @@ impl<'a, V: Vectors> Agent<'a, V> {
         let updated = (self.rule)(q, target, &run.risk, &self.job.kind);
         self.run.episode_updates += 1;
         run.record_update(&updated, true);
-        if run.is_running() { Ok(updated.q) } else { Err(RunState::from_code(run.verdict)) }
+        if run.is_running() { Ok(updated.q) } else { Err(RunState::from_code(run.run_state)) }
     }
 
     /// Sets the network's errors for the mean squared distance from the table, after the batch has updated that.

@@ -64,7 +64,7 @@ impl WithVectors for Training<'_> {
     fn with<V: Vectors>(self, isa: IsaOf<V>) -> Solved {
         let Worker { queue, progress, .. } = *self.0;
         let train = |index: usize| {
-            let agent = Agent::<V>::new(isa, queue.job, queue.form(DqnModel::new), &queue.job.runs[index]);
+            let agent = Agent::<V>::new(isa, queue.job, queue.prepared(DqnModel::new), &queue.job.runs[index]);
             let solution = agent.train(progress)?;
             queue.job.count_finished(1, progress);
             Some((index, solution))

@@ -82,7 +82,7 @@ impl DqnModel {
 
     /// `solution` with the final `weights`, if those are wanted.
     pub fn with_weights(&self, job: &Job, mut solution: Solution, weights: &[f32]) -> Solution {
-        if job.keep.weights && solution.greedy.is_some() {
+        if job.outputs.weights && solution.greedy.is_some() {
             solution.weights = self.shape.tensors(weights);
         }
         solution

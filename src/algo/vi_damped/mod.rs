@@ -13,5 +13,7 @@ pub(super) static ALGORITHM: Algorithm = Algorithm {
 };
 
 fn objection(criterion: Criterion) -> Option<&'static str> {
-    criterion.objection_to_update_from_below().or(criterion.traits().hedges.then_some("has no damped form"))
+    criterion
+        .objection_to_update_from_below()
+        .or(criterion.traits().weighs_worst_action.then_some("has no damped form"))
 }

@@ -96,7 +96,7 @@ impl<'a> Agents<'a> {
                 runs[index].learner.solution(job, &self.batch.configs()[index], &model.learner, curve, outputs)
             },
         )?;
-        if !job.keep.weights {
+        if !job.outputs.weights {
             return Ok(solutions);
         }
         device.download_each(

@@ -73,8 +73,10 @@ fn header() -> String {
         let rules = with_kernels().filter(|&criterion| offers(criterion));
         format!("#define {name}(X){}\n", rules.map(|criterion| format!(" X({criterion:?})")).collect::<String>())
     };
-    let hedging: String =
-        with_kernels().filter(|c| c.traits().hedges).map(|c| format!("c == Criterion::{c:?} || ")).collect();
+    let weighing_worst: String = with_kernels()
+        .filter(|c| c.traits().weighs_worst_action)
+        .map(|c| format!("c == Criterion::{c:?} || "))
+        .collect();
     let smallest_normals: Vec<_> =
         Precision::VARIANTS.iter().map(|p| format!("p == Precision::{p:?} ? {:?}", p.smallest_normal())).collect();
     [
@@ -91,7 +93,7 @@ fn header() -> String {
             + &codes::<Criterion>("Criterion")
             + &codes::<Experience>("Experience")
             + &codes::<Phase>("Phase"),
-        format!("DEVICE bool hedges(Criterion c) {{ return {hedging}false; }}\n"),
+        format!("DEVICE bool weighs_worst_action(Criterion c) {{ return {weighing_worst}false; }}\n"),
         format!("DEVICE double smallest_normal(Precision p) {{ return {} : 0; }}\n", smallest_normals.join(" : ")),
         rules("EACH_BACKUP", Criterion::has_backup) + &rules("EACH_UPDATE", Criterion::has_update),
         Risk::definition(),

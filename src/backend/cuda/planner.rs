@@ -99,7 +99,7 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
     let terms = device.upload(&model.terms().par_iter().map(term).collect::<Vec<_>>())?;
     let (v, q) = (device.zeros((places + 1) * count)?, device.zeros(pairs * count)?);
     let policy = job.chooses_as_it_goes().then(|| device.zeros(places * count)).transpose()?;
-    let moves = job.kind.leaps().then(|| device.zeros(places * count)).transpose()?;
+    let moves = job.kind.uses_aitken().then(|| device.zeros(places * count)).transpose()?;
     let threads = wide_workers(&model, 1).map_or(0, |workers| (workers as usize * count).min(WIDE_THREADS as usize));
     let parts = device.zeros(SWEEP_STATS_LENGTH * threads)?;
     let common = PlannerLaunch {

@@ -46,7 +46,7 @@ fn records(job: &Job) -> (usize, usize) {
     let has_policy = job.keeps_steps();
     let policy = if has_policy { job.mdp.acting_states().count() } else { 0 };
     let length = RECORD_HEAD + job.mdp.start_states().count() + policy;
-    (length, if job.keep.curves || has_policy { (MOST_NUMBERS / length).clamp(1, MOST_RECORDS) } else { 0 })
+    (length, if job.outputs.curves || has_policy { (MOST_NUMBERS / length).clamp(1, MOST_RECORDS) } else { 0 })
 }
 
 pub(super) fn bytes_per_run(job: &Job) -> u64 {
@@ -102,7 +102,7 @@ pub(super) fn advance<T: Float>(
                     let (run, (starts, policy)) =
                         (active[place] as usize, record[RECORD_HEAD..].split_at(start_states.len()));
                     take_policy(run, policy);
-                    if job.keep.curves {
+                    if job.outputs.curves {
                         let episode =
                             job.kind.algorithm.is_learner().then(|| (record[1].into(), record[2].low_bits().into()));
                         let starts = starts.iter().map(|value| value.to_f64());
@@ -117,8 +117,8 @@ pub(super) fn advance<T: Float>(
                 }
             }
         }
-        let mut verdicts = reports.iter().step_by(REPORT_LENGTH);
-        active.retain(|_| verdicts.next() == Some(&(RunState::Running as u32)));
+        let mut run_states = reports.iter().step_by(REPORT_LENGTH);
+        active.retain(|_| run_states.next() == Some(&(RunState::Running as u32)));
         job.count_finished(slice.places as usize - active.len(), batch.progress);
     }
     Ok(curves)

@@ -3,7 +3,7 @@
 use fearless_simd::Simd;
 
 use super::{CriterionProbe, Fit, Gambles, NetworkProbe, Phase};
-use crate::criterion::{Backup, Eeu, Entropic, Outcomes, Risk, Sure, Update, Utility, Watch};
+use crate::criterion::{Backup, Certain, Eeu, Entropic, Outcomes, Risk, Update, Utility, UtilityMonitor};
 use crate::error::Result;
 use crate::nn::WithVectors;
 use crate::nn::{IsaOf, Network, Vectors};
@@ -49,17 +49,18 @@ impl<R: Real> CriterionOnCpu<R> {
         let (isa, Gambles { precision, outcomes, .. }) = (self.isa, self.gambles);
         accelerated!(R, isa, {
             for (risk, result) in &mut self.vectors {
-                let (mut watch, mut sum) = (Watch::new(isa, precision, Utility::LINEAR), result.constant(0.0));
+                let (mut monitor, mut sum) =
+                    (UtilityMonitor::new(isa, precision, Utility::LINEAR), result.constant(0.0));
                 for numbers in self.numbers.chunks_exact(self.gambles.length()) {
                     let gamble = Listed::<R>(isa, numbers);
                     let value = match outcomes {
-                        Some(_) => C::backup(&gamble, risk, &mut watch),
-                        None => C::update(gamble.worth(0), &Sure(gamble.worth(1)), risk, &mut watch),
+                        Some(_) => C::backup(&gamble, risk, &mut monitor),
+                        None => C::update(gamble.worth(0), &Certain(gamble.worth(1)), risk, &mut monitor),
                     };
                     sum = sum + precision.stored(value);
                 }
                 // A run pays for this watch too, so it must not be optimised away.
-                let is_sound = watch.largest.finite() & !watch.vanished & !watch.underflowed();
+                let is_sound = monitor.largest.finite() & !monitor.vanished & !monitor.underflowed();
                 *result = R::select(is_sound, sum, sum.constant(f64::INFINITY));
             }
         });

@@ -61,7 +61,7 @@ pub(crate) const fn algorithm<A: Learner>(kernel: &'static str) -> Algorithm {
 
 /// The objection of a learner whose targets follow its own policy, and so cannot also weigh the worst action.
 pub(crate) fn on_policy_objection(criterion: Criterion) -> Option<&'static str> {
-    criterion.objection_to_update().or(criterion.traits().hedges.then_some("does not follow a policy"))
+    criterion.objection_to_update().or(criterion.traits().weighs_worst_action.then_some("does not follow a policy"))
 }
 
 pub(crate) fn memory(experience: Experience, kind: &Kind, model: &Footprint) -> Memory {

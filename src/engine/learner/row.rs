@@ -3,7 +3,7 @@
 //! One random word decides whether to explore. The same word then picks evenly among all the actions, or among those
 //! that tie for the best.
 
-use crate::criterion::hedged;
+use crate::criterion::mixed_with_worst;
 use crate::num::{Float, Integer, Real, random};
 
 /// Rows are padded with −∞ to a multiple of this length, so that they load as aligned vectors.
@@ -47,7 +47,7 @@ pub(crate) trait Row: Copy {
             #[inline(always)]
             |is_there, q| worst = Real::select(is_there, worst.at_most(q), worst),
         );
-        hedged(self.best(), worst, weight)
+        mixed_with_worst(self.best(), worst, weight)
     }
 }
 

@@ -44,7 +44,7 @@ device_struct! {
         next_word: u32,
         planned: u32,
         /// A [`RunState`].
-        verdict: u32,
+        run_state: u32,
     }
 }
 
@@ -79,9 +79,9 @@ impl<T: Float> LearnerRun<T> {
 
     /// The state whose Q are `row`, as a learner's rule sees it.
     #[inline(always)]
-    pub(super) fn next_state<'a>(&self, row: &'a [T], weighs_worst: bool) -> NextState<&'a [T]> {
+    pub(super) fn next_state<'a>(&self, row: &'a [T], weighs_worst_action: bool) -> NextState<&'a [T]> {
         let Self { explore_below, next_word: word, planned, .. } = *self;
-        let weight_of_worst = weighs_worst.then_some(self.risk.parameter);
+        let weight_of_worst = weighs_worst_action.then_some(self.risk.parameter);
         NextState { row, epsilon: self.epsilon(), weight_of_worst, explore_below, word, planned }
     }
 
@@ -99,13 +99,13 @@ impl<T: Float> LearnerRun<T> {
     pub fn record_update(&mut self, Updated { is_finite, utilities, .. }: &Updated<T>, has_utilities: bool) {
         self.underflows += u64::from(utilities.underflowed());
         if !is_finite {
-            return self.verdict = RunState::Overflowed as u32;
+            return self.run_state = RunState::Overflowed as u32;
         }
         if has_utilities {
             self.episode_utility = self.episode_utility.at_least(utilities.largest);
         }
         if utilities.vanished {
-            self.verdict = RunState::Vanished as u32;
+            self.run_state = RunState::Vanished as u32;
         }
     }
 
@@ -136,30 +136,30 @@ impl<T: Float> LearnerRun<T> {
     }
 
     /// The verdict on a run whose last episode has just ended, after so many `updates`.
-    fn final_verdict(&self, updates: u64) -> RunState {
+    fn final_state(&self, updates: u64) -> RunState {
         if self.underflows > 0 && 5 * self.underflows >= updates { RunState::Underflowed } else { RunState::Finished }
     }
 
     /// Ends an episode that made so many `updates`. Returns the run's verdict if that was its last.
     #[inline(always)]
     pub fn end_episode(&mut self, model: &LearnerModel<T>, updates: u64) -> Option<RunState> {
-        let (verdict, start) = (self.final_verdict(updates), model.start(|| random::next_word(&mut self.stream)));
+        let (run_state, start) = (self.final_state(updates), model.start(|| random::next_word(&mut self.stream)));
         self.max_utility = self.max_utility.at_least(std::mem::take(&mut self.episode_utility));
         (self.state, self.episode_steps, self.episode_return, self.underflows) = (start, 0, T::default(), 0);
         self.episodes_left -= 1;
-        (self.episodes_left == 0).then_some(verdict)
+        (self.episodes_left == 0).then_some(run_state)
     }
 
     #[inline(always)]
     pub fn is_running(&self) -> bool {
-        self.verdict == RunState::Running as u32
+        self.run_state == RunState::Running as u32
     }
 
     /// [`end_episode`](Self::end_episode), for a run whose `updates` are those of its table.
     #[inline(always)]
     pub(super) fn next_episode(&mut self, model: &LearnerModel<T>) {
         let updates = self.updates - std::mem::replace(&mut self.earlier_updates, self.updates);
-        self.verdict = self.end_episode(model, updates).unwrap_or(RunState::Running) as u32;
+        self.run_state = self.end_episode(model, updates).unwrap_or(RunState::Running) as u32;
     }
 
     /// The curve's point for the episode that has just ended.
@@ -176,19 +176,20 @@ impl<T: Float> LearnerRun<T> {
         curve: Vec<CurvePoint>,
         table: &[T],
     ) -> Solution {
-        let (mdp, mut verdict) = (&*job.mdp, RunState::from_code(self.verdict));
+        let (mdp, mut run_state) = (&*job.mdp, RunState::from_code(self.run_state));
         // Only a first value that its type cannot hold is infinite without having stopped the run.
-        if verdict.leaves_values() && (run.learner.q_init != 0.0 || job.inputs.values.is_some()) {
+        if run_state.leaves_values() && (run.learner.q_init != 0.0 || job.inputs.values.is_some()) {
             let open = if run.learner.policy.is_some() { mdp.acting_states().count() } else { mdp.pair_count() };
             let finite = table[ROW..].iter().filter(|q| q.finite()).count();
-            verdict = if finite < open { RunState::Overflowed } else { verdict };
+            run_state = if finite < open { RunState::Overflowed } else { run_state };
         }
-        let rows = mdp.acting_states().take_while(|_| job.keep.values).map(|state| model.row(table, model.rows[state]));
+        let rows =
+            mdp.acting_states().take_while(|_| job.outputs.values).map(|state| model.row(table, model.rows[state]));
         let greedy = || {
             let v_start = job.kind.objective(run).at_start(mdp, model.start_values(mdp, table));
             Greedy::of(mdp, v_start, model.policy(table), rows.flatten().map(|q| q.to_f64()).collect())
         };
-        let mut solution = Solution::new(verdict, curve, greedy);
+        let mut solution = Solution::new(run_state, curve, greedy);
         (solution.steps, solution.updates) = (Some(self.steps), Some(self.updates));
         solution.max_utility = utility_met(job, run, self.max_utility.at_least(self.episode_utility).to_f64());
         solution

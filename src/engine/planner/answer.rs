@@ -25,36 +25,37 @@ impl<T: Float> FinishedRun<'_, T> {
     /// `q(pair)` is the run's table, by pair of the planner's model.
     pub fn solution(&self, Sweeps { curve, choices }: Sweeps, q: impl Fn(usize) -> T) -> Solution {
         let Self { job, model, config, run, .. } = *self;
-        let (verdict, q) = (RunState::from_code(run.verdict), || model.by_pair(&q));
-        let verdict = if job.kind.algorithm.is_damped() { self.unless_stuck(verdict, q) } else { verdict };
+        let (run_state, q) = (RunState::from_code(run.run_state), || model.by_pair(&q));
+        let run_state = if job.kind.algorithm.is_damped() { self.unless_stuck(run_state, q) } else { run_state };
         let backs_up = job.kind.algorithm.backs_up() && job.inputs.basis.is_none();
-        let (verdict, found) = if backs_up && job.kind.span == Span::Undiscounted {
-            self.without_discount(verdict, q)
+        let (run_state, found) = if backs_up && job.kind.span == Span::Undiscounted {
+            self.without_discount(run_state, q)
         } else {
             let with_policy =
                 |q: Vec<f64>| (Greedy::new(job, config, tie::<T>(), &q).over_time(config, &job.mdp, choices), q);
-            (verdict, verdict.leaves_values().then(q).map(with_policy))
+            (run_state, run_state.leaves_values().then(q).map(with_policy))
         };
         // An exact solve is an objective, whose bound nothing reads.
         let is_bounded = backs_up
             && config.planner.tolerance > 0.0
-            && !job.keep.skips_bound
-            && matches!(verdict, RunState::Finished | RunState::Exhausted);
-        let bound = found.as_ref().filter(|_| is_bounded).and_then(|(greedy, q)| self.error_bound(verdict, greedy, q));
+            && !job.outputs.skips_bound
+            && matches!(run_state, RunState::Finished | RunState::Exhausted);
+        let bound =
+            found.as_ref().filter(|_| is_bounded).and_then(|(greedy, q)| self.error_bound(run_state, greedy, q));
         let greedy = || found.map(|(greedy, q)| greedy.keeping(job, q)).expect("this verdict leaves values");
         let (iterations, error_bound) = (Some(run.iterations), bound.filter(|bound| bound.is_finite()));
-        Solution { iterations, error_bound, ..Solution::new(verdict, curve, greedy) }
+        Solution { iterations, error_bound, ..Solution::new(run_state, curve, greedy) }
     }
 
     /// `etd` can leap so far that its steps back round away. No value then moves, but no rewards add up to them either.
-    fn unless_stuck(&self, verdict: RunState, q: impl Fn() -> Vec<f64>) -> RunState {
+    fn unless_stuck(&self, run_state: RunState, q: impl Fn() -> Vec<f64>) -> RunState {
         let Self { job, config, run, .. } = *self;
         let most = 2.0
             * job.mdp.extremes.reward_bound
             * (1.0 / (1.0 - run.gamma)).min(config.planner.max_iterations.max(1000) as f64);
         let rounds_away =
             |value: &f64| value.abs() > most && value.abs() * job.kind.precision.rounding() > run.threshold;
-        match verdict {
+        match run_state {
             RunState::Finished if q().iter().any(rounds_away) => {
                 if run.gamma < 1.0 {
                     RunState::Exhausted
@@ -62,23 +63,27 @@ impl<T: Float> FinishedRun<'_, T> {
                     RunState::Diverged
                 }
             }
-            verdict => verdict,
+            run_state => run_state,
         }
     }
 
     /// The verdict, and the policy with its Q, of a run with γ = 1.
-    fn without_discount(&self, verdict: RunState, q: impl Fn() -> Vec<f64>) -> (RunState, Option<(Greedy, Vec<f64>)>) {
+    fn without_discount(
+        &self,
+        run_state: RunState,
+        q: impl Fn() -> Vec<f64>,
+    ) -> (RunState, Option<(Greedy, Vec<f64>)>) {
         let Self { job, model, config, run, progress } = *self;
         let (mdp, precision) = (&*job.mdp, job.kind.precision);
-        let is_handed_over = verdict == RunState::Diverged && run.iterations < config.planner.max_iterations;
-        if !verdict.leaves_values() && !is_handed_over {
-            return (verdict, None);
+        let is_handed_over = run_state == RunState::Diverged && run.iterations < config.planner.max_iterations;
+        if !run_state.leaves_values() && !is_handed_over {
+            return (run_state, None);
         }
         let q = q();
         let greedy = Greedy::new(job, config, tie::<T>(), &q);
         // Where no loop is free, or no reward is positive, values that have settled from 0 are right, and so is their policy.
-        if verdict != RunState::Diverged && (mdp.charges_for_going_on() || mdp.extremes.best_reward == 0.0) {
-            return (verdict, Some((greedy, q)));
+        if run_state != RunState::Diverged && (mdp.charges_for_going_on() || mdp.extremes.best_reward == 0.0) {
+            return (run_state, Some((greedy, q)));
         }
         let (objective, states) = (job.kind.objective(config), &model.order.states[..]);
         let search = PolicyIteration { mdp, objective, states, max_sweeps: config.planner.max_iterations, progress };
@@ -89,11 +94,11 @@ impl<T: Float> FinishedRun<'_, T> {
         if precision != Precision::F64 {
             q.iter_mut().chain([&mut greedy.v_start]).for_each(|value| *value = precision.stored(*value as f32).into());
         }
-        let verdict = if is_handed_over { RunState::Finished } else { verdict };
-        if greedy.v_start.is_finite() { (verdict, Some((greedy, q))) } else { (RunState::Overflowed, None) }
+        let run_state = if is_handed_over { RunState::Finished } else { run_state };
+        if greedy.v_start.is_finite() { (run_state, Some((greedy, q))) } else { (RunState::Overflowed, None) }
     }
 
-    fn error_bound(&self, verdict: RunState, greedy: &Greedy, q: &[f64]) -> Option<f64> {
+    fn error_bound(&self, run_state: RunState, greedy: &Greedy, q: &[f64]) -> Option<f64> {
         let Self { job, model, config, run, progress } = *self;
         let bounds = || ErrorBounds::new(&job.mdp, job.kind.objective(config), q);
         if job.kind.span == Span::Undiscounted {
@@ -110,7 +115,7 @@ impl<T: Float> FinishedRun<'_, T> {
             everywhere.min(bounds().over_time(greedy, steps, run.per_size) + run.floor * steps + run.truncation)
         } else {
             // Unless it went on to rounding, the other states are only as close as its own bound says.
-            let has_stopped_short = verdict == RunState::Exhausted || run.error_bound <= run.allowed();
+            let has_stopped_short = run_state == RunState::Exhausted || run.error_bound <= run.allowed();
             bounds().discounted(everywhere).max(if has_stopped_short { run.error_bound } else { 0.0 })
         };
         Some(bound + config.planner.truncation)

@@ -110,7 +110,7 @@ fn solve<Wide: Real, Few: Real<Float = Wide::Float, Isa = Wide::Isa>>(
     isa: Wide::Isa,
     &Worker { queue, progress, width, shares_sweeps: in_parallel, .. }: &Worker,
 ) -> Solved {
-    let model = queue.form(PlannerModel::<Wide::Float>::new);
+    let model = queue.prepared(PlannerModel::<Wide::Float>::new);
     let (narrow, mut solved) = (|| Tables::<Few>::new(isa, queue.job, model, in_parallel), Vec::new());
     let (mut tables, mut lanes);
     if width <= FEW_REGISTERS * Few::LANES {
@@ -183,9 +183,10 @@ fn advance<R: Real>(
         for (lane, slot) in lanes.iter_mut().enumerate() {
             slot.iter_mut().for_each(|own| _ = own.run.count_iteration(&report(lane), slack));
         }
-        let leap = |lane: usize| lanes.get(lane).and_then(Option::as_ref).map_or(0.0, |own| own.run.leap);
-        if (0..lanes.len()).any(|lane| leap(lane) > 0.0) {
-            tables.leap(tables.vector(leap));
+        let extrapolation =
+            |lane: usize| lanes.get(lane).and_then(Option::as_ref).map_or(0.0, |own| own.run.extrapolation);
+        if (0..lanes.len()).any(|lane| extrapolation(lane) > 0.0) {
+            tables.extrapolate(tables.vector(extrapolation));
         }
         let shift = |lane: usize| lanes.get(lane).and_then(Option::as_ref).map_or(0.0, |own| own.run.shift);
         if model.order.has_span_bounds {
@@ -203,17 +204,17 @@ fn advance<R: Real>(
                 policies.dedup();
                 run.check_fit(&report(lane), policies[..policies.len() - 1].contains(&policies[policies.len() - 1]));
             }
-            let (verdict, config) = (RunState::from_code(run.verdict), &job.runs[*index]);
-            if job.keep.curves
+            let (run_state, config) = (RunState::from_code(run.run_state), &job.runs[*index]);
+            if job.outputs.curves
                 && run.has_policy == 1
                 && stats.overflowed >> lane & 1 == 0
-                && verdict != RunState::Vanished
+                && run_state != RunState::Vanished
             {
                 let q = |state| model.pairs_of_state(state).map(|pair| tables.q[pair].lane(lane).to_f64());
                 let starts = job.mdp.start_states().map(|state| q(state).fold(f64::NEG_INFINITY, f64::at_least));
                 sweeps.curve.push(CurvePoint::new(job, config, starts, stats.largest.lane(lane).into(), None));
             }
-            if verdict != RunState::Running {
+            if run_state != RunState::Running {
                 let ended = FinishedRun { job, model, config, run, progress };
                 solved.push((*index, ended.solution(std::mem::take(sweeps), |pair| tables.q[pair].lane(lane))));
                 *slot = take(queue, tables, lane);

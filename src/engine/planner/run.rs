@@ -52,13 +52,13 @@ device_struct! {
         least_start_move: f64,
         /// The evaluation in progress ends at an excess this small.
         enough: f64,
-        /// Once the changes shrink by a steady ratio, V *leaps* to where that series ends (Aitken): by `leap` times its
+        /// Once the changes shrink by a steady ratio, V *leaps* to where that series ends (Aitken): by `extrapolation` times its
         /// last move. Each leap has to be paid for by progress, so that a bad one cannot recur for ever.
-        leap: f64,
-        leaps_below: f64,
+        extrapolation: f64,
+        extrapolates_below: f64,
         /// A loop that the policy is about to give up has a steady ratio too, and an end that is far too far. So a long
         /// leap is cut short, and is only taken by values that are growing and have passed this size.
-        short_leaps_above: f64,
+        capped_above: f64,
         last_size: f64,
         last_excess: f64,
         last_ratio: f64,
@@ -84,7 +84,7 @@ device_struct! {
         places: u32,
         /// Whether the last iteration was a step of backward induction, or else whether it has none.
         has_policy: u32,
-        verdict: u32,
+        run_state: u32,
     }
 }
 
@@ -126,7 +126,7 @@ pub(super) fn rounding_of(criterion: Criterion, parameter: f64, mdp: &Mdp, preci
     let arguments = Arguments(mdp.extremes.most_outcomes as f64, unit, parameter, precision);
     let Rounding { per_span, absolute } = criterion.with_backup(arguments).expect("vi takes only backups");
     // Roundings of γ and r, of r + γV, and of the result as it is computed and stored. Hedging rounds it again.
-    let passes = if criterion.traits().hedges { 3.0 } else { 1.0 };
+    let passes = if criterion.traits().weighs_worst_action { 3.0 } else { 1.0 };
     let subnormal = precision.smallest_normal() * precision.rounding() + 2.0 * smallest;
     (passes * (3.0 * unit + precision.rounding()) + 2.0 * per_span, absolute + subnormal)
 }
@@ -170,7 +170,7 @@ impl<T: Float> PlannerRun<T> {
             least_size: f64::ROUNDING * mdp.extremes.smallest_reward,
             least_excess: f64::INFINITY,
             least_start_move: f64::INFINITY,
-            leaps_below: if kind.leaps() { f64::INFINITY } else { 0.0 },
+            extrapolates_below: if kind.uses_aitken() { f64::INFINITY } else { 0.0 },
             shift_factor: if model.order.has_span_bounds && run.gamma < 1.0 {
                 run.gamma / (1.0 - run.gamma)
             } else {
@@ -247,8 +247,7 @@ impl<T: Float> PlannerRun<T> {
             || sweep.change < self.threshold * self.start_size.at_most(1.0)
             || self.error_bound <= AIM * self.allowed()
             || self.waited >= if is_close { self.patience } else { self.long_patience };
-        let is_growing =
-            std::mem::replace(&mut self.last_size, sweep.size).at_least(self.short_leaps_above) < sweep.size;
+        let is_growing = std::mem::replace(&mut self.last_size, sweep.size).at_least(self.capped_above) < sweep.size;
         let whole = ratio.at_most(self.gamma) / (1.0 - ratio.at_most(self.gamma));
         let most = PLAIN_EXTRAPOLATION.at_least(FARTHEST_EXTRAPOLATION * sweep.size / excess);
         // If every value rose by at least d, each has at least d·γ/(1 − γ) still to rise (MacQueen, 1966), and likewise if
@@ -257,14 +256,14 @@ impl<T: Float> PlannerRun<T> {
         self.shift = if settles || self.shift_factor == 0.0 { 0.0 } else { self.shift_factor * shared_move };
         if self.shift == 0.0
             && is_steady
-            && excess < self.leaps_below
+            && excess < self.extrapolates_below
             && !is_close
             && !settles
             && (whole <= most || is_growing)
         {
-            self.leaps_below = if whole <= most { 0.5 * excess } else { 2.0 * excess };
-            self.short_leaps_above = if whole <= most { self.short_leaps_above } else { 2.0 * sweep.size };
-            (self.leap, self.last_excess) = (whole.at_most(most), 0.0);
+            self.extrapolates_below = if whole <= most { 0.5 * excess } else { 2.0 * excess };
+            self.capped_above = if whole <= most { self.capped_above } else { 2.0 * sweep.size };
+            (self.extrapolation, self.last_excess) = (whole.at_most(most), 0.0);
             (self.least_excess, self.least_start_move) = (f64::INFINITY, f64::INFINITY);
         }
         settles
@@ -274,7 +273,7 @@ impl<T: Float> PlannerRun<T> {
     #[inline]
     pub(super) fn count_iteration(&mut self, sweep: &SweepReport, slack: f64) -> RunState {
         let noise = self.per_size * (sweep.size + sweep.change) + self.floor;
-        (self.iterations, self.leap, self.shift) = (self.iterations + 1, 0.0, 0.0);
+        (self.iterations, self.extrapolation, self.shift) = (self.iterations + 1, 0.0, 0.0);
         self.has_policy = (self.is_settling == 0 || self.steps_left == 0).into();
         if self.is_settling == 0 {
             (self.error_bound, self.truncation) = (self.gamma * self.error_bound + noise, self.gamma * self.truncation);
@@ -291,7 +290,7 @@ impl<T: Float> PlannerRun<T> {
         }
 
         let is_done = self.is_settling == 0 && self.steps_left == 0;
-        let verdict = match () {
+        let run_state = match () {
             () if sweep.overflowed => RunState::Overflowed,
             () if sweep.vanished => RunState::Vanished,
             () if is_done && sweep.underflowed => RunState::Underflowed,
@@ -301,8 +300,8 @@ impl<T: Float> PlannerRun<T> {
             () if sweep.underflowed => RunState::Underflowed,
             () => RunState::Exhausted,
         };
-        self.verdict = verdict as u32;
-        verdict
+        self.run_state = run_state as u32;
+        run_state
     }
 
     /// How far a sweep with these moves is from having settled. With span bounds, a move that all values share is free.
@@ -323,14 +322,14 @@ impl<T: Float> PlannerRun<T> {
         let noise = self.per_size * sweep.size + self.floor;
         (self.evaluating, self.enough) =
             (self.evaluations as u32, noise.max(0.5 * self.allowed() * (1.0 - self.gamma)));
-        let verdict = match RunState::from_code(self.verdict) {
+        let run_state = match RunState::from_code(self.run_state) {
             RunState::Overflowed => RunState::Diverged,
             _ if !sweep.change.is_finite() => RunState::Diverged,
             RunState::Running if self.evaluations == 0 => RunState::Diverged,
             RunState::Running if is_circling => RunState::Exhausted,
-            verdict => verdict,
+            run_state => run_state,
         };
-        self.verdict = verdict as u32;
-        verdict
+        self.run_state = run_state as u32;
+        run_state
     }
 }

@@ -4,7 +4,9 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::{PlannerModel, few_ulps};
-use crate::criterion::{Backup, Outcomes, Risk, Rule, Update, Watch, WithBackup, WithUpdate, hedged};
+use crate::criterion::{
+    Backup, Outcomes, Risk, Rule, Update, UtilityMonitor, WithBackup, WithUpdate, mixed_with_worst,
+};
 use crate::engine::Kind;
 use crate::model::Outcome;
 use crate::num::{Mask, Real};
@@ -100,11 +102,11 @@ impl<R: Real> SweepStats<R> {
 fn visit<R: Real, C: Rule>(
     shared: &Shared<R>,
     Part { places, mut v, q, moves }: Part<R>,
-    action_value: impl Fn(&R, &Worths<R>, &Risk<R>, &mut Watch<R>) -> R,
+    action_value: impl Fn(&R, &Worths<R>, &Risk<R>, &mut UtilityMonitor<R>) -> R,
 ) -> SweepStats<R> {
     let Shared { model, kind, risk, gamma, evaluated } = *shared;
     let (zero, first_place, first_pair) = (gamma.constant(0.0), places.start, model.pairs(places.clone()).start);
-    let (mut watch, all_terms) = (kind.watch(gamma.isa()), model.terms());
+    let (mut monitor, all_terms) = (kind.monitor(gamma.isa()), model.terms());
     // `poison` stays 0 until it meets an infinity or a NaN.
     let (mut change, mut size, mut poison) = (zero, zero, zero);
     let (mut lowest, mut highest) = (zero.constant(f64::INFINITY), zero.constant(f64::NEG_INFINITY));
@@ -114,26 +116,30 @@ fn visit<R: Real, C: Rule>(
             Values::InPlace(old) => old,
             Values::Apart { old, .. } => old,
         };
-        let (mut meant, mut worst) = (zero.constant(f64::NEG_INFINITY), zero.constant(f64::INFINITY));
+        let (mut chosen, mut worst) = (zero.constant(f64::NEG_INFINITY), zero.constant(f64::INFINITY));
         for (action, pair) in model.pairs(place..place + 1).enumerate() {
             let taken = evaluated.map(
                 #[inline(always)]
                 |(lanes, policy)| lanes & policy[place].equals(zero.constant(action as f64)),
             );
             if let Some(taken) = taken
-                && !C::TRAITS.hedges
+                && !C::TRAITS.weighs_worst_action
                 && !taken.any()
             {
                 continue;
             }
             let terms = &all_terms[model.first_term[pair] as usize..model.first_term[pair + 1] as usize];
             let entry = &mut q[pair - first_pair];
-            let value = kind.precision.stored(action_value(entry, &Worths { terms, v: old, gamma }, &risk, &mut watch));
-            meant = if let Some(taken) = taken { R::select(taken, value, meant) } else { meant.at_least(value) };
+            let value =
+                kind.precision.stored(action_value(entry, &Worths { terms, v: old, gamma }, &risk, &mut monitor));
+            chosen = if let Some(taken) = taken { R::select(taken, value, chosen) } else { chosen.at_least(value) };
             (*entry, worst, poison) = (value, worst.at_most(value), value.fma(zero, poison));
         }
-        let mut value =
-            if C::TRAITS.hedges { kind.precision.stored(hedged(meant, worst, risk.parameter)) } else { meant };
+        let mut value = if C::TRAITS.weighs_worst_action {
+            kind.precision.stored(mixed_with_worst(chosen, worst, risk.parameter))
+        } else {
+            chosen
+        };
         if let Some((lanes, _)) = evaluated {
             value = R::select(lanes, value, old[place]);
         }
@@ -147,16 +153,16 @@ fn visit<R: Real, C: Rule>(
             Values::Apart { new, .. } => new[place - first_place] = value,
         }
     }
-    let (overflowed, vanished) = ((!(poison + watch.largest).finite()).bits(), watch.vanished.bits());
+    let (overflowed, vanished) = ((!(poison + monitor.largest).finite()).bits(), monitor.vanished.bits());
     SweepStats {
         change,
         lowest,
         highest,
         size,
-        largest: watch.largest,
+        largest: monitor.largest,
         overflowed,
         vanished,
-        underflowed: watch.underflowed().bits(),
+        underflowed: monitor.underflowed().bits(),
     }
 }
 
@@ -165,7 +171,7 @@ pub(super) type Visit<R> = fn(&Shared<R>, Part<R>) -> SweepStats<R>;
 struct Compile<R>(PhantomData<R>);
 
 macro_rules! compile {
-    ($visitor:ident, $offer:ident, |$q:pat_param, $outcomes:ident, $risk:ident, $watch:ident| $value:expr) => {
+    ($visitor:ident, $offer:ident, |$q:pat_param, $outcomes:ident, $risk:ident, $monitor:ident| $value:expr) => {
         impl<R: Real> $visitor for Compile<R> {
             type Output = Visit<R>;
             fn with<C: $offer>(self) -> Visit<R> {
@@ -175,7 +181,7 @@ macro_rules! compile {
                             shared,
                             part,
                             #[inline(always)]
-                            |$q, $outcomes, $risk, $watch| $value,
+                            |$q, $outcomes, $risk, $monitor| $value,
                         )
                     })
                 }
@@ -184,8 +190,8 @@ macro_rules! compile {
     };
 }
 
-compile!(WithBackup, Backup, |_, outcomes, risk, watch| C::backup(outcomes, risk, watch));
-compile!(WithUpdate, Update, |q, outcomes, risk, watch| C::update(*q, outcomes, risk, watch));
+compile!(WithBackup, Backup, |_, outcomes, risk, monitor| C::backup(outcomes, risk, monitor));
+compile!(WithUpdate, Update, |q, outcomes, risk, monitor| C::update(*q, outcomes, risk, monitor));
 
 pub(super) fn compiled_for<R: Real>(kind: Kind) -> Visit<R> {
     let (criterion, compile) = (kind.criterion, Compile(PhantomData));

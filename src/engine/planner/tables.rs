@@ -131,7 +131,7 @@ impl<'a, R: Real> Tables<'a, R> {
     }
 
     /// Moves V on by `factor` times its last move.
-    pub fn leap(&mut self, factor: R) {
+    pub fn extrapolate(&mut self, factor: R) {
         accelerated!(R, factor.isa(), {
             for (value, moved) in self.v.iter_mut().zip(&self.moves) {
                 *value = moved.fma(factor, *value);

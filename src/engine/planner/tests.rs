@@ -23,7 +23,7 @@ impl Planner {
     fn solve(self, states: &States) -> Solution {
         let Self(algo, criterion, run) = self;
         let mut job = job(&mdp(states), algo, criterion, Precision::F64, vec![run]);
-        job.keep.curves = false;
+        job.outputs.curves = false;
         let solutions = if criterion.traits().is_whole {
             whole_return::solve(&job, &|erm| Ok(solve(erm))).unwrap()
         } else {

@@ -12,7 +12,7 @@ use evar::BranchAndBound;
 
 use crate::criterion::Criterion;
 use crate::engine::PlannerSettings;
-use crate::engine::{Job, Keep, Run, Solution, Status};
+use crate::engine::{Job, Outputs, Run, Solution, Status};
 use crate::error::Result;
 use crate::evaluate::lambda_at;
 
@@ -30,14 +30,14 @@ pub(crate) fn solve(job: &Job, solve_erm: &dyn Fn(&Job) -> Result<Vec<Solution>>
         let (indices, attempts): (Vec<usize>, Vec<Attempt>) = pending.drain(..).unzip();
         let (searches, runs): (_, Vec<_>) = if job.kind.criterion == Criterion::Evar {
             let searches =
-                evar::search(&attempts, |runs| solve_runs(runs, Keep { skips_steps: true, ..Keep::default() }))?;
+                evar::search(&attempts, |runs| solve_runs(runs, Outputs { skips_steps: true, ..Outputs::default() }))?;
             let runs = searches.iter().map(BranchAndBound::best_run).collect();
             (searches, runs)
         } else {
             (Vec::new(), attempts.iter().map(|attempt| attempt.erm(attempt.run.parameter)).collect())
         };
         let nested: Vec<_> = runs.iter().filter(|run| is_trial(run)).map(with_nested_tail).collect();
-        let keep = Keep { values: job.keep.values || !nested.is_empty(), ..job.keep };
+        let keep = Outputs { values: job.outputs.values || !nested.is_empty(), ..job.outputs };
         let mut solutions = solve_runs([runs.clone(), nested].concat(), keep)?;
         let mut nested = solutions.split_off(runs.len()).into_iter();
 
@@ -56,7 +56,7 @@ pub(crate) fn solve(job: &Job, solve_erm: &dyn Fn(&Job) -> Result<Vec<Solution>>
                 pending.push((index, finer));
                 continue;
             }
-            solution.greedy.iter_mut().filter(|_| !job.keep.values).for_each(|greedy| greedy.values = Vec::new());
+            solution.greedy.iter_mut().filter(|_| !job.outputs.values).for_each(|greedy| greedy.values = Vec::new());
             solved.push((index, if let Some(search) = search { search.solution(solution) } else { solution }));
         }
     }

@@ -111,7 +111,7 @@ fn record_failures<L: Lanes>(group: &mut [Block<L>], [underflowed, vanished, ove
         set_bits(underflowed >> first & counting).for_each(|lane| lanes[lane].run.underflows += 1);
         for (failed, state) in [(vanished, RunState::Vanished), (overflowed, RunState::Overflowed)] {
             let failed = failed >> first & ((1 << L::LANES) - 1);
-            set_bits(failed & counting).for_each(|lane| lanes[lane].run.verdict = state as u32);
+            set_bits(failed & counting).for_each(|lane| lanes[lane].run.run_state = state as u32);
             set_bits(failed & !counting).for_each(|lane| update.q.set_lane(lane, Default::default()));
             update.stopped |= failed & counting;
         }

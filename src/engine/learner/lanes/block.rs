@@ -96,7 +96,7 @@ pub(super) struct Block<'a, L: Lanes> {
     pub update: Update<L>,
     /// The lanes that have a run, as bits.
     pub busy: u64,
-    pub weighs_worst: bool,
+    pub weighs_worst_action: bool,
     pub kind: Kind,
     pub lanes: Vec<Lane<L::Float>>,
 }
@@ -124,7 +124,7 @@ impl<'a, L: Lanes> Block<'a, L> {
             sampler: Sampler::new(isa, trainer.model),
             update: Update { slot: none, q, target, gamma, risk, utility, count, counts, stopped: 0 },
             busy: 0,
-            weighs_worst: kind.criterion.traits().hedges,
+            weighs_worst_action: kind.criterion.traits().weighs_worst_action,
             kind,
             lanes: vec![Lane::default(); L::LANES],
         };
@@ -154,7 +154,7 @@ impl<'a, L: Lanes> Block<'a, L> {
     #[inline(always)]
     pub fn next_state<R: Row<Real = L, Integer = U32Lanes<L::Isa>>>(&self, row: R) -> NextState<R> {
         let Actor { epsilon, explore_below, next_word: word, planned, .. } = self.actor;
-        let weight_of_worst = self.weighs_worst.then_some(self.update.risk.parameter);
+        let weight_of_worst = self.weighs_worst_action.then_some(self.update.risk.parameter);
         NextState { row, epsilon, weight_of_worst, explore_below, word, planned }
     }
 
@@ -202,7 +202,7 @@ impl<'a, L: Lanes> Block<'a, L> {
         let (job, run) = (trainer.queue.job, &mut self.lanes[lane].run);
         // With no curve to record and no start to draw, an online learner's episodes need no attention but the last.
         let is_online = job.kind.algorithm.experience() == Some(Experience::Online);
-        let counts_down = is_online && !job.keep.curves && trainer.model.only_start().is_some();
+        let counts_down = is_online && !job.outputs.curves && trainer.model.only_start().is_some();
         let skipped = if counts_down { run.episodes_left.saturating_sub(2) } else { 0 };
         run.episodes_left -= skipped;
         let (state, stream) = (run.state, run.stream);
@@ -231,7 +231,7 @@ impl<'a, L: Lanes> Block<'a, L> {
         let (job, model) = (trainer.queue.job, trainer.model);
         self.lanes[lane].run.episode_utility = self.take_utility(lane);
         let Lane { index, run, curve, .. } = &mut self.lanes[lane];
-        if job.keep.curves {
+        if job.outputs.curves {
             curve.push(run.curve_point(job, &job.runs[*index], model, self.tables.of(lane)));
         }
         run.next_episode(model);

@@ -238,7 +238,7 @@ impl<L: Lanes> Block<'_, L> {
         let (run, table) = (&mut self.lanes[lane].run, self.tables.of(lane));
         let Trajectories { steps, arrivals, backlogs, visits, count: counts, .. } = played;
         let (Backlog { first, ends, totals }, mut count) = (&mut backlogs[lane], 0);
-        let has_curves = trainer.queue.job.keep.curves;
+        let has_curves = trainer.queue.job.outputs.curves;
         let last_row = |end: usize| arrivals[end - 1].lane(lane) & !OVER;
         totals.clear();
         while let Some(end) = ends.pop() {

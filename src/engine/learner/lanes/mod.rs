@@ -32,7 +32,7 @@ pub(super) fn train<A: Learner, L: Lanes, Wide: Real<Float = L::Float, Isa = L::
     isa: L::Isa,
     &Worker { queue, progress, width, .. }: &Worker,
 ) -> Solved {
-    let model = queue.form(|job| LearnerModel::<L::Float>::new(&job.mdp));
+    let model = queue.prepared(|job| LearnerModel::<L::Float>::new(&job.mdp));
     let apply = apply::compiled_for::<L, Wide>(queue.job.kind.criterion);
     let mut trainer = Trainer { queue, model, progress, apply, tick: 0, solved: Vec::new() };
     let widths = (0..width).step_by(L::LANES).map(|first| L::LANES.min(width - first));

@@ -143,7 +143,7 @@ impl<L: Lanes> Block<'_, L> {
                 let (run, row) =
                     (&mut self.lanes[lane].run, model.row(self.tables.of(lane), self.episode.next.lane(lane)));
                 run.next_word = self.actor.next_word.lane(lane);
-                let value = A::next_value(&mut run.next_state(row, self.weighs_worst));
+                let value = A::next_value(&mut run.next_state(row, self.weighs_worst_action));
                 self.update.target.set_lane(lane, target(self.episode.reward.lane(lane), run.gamma, value));
             }
         });

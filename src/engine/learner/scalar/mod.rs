@@ -22,7 +22,7 @@ const SLICE: u64 = 1 << 16;
 
 /// Trains runs from the worker's queue until there are no more.
 pub(super) fn train<A: Learner, T: Float>(&Worker { queue, progress, .. }: &Worker) -> Solved {
-    let (job, model) = (queue.job, queue.form(|job| LearnerModel::<T>::new(&job.mdp)));
+    let (job, model) = (queue.job, queue.prepared(|job| LearnerModel::<T>::new(&job.mdp)));
     let advance = job.kind.criterion.with_update(Compile::<A, T>(PhantomData)).expect("a learner needs an update");
     let mut table = vec![T::default(); model.blank.len()];
     let train = |index: usize| {
@@ -49,7 +49,8 @@ fn train_run<A: Learner, T: Float>(
         history.trajectory.restart(model, table);
     }
     while run.is_running() {
-        run = advance(Agent { model, kind: job.kind, run, table, counts: &mut counts }, &mut history, job.keep.curves);
+        run =
+            advance(Agent { model, kind: job.kind, run, table, counts: &mut counts }, &mut history, job.outputs.curves);
         if run.state == END && run.is_running() {
             curve.push(run.curve_point(job, config, model, table));
             run.next_episode(model);
@@ -139,7 +140,7 @@ impl<T: Float> Agent<'_, T> {
     #[inline(always)]
     fn learn_from<A: Learner, C: Update>(&mut self, taken: u32) {
         let Transition { reward, next, slot } = self.model.transitions[taken as usize];
-        let mut next = self.run.next_state(self.model.row(self.table, next), C::TRAITS.hedges);
+        let mut next = self.run.next_state(self.model.row(self.table, next), C::TRAITS.weighs_worst_action);
         let value = A::next_value(&mut next);
         if A::PLANS_AHEAD {
             self.run.planned = next.plan_unless(self.run.state == END);
