@@ -79,7 +79,7 @@ template <class T, class Table> struct Learner {
 
     DEVICE T& entry(u32 slot) const { return table.row(slot).q[slot % ROW]; }
 
-    // What a state is worth: its best Q, hedged if the criterion does that.
+    // What a state is worth: its best Q, mixed with its worst if the criterion gives that a weight.
     DEVICE T worth(u32 state) const {
         T chosen = best(state).q, worst = chosen;
         if (!rule.weighs_worst_action()) return chosen;

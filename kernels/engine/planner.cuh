@@ -183,7 +183,7 @@ template <class T, bool DAMPED> struct Planner {
         return best;
     }
 
-    // After an iteration: leaps, takes its policy, and fills in its record.
+    // After an iteration: extrapolates, takes its policy, and fills in its record.
     DEVICE void note() const {
         if (!report.is_fresh()) return;
         for (u32 place = worker; run().extrapolation > 0.0 && place < launch.places; place += workers)

@@ -15,7 +15,7 @@ const LANES_PER_THREAD: usize = 64;
 /// With fewer runs than these for a thread, one at a time is faster than a mostly idle vector.
 const FEWEST_LEARNERS_FOR_VECTORS: usize = 4;
 const FEWEST_PLANNERS_FOR_VECTORS: usize = 2;
-/// Large tables wait for memory, which so many runs at a time keep busy.
+/// With large tables a step waits for memory, and this many runs at a time are enough to keep that busy.
 const LARGE_LANES_PER_THREAD: usize = 16;
 /// The lanes of a register, over all instruction sets and number types.
 const REGISTER_LANES: std::ops::RangeInclusive<usize> = 2..=16;
@@ -48,7 +48,7 @@ fn learner_lanes(job: &Job, share: usize, room: u64) -> (usize, bool) {
     let (idle, lane) = (job.memory.lane * *REGISTER_LANES.end() as u64, job.memory.run + job.memory.lane);
     let most = if job.memory.run > LARGE_RUN { LARGE_LANES_PER_THREAD } else { LANES_PER_THREAD };
     let most = ((room.saturating_sub(idle) / lane) as usize).clamp(1, most);
-    // Even waves, so that a few runs are not left to train on their own.
+    // The runs are split into equal waves, so that the last wave is not nearly empty.
     let width = share.div_ceil(share.div_ceil(most));
     (width, width >= FEWEST_LEARNERS_FOR_VECTORS)
 }
@@ -69,7 +69,7 @@ impl Cpu {
     fn share<'a>(&self, queue: &'a Queue, work: f64, progress: &'a Progress) -> (usize, Worker<'a>) {
         let job = queue.job;
         let fitting = ((self.memory / 2 / job.memory.run) as usize).max(1);
-        // Twice its part, because estimates are rough, and a worker that finds the queue empty costs nothing.
+        // It gets twice its part, because estimates are rough, and a worker that finds the queue empty costs nothing.
         let wanted = (2.0 * self.threads as f64 * job.work / work).ceil() as usize;
         let workers = wanted.clamp(1, self.threads.min(job.runs.len()).min(fitting));
         let (share, room) = (job.runs.len().div_ceil(workers), self.memory / 2 / self.threads as u64);

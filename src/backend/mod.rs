@@ -1,4 +1,4 @@
-//! Where jobs run. But for `dqn`, every backend gives the same bits, so the choice only affects the time.
+//! Where jobs run. Every backend gives the same bits, except with networks, so the choice only affects the time.
 
 mod cpu;
 mod cuda;

@@ -35,7 +35,7 @@ impl Span {
     }
 }
 
-/// The settings that pick the code, and so are the same in all lanes.
+/// The settings that decide which code runs, and that so have to be the same in all lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Kind {
     pub algorithm: &'static Algorithm,
@@ -43,9 +43,9 @@ pub(crate) struct Kind {
     pub precision: Precision,
     pub utility: Utility,
     pub span: Span,
-    /// Its `Risk` changes as it goes.
+    /// Whether its step size or its λ changes during the run.
     pub decays: bool,
-    /// The transitions that it remembers: a replay buffer, an episode of `mc`, or none.
+    /// The number of transitions that it remembers, for a replay buffer or for a whole episode.
     pub buffer: u32,
     pub net: Option<Net>,
 }
@@ -56,7 +56,7 @@ impl Kind {
         UtilityMonitor::new(isa, self.precision, self.utility)
     }
 
-    /// What `run` is judged by.
+    /// The objective by which `run` is evaluated.
     pub fn objective(&self, run: &Run) -> Objective {
         Objective {
             criterion: self.criterion.objective(),
@@ -107,15 +107,15 @@ impl Kind {
     }
 }
 
-/// What to keep of each run, beyond its row and its policy.
+/// What each run has to produce, beyond its row and its policy.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Outputs {
     pub values: bool,
     pub curves: bool,
     pub weights: bool,
-    /// Not even the policy of each step is wanted.
+    /// The policy of each step of a horizon is not needed.
     pub skips_steps: bool,
-    /// Nor is the error bound.
+    /// The error bound is not needed.
     pub skips_bound: bool,
 }
 
@@ -130,19 +130,20 @@ pub(crate) struct JobInputs {
     pub basis: Option<Basis>,
 }
 
-/// A model in the form that one kind of job reads.
+/// A model in the layout that one kind of job reads. It is made when it is first needed.
 pub(crate) type PreparedModel = Arc<OnceLock<Box<dyn Any + Send + Sync>>>;
 
 /// Runs that can share vectors or a kernel launch.
 #[derive(Debug)]
 pub(crate) struct Job {
     pub mdp: Arc<Mdp>,
-    /// Set if it shares its form with earlier or later jobs. Otherwise that lasts only while it is solved.
+    /// Set if it shares its prepared model with earlier or later jobs. Otherwise that lasts only while the job is
+    /// solved.
     pub prepared: Option<PreparedModel>,
     pub kind: Kind,
     pub outputs: Outputs,
     pub inputs: JobInputs,
-    /// Its runs are exact solves that others are judged by, and no part of the sweep's count.
+    /// Its runs only serve other runs, such as by finding their optimum, and do not count toward the sweep's progress.
     pub is_auxiliary: bool,
     pub runs: Vec<Run>,
     /// The sum of [`Kind::work`].
@@ -151,7 +152,7 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    /// Other `runs` on the same model, which serve its own and are no part of the sweep's count.
+    /// A job of other `runs` on the same model, which serve this job's own.
     pub fn helper(&self, criterion: Criterion, outputs: Outputs, runs: Vec<Run>) -> Self {
         let (mdp, prepared, kind) = (self.mdp.clone(), self.prepared.clone(), Kind { criterion, ..self.kind });
         Self { mdp, prepared, kind, outputs, inputs: JobInputs::default(), is_auxiliary: true, runs, ..*self }
@@ -187,7 +188,8 @@ impl<'a> Queue<'a> {
         Self { job, prepared: job.prepared.clone().unwrap_or_default(), next: AtomicUsize::new(0) }
     }
 
-    /// The job's [`PreparedModel`], which the first thread to need it has to `make`. The others wait, so that must not use rayon.
+    /// The job's [`PreparedModel`]. The first thread that needs it calls `make` while the others wait, so `make` must
+    /// not use rayon.
     pub fn prepared<Model: Any + Send + Sync>(&self, make: impl FnOnce(&Job) -> Model) -> &Model {
         self.prepared.get_or_init(|| Box::new(make(self.job))).downcast_ref().expect("one kind of job reads one form")
     }

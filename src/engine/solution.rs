@@ -23,17 +23,17 @@ pub enum Status {
     NotConverged,
 }
 
-/// Where a run stands, as the CPU code and the kernels record it.
+/// The state of a run, as the CPU code and the kernels record it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr, strum::VariantArray)]
 #[repr(u32)]
 pub(crate) enum RunState {
     Running,
     Finished,
-    /// Finished, with utilities too small to trust.
+    /// It finished, but its utilities were too small to trust.
     Underflowed,
     /// Out of iterations.
     Exhausted,
-    /// Out of iterations with nothing to bound the values, which may be running off.
+    /// It ran out of iterations with γ = 1, so its values may be diverging.
     Diverged,
     Overflowed,
     /// Stopped by a utility of 0.
@@ -107,7 +107,8 @@ pub struct Greedy {
     pub action_start: Option<u32>,
     /// The greedy policy.
     pub policy: Policy,
-    /// Q by state, then by action, and −∞ where a given policy never goes. With γ = 1, it can be infinite elsewhere too. Empty unless `values` are saved.
+    /// Q by state and then by action. It is empty unless `values` are saved. It is −∞ for the actions that a given
+    /// policy never takes, and with γ = 1 it can be infinite elsewhere too.
     pub values: Vec<f64>,
 }
 

@@ -60,8 +60,8 @@ impl Settings {
         }
     }
 
-    /// Its default `episodes`, grown in proportion to its model: 5 for each state-action pair in whole thousands, where
-    /// the default is 3,000. Taxi needs more than 3 for each.
+    /// Its default number of episodes, grown in proportion to its model. A default of 3,000 becomes 5 for each
+    /// state-action pair, in whole thousands. Taxi needs more than 3 for each.
     fn grown_episodes(&self) -> u32 {
         let thousands = ((self.environment().footprint().pairs - 1) / 200).clamp(3, 100);
         self.episodes / 3 * thousands as u32
@@ -72,7 +72,7 @@ impl Settings {
         if let Value::Real(parameter) = self.cell(Axis::of(self.criterion)?)? { Some(parameter) } else { None }
     }
 
-    /// But for its seed and its policy, on a model whose rewards go up to `best_reward`.
+    /// The settings that the engine reads, on a model whose rewards go up to `best_reward`. The caller sets the policy.
     pub(crate) fn run(&self, best_reward: f64) -> Run {
         let horizon = self.horizon.filter(|_| Axis::Horizon.applies(self));
         let optimistic = if best_reward > 0.0 { best_reward / (1.0 - self.gamma) } else { 0.0 };
@@ -115,7 +115,7 @@ pub(super) struct Combinations<'a> {
     with_meaningless: bool,
     /// By axis: the place of its value, and how many it has.
     places: [(u64, u64); Axis::COUNT],
-    /// `None` once the walk is over.
+    /// `None` once all combinations have been yielded.
     current: Option<Settings>,
 }
 
@@ -135,7 +135,7 @@ impl<'a> Combinations<'a> {
     /// Sets `turned` to the value at `place`, and every later axis to its first.
     fn turn_to(&mut self, turned: Axis, place: u64) {
         let Some(group) = &mut self.current else { return };
-        // Only a name can change what the later axes hold.
+        // Only an axis that takes names can change the defaults of the later axes.
         let renews = turned.takes_names();
         for &axis in &Axis::ALL[turned as usize..] {
             let (own, place) = (&mut self.places[axis as usize], if axis == turned { place } else { 0 });

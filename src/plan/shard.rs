@@ -12,7 +12,7 @@ const BLOCKS_PER_SHARD: u64 = 64;
 
 pub(super) type ByAlgo = [u64; Algo::VARIANTS.len()];
 
-/// Follows a walk through the runs, and tells which are one shard's.
+/// Goes through the runs in order, and tells which of them belong to one shard.
 #[derive(Clone)]
 pub(super) struct Dealer {
     shard: Shard,

@@ -21,7 +21,7 @@ use crate::spec::{Axis, Options, Settings, Source, Value};
 /// Pieces are what threads share out when they evaluate and format.
 const PIECE_RUNS: u64 = 128;
 
-/// A window of this size is long enough that the last stragglers of so many `lanes` cost little.
+/// A window of this size is long enough that little time is lost while so many `lanes` wait for its slowest runs.
 pub(super) fn ample_bytes(lanes: u64) -> u64 {
     (lanes << 16).clamp(8 << 20, 256 << 20)
 }
@@ -118,7 +118,7 @@ impl Window {
                 greedy.map_or_else(|| vec![0; mdp.states()], |greedy| greedy.policy.actions.clone());
         }
         for (index, job) in self.jobs.iter_mut().enumerate().filter(|(_, job)| job.kind.criterion.traits().is_whole) {
-            // Its many rounds of solves share one form of the model.
+            // Its many rounds of solves share one prepared model.
             job.prepared.get_or_insert_default();
             led.insert(index, whole_return::solve(job, &|erm| Ok(solve(&[erm])?.remove(0)))?);
             job.count_finished(job.runs.len(), progress);
@@ -150,19 +150,19 @@ fn exact_solve(kind: Kind, run: &Run) -> (Kind, Run) {
     )
 }
 
-/// A kind, and the names of its tables. An objective has `None`.
+/// A kind, and the names of its input tables. An exact solve has `None`.
 type JobKey = (Kind, Option<Vec<String>>);
 
-/// The model that the walk has reached. Its axes come first, so the walk never returns to an earlier one.
+/// The model of the current run. The model's axes change slowest, so the sweep never returns to an earlier model.
 struct CurrentModel {
     environment: Environment,
     start: Option<Source>,
     footprint: Footprint,
     mdp: Arc<Mdp>,
-    /// The jobs of the current window, and what the last of the one before were solved on.
+    /// The jobs of the current window, and the prepared models of the last jobs of the previous window.
     jobs: FxHashMap<JobKey, usize>,
     earlier: FxHashMap<JobKey, (Arc<Mdp>, Option<PreparedModel>)>,
-    /// Each objective's run, by its job, γ, parameter, tolerance and horizon.
+    /// Each exact solve, by its job, γ, parameter, tolerance and horizon.
     optima: FxHashMap<(usize, [u64; 3], u32), usize>,
     /// For a job and an optimum, which of the job's policies that is.
     policies: FxHashMap<(usize, Place), u32>,
@@ -176,7 +176,7 @@ impl CurrentModel {
         Self { environment, start, footprint, mdp, jobs, earlier, optima, policies }
     }
 
-    /// Finds or adds the job of `group`, or with `None` that of an objective.
+    /// Finds or adds the job of `group`, or with `None` a job of exact solves.
     fn job(&mut self, jobs: &mut Vec<Job>, kind: Kind, group: Option<(&Settings, Outputs)>) -> usize {
         let names = |group: &Settings| {
             let tables = job_inputs::TABLES.into_iter().filter(|&axis| group.table(axis).is_some());
@@ -204,7 +204,7 @@ impl CurrentModel {
         })
     }
 
-    /// Finds or adds the exact solve that a `run` of this `kind` is judged by.
+    /// Finds or adds the exact solve with which a `run` of this `kind` is compared.
     fn optimum(&mut self, jobs: &mut Vec<Job>, kind: Kind, run: &Run) -> Place {
         let (kind, run) = exact_solve(kind, run);
         let job = self.job(jobs, kind, None);
@@ -317,7 +317,8 @@ impl Windows<'_> {
         (lanes > 0).then_some(window)
     }
 
-    /// Adds the runs of `group` with these `seeds`. Returns whether that leaves an earlier model to the window.
+    /// Adds the runs of `group` with these `seeds`. Returns whether they are on a new model, so that the window now
+    /// holds one more.
     fn add(&mut self, window: &mut Window, group: &Arc<Settings>, seeds: &[u64]) -> bool {
         let (options, environment) = (&self.plan.options, group.environment());
         let is_another =

@@ -45,7 +45,7 @@ device_struct! {
         q: Pointer<T>,
         /// Null unless the runs choose as they go.
         policy: Pointer<T>,
-        /// How far the last sweep moved V. Null unless the runs leap.
+        /// How far the last sweep moved V. Null unless the runs extrapolate.
         moves: Pointer<T>,
         /// Wide: what each thread has done in this sweep.
         parts: Pointer<T>,

@@ -20,7 +20,7 @@ device_struct! {
     struct Slice<T> {
         /// The runs to advance. A run's *place* is its index here.
         active: Pointer<u32>,
-        /// By place: the run's verdict, the number of records that it made, and a word for the kernel.
+        /// By place: the run's state, the number of records that it made, and a word for the kernel.
         reports: Pointer<u32>,
         /// By place, `room` each.
         records: Pointer<T>,

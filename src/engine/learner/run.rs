@@ -135,12 +135,12 @@ impl<T: Float> LearnerRun<T> {
         self.steps >= self.warmup && (self.episode_steps.is_multiple_of(PERIOD) || self.state == END)
     }
 
-    /// The verdict on a run whose last episode has just ended, after so many `updates`.
+    /// How a run ends, given that its last episode made so many `updates`.
     fn final_state(&self, updates: u64) -> RunState {
         if self.underflows > 0 && 5 * self.underflows >= updates { RunState::Underflowed } else { RunState::Finished }
     }
 
-    /// Ends an episode that made so many `updates`. Returns the run's verdict if that was its last.
+    /// Ends an episode that made so many `updates`. Returns the run's final state if that was its last episode.
     #[inline(always)]
     pub fn end_episode(&mut self, model: &LearnerModel<T>, updates: u64) -> Option<RunState> {
         let (run_state, start) = (self.final_state(updates), model.start(|| random::next_word(&mut self.stream)));
@@ -177,7 +177,8 @@ impl<T: Float> LearnerRun<T> {
         table: &[T],
     ) -> Solution {
         let (mdp, mut run_state) = (&*job.mdp, RunState::from_code(self.run_state));
-        // Only a first value that its type cannot hold is infinite without having stopped the run.
+        // An overflow during learning stops the run. So an infinite Q here is an initial value that its type cannot
+        // hold.
         if run_state.leaves_values() && (run.learner.q_init != 0.0 || job.inputs.values.is_some()) {
             let open = if run.learner.policy.is_some() { mdp.acting_states().count() } else { mdp.pair_count() };
             let finite = table[ROW..].iter().filter(|q| q.finite()).count();

@@ -1,4 +1,4 @@
-//! What a planner's run comes to once its sweeps have ended: its policy, its status and its error bound.
+//! The result of a planner's run once its sweeps have ended: its policy, its status and its error bound.
 
 use super::bound::ErrorBounds;
 use super::undiscounted::PolicyIteration;
@@ -35,7 +35,7 @@ impl<T: Float> FinishedRun<'_, T> {
                 |q: Vec<f64>| (Greedy::new(job, config, tie::<T>(), &q).over_time(config, &job.mdp, choices), q);
             (run_state, run_state.leaves_values().then(q).map(with_policy))
         };
-        // An exact solve is an objective, whose bound nothing reads.
+        // An exact solve only serves as the optimum for other runs, and nothing reads its bound.
         let is_bounded = backs_up
             && config.planner.tolerance > 0.0
             && !job.outputs.skips_bound
@@ -47,7 +47,8 @@ impl<T: Float> FinishedRun<'_, T> {
         Solution { iterations, error_bound, ..Solution::new(run_state, curve, greedy) }
     }
 
-    /// `etd` can leap so far that its steps back round away. No value then moves, but no rewards add up to them either.
+    /// `etd` can overshoot so far that its steps back are lost to rounding. No value then moves, although no sum of
+    /// rewards could be that large.
     fn unless_stuck(&self, run_state: RunState, q: impl Fn() -> Vec<f64>) -> RunState {
         let Self { job, config, run, .. } = *self;
         let most = 2.0
@@ -67,7 +68,7 @@ impl<T: Float> FinishedRun<'_, T> {
         }
     }
 
-    /// The verdict, and the policy with its Q, of a run with γ = 1.
+    /// How a run with γ = 1 ended, and its policy with its Q.
     fn without_discount(
         &self,
         run_state: RunState,
@@ -81,7 +82,8 @@ impl<T: Float> FinishedRun<'_, T> {
         }
         let q = q();
         let greedy = Greedy::new(job, config, tie::<T>(), &q);
-        // Where no loop is free, or no reward is positive, values that have settled from 0 are right, and so is their policy.
+        // If every cycle costs something, or no reward is positive, values that have settled from 0 are right, and so
+        // is their policy.
         if run_state != RunState::Diverged && (mdp.charges_for_going_on() || mdp.extremes.best_reward == 0.0) {
             return (run_state, Some((greedy, q)));
         }
@@ -114,7 +116,8 @@ impl<T: Float> FinishedRun<'_, T> {
         } else if has_horizon {
             everywhere.min(bounds().over_time(greedy, steps, run.per_size) + run.floor * steps + run.truncation)
         } else {
-            // Unless it went on to rounding, the other states are only as close as its own bound says.
+            // If the run stopped before rounding made it, the states off the policy's path are only within its own
+            // bound.
             let has_stopped_short = run_state == RunState::Exhausted || run.error_bound <= run.allowed();
             bounds().discounted(everywhere).max(if has_stopped_short { run.error_bound } else { 0.0 })
         };

@@ -1,4 +1,5 @@
-//! The loop of the planners, which sweep over the whole model. All lanes read the same entry of the model, so nothing is gathered.
+//! The loop of the planners, which sweep over the whole model. All lanes read the same entry of the model, so nothing
+//! has to be gathered.
 
 mod answer;
 mod basis;
@@ -34,7 +35,7 @@ use crate::num::{Float, Pack, Precision, Real, WithIsa, with_isa};
 use crate::policy::ActionChange;
 use crate::progress::Progress;
 
-/// Runs that fit in so many registers are faster in one at a time than in a wide vector.
+/// If the runs fit in this many registers, a narrow vector of one register is faster than a wide one.
 pub(crate) const FEW_REGISTERS: usize = 3;
 /// The registers of a wide vector. With more, its tables leave the cache and its sums leave the registers.
 pub(crate) const WIDE_REGISTERS: usize = 4;
@@ -100,7 +101,7 @@ struct Lane<T> {
     index: usize,
     run: PlannerRun<T>,
     sweeps: Sweeps,
-    /// `lspi`: a hash of each policy so far.
+    /// With features: a hash of each policy so far, to notice a cycle.
     policies: Vec<u64>,
 }
 
@@ -142,7 +143,7 @@ fn take<R: Real>(queue: &Queue, tables: &mut Tables<R>, lane: usize) -> Option<L
     Some(Lane { index, run, sweeps: Sweeps::default(), policies: Vec::new() })
 }
 
-/// Sweeps until no more than so many lanes are `left` busy.
+/// Sweeps until at most `left` lanes are still busy.
 fn advance<R: Real>(
     queue: &Queue,
     tables: &mut Tables<R>,
@@ -226,7 +227,7 @@ fn advance<R: Real>(
     }
 }
 
-/// Takes the policy of the iteration that was just judged. Backward induction keeps what changed.
+/// Takes the greedy policy of the last iteration. Backward induction also records which actions changed.
 fn choose<R: Real>(
     job: &Job,
     model: &PlannerModel<R::Float>,

@@ -5,9 +5,9 @@ use std::ops::Range;
 use crate::engine::{Job, Span};
 use crate::model::Mdp;
 
-/// From this many states on, one run has to be able to fill a machine.
+/// From this many states on, a single run should be able to keep a whole machine busy.
 const LARGE: usize = if cfg!(test) { 5 } else { 50_000 };
-/// It can if its stages have this many states on average.
+/// For that, its stages need this many states on average.
 const WIDE: usize = 4096;
 
 /// From this many states on, a model may be swept synchronously even where it could be swept in place.

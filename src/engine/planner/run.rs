@@ -12,52 +12,55 @@ use crate::num::{Float, Precision, Real, device_struct};
 /// The most sweeps that evaluate policies, where nothing else bounds them.
 const MOST_EVALUATIONS: u64 = 1_000_000;
 
-/// The ratio ρ of one change to the last is steady if it has moved by less than this part of 1 − ρ.
+/// The ratio ρ of one change to the previous one counts as steady if it has moved by less than this fraction of 1 − ρ.
 pub(crate) const STEADY: f64 = 0.05;
-/// A change has to be this many times the rounding of the start's value for that ratio to mean anything.
+/// That ratio means something only if a change is this many times the rounding error of the start's value.
 pub(crate) const CLEAR: f64 = 16.0;
-/// A leap may go as far as so many sweeps would, or as far as `FARTHEST_EXTRAPOLATION` times the largest value.
+/// An extrapolation may go as far as this many sweeps would, or `FARTHEST_EXTRAPOLATION` times the largest value.
 pub(crate) const PLAIN_EXTRAPOLATION: f64 = 128.0;
 pub(crate) const FARTHEST_EXTRAPOLATION: f64 = 4.0;
-/// The part of the tolerance that sweeping has to reach. The rest is left for the rounding of the rewards.
+/// The fraction of the tolerance that the sweeps have to reach. The rest is left for the rounding of the rewards.
 pub(crate) const AIM: f64 = 0.9;
 
 device_struct! {
-    /// A planner's run, but for its tables. An *iteration* is a sweep with the best actions. `pi` follows each with
-    /// sweeps that evaluate the policy that it chose.
+    /// A planner's run, without its tables. An *iteration* is a sweep with the best actions. Policy iteration follows
+    /// each with sweeps that evaluate the policy that it chose.
     struct PlannerRun<T> {
         risk: Risk<T>,
         gamma: f64,
-        /// That of `erm`, which each step scales. 0 for other criteria.
+        /// The λ of `erm`, which is discounted for each step. It is 0 for other criteria.
         lambda: f64,
-        /// It stops at this error bound, times `start_size` if that is below 1. Negative for `vi-damped`.
+        /// It stops at this error bound, times `start_size` if that is below 1. It is negative for a damped planner.
         tolerance: f64,
-        /// `vi-damped` stops below this change, scaled likewise. 0 for the others.
+        /// A damped planner stops once its change is below this, scaled in the same way. It is 0 for the others.
         threshold: f64,
         /// Rounding moves one backup by at most `per_size`·(|V| + |r|) + `floor`.
         per_size: f64,
         floor: f64,
-        /// That part of it for the model's largest |r|.
+        /// The term `per_size`·|r| for the model's largest |r|.
         reward_noise: f64,
-        /// How far any V or Q can be from the fixed point, but for that part.
+        /// How far any V or Q can be from the fixed point, leaving out `reward_noise`.
         error_bound: f64,
         /// How much of that comes from stopping the tail of `erm`, and not from rounding.
         truncation: f64,
-        /// V at the likeliest start, and the size that it sets. A value that fades away is not followed below `least_size`.
+        /// V at the likeliest start, and the size to which a relative tolerance applies. If that value is fading to 0,
+        /// the size stops at `least_size`, since otherwise the run would never end.
         start: f64,
         start_size: f64,
         least_size: f64,
-        /// The least excess so far, and the least move of the start. A new least is progress.
+        /// The smallest [`excess`] so far, and the smallest move of the start's value. A new minimum counts as
+        /// progress.
         least_excess: f64,
         least_start_move: f64,
         /// The evaluation in progress ends at an excess this small.
         enough: f64,
-        /// Once the changes shrink by a steady ratio, V *leaps* to where that series ends (Aitken): by `extrapolation` times its
-        /// last move. Each leap has to be paid for by progress, so that a bad one cannot recur for ever.
+        /// Once the changes shrink by a steady ratio, V jumps to where that geometric series ends (Aitken's method).
+        /// The jump is `extrapolation` times the last move. The next jump waits until the excess is below
+        /// `extrapolates_below`, so that a bad jump cannot repeat for ever.
         extrapolation: f64,
         extrapolates_below: f64,
-        /// A loop that the policy is about to give up has a steady ratio too, and an end that is far too far. So a long
-        /// leap is cut short, and is only taken by values that are growing and have passed this size.
+        /// A cycle that the policy is about to leave also has a steady ratio, but its series ends much too far away. So
+        /// a long jump is capped, and it is taken only while the values are growing and have passed this size.
         capped_above: f64,
         last_size: f64,
         last_excess: f64,
@@ -67,7 +70,7 @@ device_struct! {
         shift_factor: f64,
         iterations: u64,
         max_iterations: u64,
-        /// The sweeps that evaluations may still take: in all, and the one in progress.
+        /// The number of evaluation sweeps that are left for the whole run, and for the current policy.
         evaluations: u64,
         evaluating: u32,
         /// The steps of backward induction that are left, and those of them that have a λ of their own.
@@ -75,14 +78,15 @@ device_struct! {
         risky_steps: u32,
         /// Whether it is sweeping toward a fixed point. An endless `erm` finds one for its tail before it steps back.
         is_settling: u32,
-        /// The iterations since the last progress that rounding could explain, and how many it waits for: if the excess
-        /// is within the rounding of the start's value, and if it is not.
+        /// The number of iterations without progress whose change could be rounding alone. The run ends after
+        /// `patience` of them if the excess is within the rounding of the start's value, and otherwise after
+        /// `long_patience`.
         waited: u32,
         patience: u32,
         long_patience: u32,
-        /// No value takes more iterations than this to reach the start.
+        /// The number of states, which bounds the iterations that any reward needs to affect the start.
         places: u32,
-        /// Whether the last iteration was a step of backward induction, or else whether it has none.
+        /// Whether the last iteration gave a policy. Only those that solve the tail of `erm` do not.
         has_policy: u32,
         run_state: u32,
     }
@@ -131,10 +135,10 @@ pub(super) fn rounding_of(criterion: Criterion, parameter: f64, mdp: &Mdp, preci
     (passes * (3.0 * unit + precision.rounding()) + 2.0 * per_span, absolute + subnormal)
 }
 
-/// With γ = 1, the iterations after which sweeping hands a run over, since its values may never settle. It is ample for
-/// values that have so many `stages` to cross.
+/// With γ = 1, values may never settle, so after this many sweeps the host finishes the run by exact policy iteration.
+/// It is ample for values that have to cross so many `stages`.
 pub(super) fn undiscounted_sweeps(precision: Precision, stages: usize) -> u64 {
-    // Soon after the second, a value that runs off at a steady pace would also move by only a few ulps.
+    // Beyond the second limit, a value that diverges at a steady pace would move by only a few ulps, and look settled.
     (64 + 4 * stages as u64).min((0.5 / few_ulps(precision)) as u64)
 }
 
@@ -144,7 +148,8 @@ pub(super) fn evaluations(job: &Job, stages: usize) -> u64 {
         _ if !job.kind.algorithm.evaluates_policies() => 0,
         _ if job.inputs.basis.is_some() => MOST_EVALUATIONS,
         Span::Discounted => u64::MAX,
-        // With a loop that is free, a poor policy's values can be a fixed point too, and nothing would leave them.
+        // With a zero-reward cycle, a poor policy's values can be a fixed point too, and the run would never leave
+        // them.
         _ if !job.mdp.charges_for_going_on() => 0,
         _ => undiscounted_sweeps(job.kind.precision, stages) / 2,
     }
@@ -158,7 +163,8 @@ impl<T: Float> PlannerRun<T> {
             false => rounding_of(kind.criterion, risk.parameter.to_f64(), mdp, kind.precision),
         };
         let per_size = per_size + job.inputs.basis.as_ref().map_or(0.0, |basis| basis.roundings() * T::ROUNDING);
-        // Values that still creep by an ulp a sweep get close to their limit in this many. Others are cycling.
+        // Values that still move by an ulp in each sweep get close to their limit in this many sweeps, unless they are
+        // cycling.
         let creeping = (3.0 / (1.0 - run.gamma)).min(10_000.0) as u32;
         let mut own = Self {
             risk,
@@ -316,8 +322,9 @@ impl<T: Float> PlannerRun<T> {
         self.evaluating = if self.enough < excess && excess < f64::INFINITY { self.evaluating - 1 } else { 0 };
     }
 
-    /// What `lspi` on features does otherwise, after [`count_iteration`](Self::count_iteration). Its fit is no contraction, so it can blow
-    /// up, or lead from policy to policy in a circle. It evaluates each policy until the fit has settled.
+    /// Amends [`count_iteration`](Self::count_iteration) for values that are fitted to features. A fit is no
+    /// contraction, so it can diverge, or lead through a cycle of policies. Each policy is evaluated until its fit has
+    /// settled.
     pub(super) fn check_fit(&mut self, sweep: &SweepReport, is_circling: bool) -> RunState {
         let noise = self.per_size * sweep.size + self.floor;
         (self.evaluating, self.enough) =

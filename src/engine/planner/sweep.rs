@@ -24,7 +24,7 @@ pub(super) struct Shared<'a, R: Real> {
 /// V by place, and then the end of the episode.
 pub(super) enum Values<'a, R> {
     InPlace(&'a mut [R]),
-    /// `new` holds only the places being stats.
+    /// `new` holds only the places that are being swept.
     Apart {
         old: &'a [R],
         new: &'a mut [R],
@@ -97,7 +97,7 @@ impl<R: Real> SweepStats<R> {
     }
 }
 
-/// Replaces each Q by `action_value(q, outcomes, watch)`, and sets V from them.
+/// Replaces each Q by `action_value(q, outcomes, risk, monitor)`, and sets V from them.
 #[inline(always)]
 fn visit<R: Real, C: Rule>(
     shared: &Shared<R>,

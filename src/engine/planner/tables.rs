@@ -17,14 +17,14 @@ pub(super) struct Tables<'a, R: Real> {
     job: &'a Job,
     pub model: &'a PlannerModel<R::Float>,
     visit: Visit<R>,
-    /// The places of a sweep, in runs of stages, each with whether threads share it.
+    /// The places of a sweep, cut into ranges of whole stages. Each range says whether the threads share it.
     stretches: Vec<(Range<usize>, bool)>,
     pub v: Vec<R>,
     /// New values, until they may replace the old.
     fresh: Vec<R>,
     moves: Vec<R>,
     pub q: Vec<R>,
-    /// The action in each place, for runs that choose as they go.
+    /// The action in each place, if the runs need their policy before the last sweep.
     pub policy: Vec<R>,
     pub risk: Risk<R>,
     gamma: R,
@@ -60,7 +60,7 @@ impl<'a, R: Real> Tables<'a, R> {
     }
 
     pub fn restart(&mut self, lane: usize, run: &PlannerRun<R::Float>) {
-        // Only `vi-damped` reads Q before it writes it.
+        // Only a damped planner reads Q before it writes it.
         let read: &mut [R] = if self.job.kind.algorithm.is_damped() { &mut self.q } else { &mut [] };
         self.v.iter_mut().chain(read).for_each(|entry| entry.set_lane(lane, Default::default()));
         self.forget_policy(lane);
@@ -73,7 +73,7 @@ impl<'a, R: Real> Tables<'a, R> {
         self.policy.iter_mut().for_each(|action| action.set_lane(lane, R::Float::from_i32(-1)));
     }
 
-    /// Carries on with these `lanes` of `other`, in its own first ones.
+    /// Copies these `lanes` of `other` into its own first lanes, so that their runs can go on here.
     pub fn take_over<Other: Real<Float = R::Float>>(&mut self, other: &Tables<Other>, lanes: &[usize]) {
         for (own, theirs) in [(&mut self.v, &other.v), (&mut self.q, &other.q), (&mut self.policy, &other.policy)] {
             for (own, theirs) in own.iter_mut().zip(theirs) {
