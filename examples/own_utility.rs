@@ -17,7 +17,7 @@ fn main() -> risksweep::Result<()> {
             "{:?} at λ = {}: {:?} safe steps, regret {:?}",
             settings.algo,
             settings.lambda,
-            row.safe_steps,
+            row.measure("safe_steps"),
             row.regret()
         );
     }

@@ -11,8 +11,8 @@
 //! let groups = Sweep::new(spec)?.collect()?;
 //!
 //! // The averse agent walks up to the bridge. The bold one swims at once.
-//! assert_eq!((groups[0].settings.lambda, groups[0].rows[0].safe_steps), (-1.0, Some(9)));
-//! assert_eq!((groups[1].settings.lambda, groups[1].rows[0].safe_steps), (1.0, Some(1)));
+//! assert_eq!((groups[0].settings.lambda, groups[0].rows[0].measure("safe_steps")), (-1.0, Some(9)));
+//! assert_eq!((groups[1].settings.lambda, groups[1].rows[0].measure("safe_steps")), (1.0, Some(1)));
 //! # Ok::<(), risksweep::Error>(())
 //! ```
 //!
@@ -82,9 +82,9 @@ pub use num::Precision;
 pub use policy::Policy;
 pub use progress::Progress;
 pub use report::Report;
-pub use results::{Row, Rows, Stored, Summary, Table, merge};
+pub use results::{Row, Rows, Stored, Summary, Table, Tables, merge};
 pub use spec::{BackendChoice, Format, Isa, Label, Options, Setting, Settings, Shard, Source, Spec};
 pub use study::Study;
 pub use sweep::Sweep;
-pub use table::{Column, Frame};
+pub use table::{Cells, Column, Frame};
 pub use threads::with_threads;

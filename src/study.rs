@@ -15,7 +15,7 @@ use crate::report::Report;
 use crate::results::{STUDY, Stored, Table, write_whole};
 use crate::spec::{Axis, Isa, Spec};
 use crate::sweep::Sweep;
-use crate::table::{Kind, Text, Typed};
+use crate::table::{Kind, Text, read_csv};
 
 macro_rules! packaged {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../studies/", $name, ".toml")))),*] };
@@ -213,7 +213,7 @@ impl Report {
         }
         if study.parts.iter().any(|part| part.is_timed) {
             let text = std::fs::read(folder.join(TIMINGS)).map_err(|_| unfinished(TIMINGS))?;
-            let table = Typed::frame(Cursor::new(text), |_| Kind::RealOrText, |_| true);
+            let table = read_csv(Cursor::new(text), |_| Kind::RealOrText, |_| true);
             report.add_timings(&table.map_err(|cause| Error::Input(format!("{TIMINGS} is damaged: {cause}")))?);
         }
         Ok(report)

@@ -1,33 +1,41 @@
-//! A whole sweep: plan, solve, judge and write, one window at a time.
+//! A whole sweep: plan, solve, evaluate and store, one window at a time.
 
+use std::ops::RangeInclusive;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
-
-use rayon::prelude::*;
 
 use crate::backend::{self, Backend, Cpu, WIDE_RUNS_PER_THREAD};
 use crate::error::{Error, Result, refuse};
 use crate::plan::{Demand, Plan, Reused};
 use crate::progress::Progress;
-use crate::results::{self, Folder, Layout, Manifest, Reuse, Rows, Stored, Summary};
+use crate::results::{self, Batch, Folder, Layout, Manifest, Reuse, Rows, Stored, Summary, Tables};
 use crate::spec::{Settings, Spec};
+use crate::table::Storage;
 
-/// A window is what an interruption can lose. It is sized to take this long, or a fiftieth of the time so far up to
-/// `LONGEST_WINDOW`, unless it then could not fill each lane twice.
+/// An interruption can lose a window, so each is sized to take this long, or a fiftieth of the time so far up to
+/// `LONGEST_WINDOW`. It takes longer if it would otherwise not fill each lane twice.
 const WINDOW_SECONDS: f64 = 0.75;
 const LONGEST_WINDOW: f64 = 30.0;
-/// The work that a thread gets through in the first.
+/// The work for each thread in the first window, before any speed has been measured.
 const FIRST_WINDOW_WORK: f64 = 1e8;
+/// Tables are kept in memory only if the memory limit is this many times their size as CSV. Columns take up to 2.5
+/// times as much as CSV, a caller's copy takes as much again, and most of the limit must be left for solving.
+const MEMORY_PER_OUTPUT_BYTE: u64 = 16;
+
+/// Takes the solved pieces of a window, and the runs of it that are to be reused.
+type TakeWindow<'a> = dyn FnMut(Vec<Rows>, &[Reused]) -> Result<()> + 'a;
 
 /// A sweep that has been checked and is ready to run.
 pub struct Sweep {
-    pub(crate) plan: Plan,
+    pub(crate) plan: Arc<Plan>,
     demand: Demand,
     cpu: Cpu,
     backend: Box<dyn Backend>,
     /// Why `auto` chose that backend.
     reason: Option<String>,
-    pub(crate) manifest: Manifest,
+    /// It lacks the hashes of the inputs, which can take long to compute and which only a folder needs.
+    manifest: Manifest,
     /// The runs that its folder already holds.
     done: u64,
     reused: Option<Stored>,
@@ -41,9 +49,17 @@ impl Sweep {
         let demand = plan.check(cpu.memory, WIDE_RUNS_PER_THREAD * cpu.threads as u64)?;
         let (backend, reason) = backend::choose(&plan.options, cpu, &demand)?;
         let manifest = Manifest::new(&plan, &*backend);
-        let begun = plan.options.out.as_ref().map(|out| Folder::inspect(out, &manifest)).transpose()?.flatten();
-        let reused = plan.options.reuse.as_ref().map(|reuse| Reuse::check(reuse, &manifest)).transpose()?;
-        Ok(Self { plan, demand, cpu, backend, reason, manifest, done: begun.map_or(0, |begun| begun.done), reused })
+        let begun =
+            plan.options.out.as_ref().map(|out| Folder::inspect(out, &manifest.with_inputs(&plan))).transpose()?;
+        let done = begun.flatten().map_or(0, |begun| begun.done);
+        let reused =
+            plan.options.reuse.as_ref().map(|path| Reuse::check(path, &manifest.with_inputs(&plan))).transpose()?;
+        Ok(Self { plan: plan.into(), demand, cpu, backend, reason, manifest, done, reused })
+    }
+
+    /// Its manifest, with the hashes of its inputs.
+    pub(crate) fn manifest(&self) -> Manifest {
+        self.manifest.with_inputs(&self.plan)
     }
 
     /// The runs that its folder `out` already holds.
@@ -51,15 +67,15 @@ impl Sweep {
         self.done
     }
 
-    /// Whether `folder` holds all of it, made on any backend. One that holds anything else is refused.
-    pub fn is_in(&self, folder: &std::path::Path) -> Result<bool> {
-        let manifest = Manifest { arithmetic: None, ..self.manifest.clone() };
+    /// Whether `folder` holds all of it, made on any backend. A folder that holds anything else is refused.
+    pub fn is_in(&self, folder: &Path) -> Result<bool> {
+        let manifest = Manifest { arithmetic: None, ..self.manifest() };
         Ok(Folder::inspect(folder, &manifest)?.is_some_and(|stored| stored.complete))
     }
 
     /// The names of the files that it reads.
-    pub fn inputs(&self) -> impl Iterator<Item = &str> {
-        self.manifest.inputs.keys().map(String::as_str)
+    pub fn inputs(&self) -> impl Iterator<Item = String> {
+        self.plan.inputs().into_keys()
     }
 
     /// The number of its runs, or of those in its shard.
@@ -76,6 +92,11 @@ impl Sweep {
     /// Roughly the bytes in its tables.
     pub fn output_size(&self) -> u64 {
         self.demand.output
+    }
+
+    /// Whether [`Sweep::tables`] would stay well within its memory limit.
+    pub fn fits_in_memory(&self) -> bool {
+        self.demand.output <= self.cpu.memory / MEMORY_PER_OUTPUT_BYTE
     }
 
     /// What it runs on and, if that was left to the program, why.
@@ -114,43 +135,77 @@ impl Sweep {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn run(&self, progress: &Progress) -> Result<Option<Summary>> {
-        if self.plan.options.out.is_none() && !self.plan.options.saved().is_empty() {
+        if let Some(out) = &self.plan.options.out {
+            return self.run_into(out, progress);
+        } else if !self.plan.options.saved().is_empty() {
             refuse!("--save needs a folder to write to; add --out DIR");
         }
-        self.in_pool(|| {
-            let layout = Layout::of(&self.plan);
-            let mut summary = layout.summary();
-            let claim = |out| Folder::claim(out, self.manifest.clone(), layout.headers(), Some(&mut summary));
-            let mut folder = match self.plan.options.out.as_deref().map(claim).transpose()? {
-                Some(None) => return Ok(None),
-                folder => folder.flatten(),
-            };
-            folder.iter().try_for_each(|folder| folder.keep_inputs(&self.plan.provided))?;
-            let reuse = self.reused.clone().map(|stored| Reuse::open(stored, &layout)).transpose()?;
-            let (holdings, mut reuse) = reuse.unzip();
-            let done = folder.as_ref().map_or(0, |folder| folder.manifest.done);
-            progress.add(done);
+        let layout = Layout::of(&self.plan, None);
+        self.in_pool(|| self.produce(&layout, layout.summary(), 0, progress, &mut |_| Ok(()))).map(Some)
+    }
 
-            let held = |group: &Settings| holdings.as_ref().map_or(Vec::new(), |held| held.seeds(&layout, group));
-            let outcome = self.windows(done, held, progress, |rows, reused| {
-                let mut window: Vec<_> = rows.into_par_iter().map(|rows| layout.lines(&rows)).collect();
-                for piece in reused {
-                    let (reuse, holdings) = reuse.as_mut().zip(holdings.as_ref()).expect("only it holds runs");
-                    window.push(reuse.lines(holdings, &layout, piece)?);
-                    progress.add(piece.seeds.len() as u64);
-                }
-                window.sort_by_key(|lines| lines.first_run);
-                let groups = summary.add(&window);
-                folder.iter_mut().try_for_each(|folder| folder.add_summary(&groups).and_then(|()| folder.add(&window)))
-            });
-            // After a failed write the tables may end in mid-window, and the last checkpoint has to stand.
-            if let (Err(Error::Interrupted | Error::Backend(_)), Some(folder)) = (&outcome, &mut folder) {
+    /// Does what [`Sweep::run`] does, with `out` in place of the folder that its options name.
+    pub fn run_into(&self, out: &Path, progress: &Progress) -> Result<Option<Summary>> {
+        self.in_pool(|| {
+            let layout = Layout::of(&self.plan, Some(self.manifest.storage()));
+            let mut summary = layout.summary();
+            let Some(mut folder) = Folder::resume(out, self.manifest(), layout.tables(), &mut summary)? else {
+                return Ok(None);
+            };
+            folder.keep_inputs(&self.plan.provided)?;
+            let done = folder.manifest.done;
+            let summary = self.produce(&layout, summary, done, progress, &mut |batches| folder.add(batches));
+            // A failed write gets no checkpoint, because the tables may then end in the middle of a window.
+            if let Err(Error::Interrupted | Error::Backend(_)) = summary {
                 folder.checkpoint()?;
             }
-            let last = outcome.map(|()| summary.finish())?;
-            folder.map_or(Ok(()), |mut folder| folder.add_summary(&last).and_then(|()| folder.finish()))?;
-            Ok(Some(summary))
+            summary.and_then(|summary| folder.finish().map(|()| Some(summary)))
         })
+    }
+
+    /// Runs the sweep and returns its tables in memory, however large they are. It writes nothing, and ignores `out`.
+    ///
+    /// ```
+    /// use risksweep::{Progress, Spec, Sweep, Table};
+    ///
+    /// let tables = Sweep::new(Spec::parse("size=5 lambda=-1,1 save=policy")?)?.tables(&Progress::default())?;
+    /// assert_eq!(tables.table(Table::Runs)?.number("lambda", 1), Some(1.0));
+    /// assert_eq!(tables.table(Table::Policy)?.rows, 2 * 24);
+    /// # Ok::<(), risksweep::Error>(())
+    /// ```
+    pub fn tables(&self, progress: &Progress) -> Result<Tables> {
+        let (layout, began) = (Layout::of(&self.plan, Some(Storage::Columns)), Instant::now());
+        let mut tables = Tables::new(&layout, self.plan.clone(), self.manifest.clone());
+        tables.summary =
+            self.in_pool(|| self.produce(&layout, layout.summary(), 0, progress, &mut |own| tables.add(own)))?;
+        tables.manifest.seconds = began.elapsed().as_secs_f64();
+        Ok(tables)
+    }
+
+    /// Solves or reuses each run after those that are `done`, and passes their rows, and the summary's, to `store`.
+    fn produce(
+        &self,
+        layout: &Layout,
+        mut summary: Summary,
+        done: u64,
+        progress: &Progress,
+        store: &mut dyn FnMut(Vec<Batch>) -> Result<()>,
+    ) -> Result<Summary> {
+        let (index, mut reuse) = self.reused.clone().map(|stored| Reuse::open(stored, layout)).transpose()?.unzip();
+        let reusable = |group: &Settings| index.as_ref().map_or(Vec::new(), |index| index.seeds(layout, group));
+        progress.add(done);
+        self.windows(done, &reusable, progress, &mut |pieces, reused| {
+            let mut batches = layout.batches(pieces, reused)?;
+            for piece in reused {
+                let (reuse, index) = reuse.as_mut().zip(index.as_ref()).expect("only --reuse offers stored runs");
+                batches.push(reuse.batch(index, layout, piece)?);
+                progress.add(piece.seeds.len() as u64);
+            }
+            batches.sort_by_key(|batch| batch.first_run);
+            batches.extend(summary.add(&batches)?);
+            store(batches)
+        })?;
+        store(summary.finish()?).map(|()| summary)
     }
 
     /// Writes the sweep's one built-in environment as an MDP file, and returns its start state, which a file lacks.
@@ -197,27 +252,28 @@ impl Sweep {
     /// # Ok::<(), risksweep::Error>(())
     /// ```
     pub fn for_each(&self, progress: &Progress, mut take: impl FnMut(Vec<Rows>) -> Result<()> + Send) -> Result<()> {
-        self.in_pool(|| self.windows(0, |_| Vec::new(), progress, |rows, _| take(rows)))
+        self.in_pool(|| self.windows(0, &|_| Vec::new(), progress, &mut |rows, _| take(rows)))
     }
 
     pub(crate) fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         crate::with_threads(self.cpu.threads, work)
     }
 
-    /// Solves and judges each window after the runs that are `done`, but for the seeds that are `held` elsewhere.
+    /// Solves and evaluates each window after the runs that are `done`. It leaves out the seeds of a group that are
+    /// `reusable`, and tells `take` which runs those are.
     fn windows(
         &self,
         done: u64,
-        held: impl Fn(&Settings) -> Vec<std::ops::RangeInclusive<u64>>,
+        reusable: &dyn Fn(&Settings) -> Vec<RangeInclusive<u64>>,
         progress: &Progress,
-        mut take: impl FnMut(Vec<Rows>, &[Reused]) -> Result<()>,
+        take: &mut TakeWindow,
     ) -> Result<()> {
         let mut windows = self.plan.windows(self.backend.lanes(), self.cpu.memory, done);
         let (began, mut work) = (Instant::now(), FIRST_WINDOW_WORK * self.cpu.threads as f64);
-        while let Some(mut window) = windows.next(work, &held) {
+        while let Some(mut window) = windows.next(work, reusable) {
             let opened = Instant::now();
             let solutions = window.solve(progress, |jobs| self.backend.solve(jobs, progress))?;
-            let rows = results::judge(&window, solutions, progress);
+            let rows = results::evaluate(&window, solutions, progress);
             if progress.is_stopped() {
                 return Err(Error::Interrupted);
             }

@@ -1,4 +1,4 @@
-"""Stored results, as pandas DataFrames."""
+"""Results in memory or in a folder, as pandas DataFrames."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from . import _native
 if TYPE_CHECKING:
     import pandas as pd
 
-# Keeps alive the temporary folders that hold a page, whose path may be all that the caller has kept.
+# Keeps alive each temporary folder that holds a report, since the caller may have kept only the report's path.
 _REPORTED: list[Folder] = []
 
 
@@ -28,16 +28,28 @@ def _remove(folder: str, owner: int) -> None:
 
 
 class Folder:
-    """A results folder. Its tables are read when they are first used, and an empty cell is missing."""
+    """A set of results. Its tables are read when they are first used, and an empty cell is missing."""
+
+    _tables: _native.Tables | None = None
+    """The tables in memory, until something needs them in a folder."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self._is_temporary = path is None
-        if path is None:
-            temporary = tempfile.mkdtemp(prefix="risksweep-")
-            weakref.finalize(self, _remove, temporary, os.getpid())
-            path = Path(temporary, "results")
-        self.path = Path(path).absolute()
-        """Where it is. Unless `out` was given, the folder lasts only as long as this object."""
+        if path is not None:
+            self.path = Path(path).absolute()
+
+    @cached_property
+    def path(self) -> Path:
+        """The folder. Unless `out` was given, it is made when first needed, and lasts only as long as this object."""
+        temporary = tempfile.mkdtemp(prefix="risksweep-")
+        weakref.finalize(self, _remove, temporary, os.getpid())
+        path = Path(temporary, "results").absolute()
+        if (tables := self._tables) is not None:
+            tables.write(path)
+        # Another thread may have made a folder meanwhile, or may read from this one as soon as the tables are gone.
+        path = self.__dict__.setdefault("path", path)
+        self._tables = None
+        return path
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[Path, bytes]]:
         """A temporary folder travels with the object, since a copy can outlive it or be on another machine."""
@@ -47,7 +59,7 @@ class Folder:
     def __setstate__(self, state: tuple[dict[str, Any], dict[Path, bytes]]) -> None:
         self.__dict__.update(state[0])
         if self._is_temporary:
-            Folder.__init__(self)
+            del self.path
             for name, content in state[1].items():
                 (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.path / name).write_bytes(content)
@@ -57,11 +69,11 @@ class Folder:
         import numpy as np
         import pandas as pd
 
-        columns: dict[str, Any] = {}
-        for column, values, rest in _native.read_table(self.path, name):
+        tables, columns = self._tables, dict[str, Any]()
+        for column, values, rest in _native.read_table(self.path, name) if tables is None else tables.read(name):
             if isinstance(rest, list):
                 columns[column] = pd.Series([None, *rest[1:]]).array.take(values.astype(np.intp))
-            elif rest is not None and rest.any():
+            elif rest is not None:
                 nullable = pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray
                 columns[column] = nullable(values, rest)
             else:
@@ -95,11 +107,19 @@ class Folder:
         return _native.figures(self.path)
 
     def __repr__(self) -> str:
+        if (tables := self._tables) is not None:
+            return f"{type(self).__name__}(in memory, runs={tables.runs})"
         return f"{type(self).__name__}({str(self.path)!r}, runs={self.manifest['runs']})"
 
 
 class Result(Folder):
     """A complete sweep. In a notebook it shows its figures."""
+
+    @classmethod
+    def _in_memory(cls, tables: _native.Tables) -> Result:
+        result = cls()
+        result._tables = tables
+        return result
 
     @cached_property
     def runs(self) -> pd.DataFrame:

@@ -51,16 +51,21 @@ def run(file: Location | None = None, /, *, progress: bool | None = None, **sett
     """
     if not isinstance(file, str | os.PathLike | None):
         raise TypeError("the first argument is a sweep file; give a model as env=")
-    request, result = request_of(settings), Result()
+    request = request_of(settings)
     request.file = None if file is None else Path(file)
-    sweep = _native.Sweep(request, result.path)
+    sweep = _native.Sweep(request, None)
     for doubt in sweep.doubts:
         warnings.warn(doubt, stacklevel=2)
     with progress_bar(sweep.runs, progress) as tell:
-        cautions = sweep.run(tell)
+        if sweep.out is None and sweep.fits_in_memory:
+            tables = sweep.tables(tell)
+            result, cautions = Result._in_memory(tables), tables.cautions
+        else:
+            result = Result(sweep.out)
+            cautions = sweep.run(tell, result.path if sweep.out is None else None)
     for caution in cautions:
         warnings.warn(caution, stacklevel=2)
-    return result if sweep.out in (None, result.path) else Result(sweep.out)
+    return result
 
 
 def _declare_settings(function: Any) -> None:

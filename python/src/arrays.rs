@@ -6,39 +6,43 @@ use std::path::PathBuf;
 use numpy::{Element, IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use risksweep::{Column, Criterion, Stored, Table};
+use risksweep::{Cells, Column, Criterion, Frame, Stored, Table};
 
 use crate::work::{detached, exception};
 
 type Reals<'py> = PyReadonlyArray1<'py, f64>;
 
-fn named<T: std::str::FromStr>(what: &str, name: &str) -> PyResult<T> {
+pub fn named<T: std::str::FromStr>(what: &str, name: &str) -> PyResult<T> {
     name.parse().map_err(|_| PyValueError::new_err(format!("there is no {what} '{name}'")))
 }
 
-/// A column's name, its values, and which are missing. For text: its places, and the texts.
-type Packed<'py> = (String, Bound<'py, PyAny>, Option<Bound<'py, PyAny>>);
+/// A column's name, its values, and a mask of its empty cells if it needs one. A column of text has the index of each
+/// row's text in place of the values, and the list of texts in place of the mask.
+pub type Packed<'py> = (String, Bound<'py, PyAny>, Option<Bound<'py, PyAny>>);
 
-fn masked<T: Element + Default>(py: Python, name: String, cells: Vec<Option<T>>) -> Packed {
-    let missing: Vec<_> = cells.iter().map(Option::is_none).collect();
-    let values: Vec<_> = cells.into_iter().map(Option::unwrap_or_default).collect();
-    (name, values.into_pyarray(py).into_any(), Some(missing.into_pyarray(py).into_any()))
+fn masked<T: Element + Copy + Default>(py: Python, name: String, cells: Cells<T>) -> Packed {
+    let (values, mask) = cells.into_masked();
+    (name, values.into_pyarray(py).into_any(), mask.map(|mask| mask.into_pyarray(py).into_any()))
 }
 
-#[pyfunction]
-pub fn read_table<'py>(py: Python<'py>, folder: PathBuf, table: &str) -> PyResult<Vec<Packed<'py>>> {
-    let table: Table = named("table", table)?;
-    let frame = detached(py, || Stored::open_table(folder, table))?;
+/// Hands the columns of `frame` to NumPy without copying them.
+pub fn pack(py: Python, frame: Frame) -> PyResult<Vec<Packed>> {
     let pack = |(name, column)| {
         Ok(match column {
             Column::Real(cells) => (name, cells.into_pyarray(py).into_any(), None),
             Column::Integer(cells) => masked(py, name, cells),
             Column::Unsigned(cells) => masked(py, name, cells),
             Column::Flag(cells) => masked(py, name, cells),
-            Column::Text(texts, places) => (name, places.into_pyarray(py).into_any(), Some(texts.into_pyobject(py)?)),
+            Column::Text(texts, codes) => (name, codes.into_pyarray(py).into_any(), Some(texts.into_pyobject(py)?)),
         })
     };
     frame.columns.into_iter().map(pack).collect()
+}
+
+#[pyfunction]
+pub fn read_table<'py>(py: Python<'py>, folder: PathBuf, table: &str) -> PyResult<Vec<Packed<'py>>> {
+    let table: Table = named("table", table)?;
+    pack(py, detached(py, || Stored::open_table(folder, table))?)
 }
 
 /// An MDP file from rows of state, action, next state and terminal, and their probabilities and rewards.

@@ -15,7 +15,7 @@ mod _native {
     #[pymodule_export]
     use super::arrays::{backup, model_csv, read_table, update};
     #[pymodule_export]
-    use super::sweep::{Sweep, check, main, merge, settings};
+    use super::sweep::{Sweep, Tables, check, main, merge, settings};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use risksweep::{Spec, Stored};
 
+use crate::arrays::{Packed, named, pack};
 use crate::work::{detached, watched};
 
 /// Settings as the flags would take them, the files that they name and that are in memory, and a sweep file.
@@ -37,8 +38,6 @@ pub struct Sweep {
     #[pyo3(get)]
     runs: u64,
     #[pyo3(get)]
-    inputs: Vec<String>,
-    #[pyo3(get)]
     doubts: Vec<String>,
     #[pyo3(get)]
     outlines: Vec<String>,
@@ -55,21 +54,65 @@ impl Sweep {
             let mut spec = request.spec()?;
             spec.options.out = spec.options.out.or(spare);
             let (out, sweep) = (spec.options.out.clone(), risksweep::Sweep::new(spec)?);
-            let (inputs, doubts) = (sweep.inputs().map(String::from).collect(), sweep.doubts().collect());
-            Ok(Self { runs: sweep.runs(), inputs, doubts, outlines: sweep.outlines().collect(), out, sweep })
+            let (doubts, outlines) = (sweep.doubts().collect(), sweep.outlines().collect());
+            Ok(Self { runs: sweep.runs(), doubts, outlines, out, sweep })
         };
         detached(py, check)
     }
 
-    /// Whether `folder` holds all of it, made on any backend. One that holds anything else is refused.
+    /// The names of the files that it reads.
+    #[getter]
+    fn inputs(&self, py: Python) -> PyResult<Vec<String>> {
+        detached(py, || Ok(self.sweep.inputs().collect()))
+    }
+
+    #[getter]
+    fn fits_in_memory(&self) -> bool {
+        self.sweep.fits_in_memory()
+    }
+
+    /// Whether `folder` holds all of it, made on any backend. A folder that holds anything else is refused.
     fn is_in(&self, py: Python, folder: PathBuf) -> PyResult<bool> {
         detached(py, || self.sweep.is_in(&folder))
     }
 
-    /// Returns its cautions.
-    fn run(&self, py: Python, watch: Option<Bound<PyAny>>) -> PyResult<Vec<String>> {
-        let summary = watched(py, watch.as_ref(), |progress| self.sweep.run(progress))?;
+    /// Runs the sweep into `folder`, or else into its own, and returns its cautions.
+    #[pyo3(signature = (watch, folder = None))]
+    fn run(&self, py: Python, watch: Option<Bound<PyAny>>, folder: Option<PathBuf>) -> PyResult<Vec<String>> {
+        let summary = watched(py, watch.as_ref(), |progress| match &folder {
+            Some(folder) => self.sweep.run_into(folder, progress),
+            None => self.sweep.run(progress),
+        })?;
         Ok(summary.iter().flat_map(|summary| summary.cautions()).collect())
+    }
+
+    /// Runs the sweep and keeps its tables in memory.
+    fn tables(&self, py: Python, watch: Option<Bound<PyAny>>) -> PyResult<Tables> {
+        let tables = watched(py, watch.as_ref(), |progress| self.sweep.tables(progress))?;
+        Ok(Tables { runs: self.runs, cautions: tables.summary().cautions().collect(), tables })
+    }
+}
+
+/// The tables of a finished sweep, in memory.
+#[pyclass(frozen)]
+pub struct Tables {
+    tables: risksweep::Tables,
+    #[pyo3(get)]
+    runs: u64,
+    #[pyo3(get)]
+    cautions: Vec<String>,
+}
+
+#[pymethods]
+impl Tables {
+    /// A copy of the columns of `table`, as `read_table` gives them.
+    fn read<'py>(&self, py: Python<'py>, table: &str) -> PyResult<Vec<Packed<'py>>> {
+        let table = named("table", table)?;
+        pack(py, detached(py, || self.tables.table(table))?)
+    }
+
+    fn write(&self, py: Python, folder: PathBuf) -> PyResult<()> {
+        detached(py, || self.tables.write(folder))
     }
 }
 

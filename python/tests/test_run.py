@@ -7,6 +7,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 
@@ -47,6 +48,50 @@ def test_a_result_without_out_cleans_up_after_itself():
     path = risksweep.run().path
     assert not path.exists()
     assert len(pickle.loads(pickle.dumps(risksweep.run(lambda_=[0, 1]))).runs) == 2
+
+
+NAMED = 'idstatefrom,idaction,idstateto,probability,reward\n=a,+go,007,1,1\n007,"x,y",5,1,2\n5,1,end,1,2\n'
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"size": 3, "algo": ["vi", "ql", "td0"], "policy": ["optimal", "uniform"], "gamma": [0.9, 1], "horizon": 3},
+        {"env": "named.csv", "algo": ["pi", "ql"], "seed": [0, 2**64 - 1]},
+        {"env": ["bandit", "named.csv"], "algo": "ql", "q_init": [0.5, "optimistic"], "seeds": 300},
+        {"size": 3, "algo": "ql", "criterion": ["etd", "entropic"], "lambda_": [-500, 0]},
+        {"env": "bandit", "algo": "dqn", "seeds": 2, "save": "values,policy,curves,weights"},
+    ],
+)
+def test_tables_in_memory_are_those_of_a_folder(settings, form, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "named.csv").write_text(NAMED)
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    settings = {"episodes": 4, "save": "values,policy,curves", "format": form, **settings}
+    result, stored = risksweep.run(**settings), risksweep.run(**settings, out="out")
+    for table in ["runs", "summary", "values", "policy", "curves"]:
+        pd.testing.assert_frame_equal(getattr(result, table), getattr(stored, table), check_exact=True)
+    assert "in memory" in repr(result) and not os.listdir(tmp_path / "temporary")
+
+    def files(folder):
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*") if path.suffix != ".json"}
+
+    # Changing a DataFrame must not change the folder that is made afterwards.
+    result.runs.loc[0, "run"] = 99
+    assert files(result.path) == files(stored.path)
+    for path in stored.path.glob("*.parquet"):
+        table, ours = pq.read_table(path), getattr(stored, path.stem)
+        assert table.to_pydict() == {name: [None if pd.isna(x) else x for x in ours[name].tolist()] for name in ours}
+    assert result.manifest | {"seconds": 0} == stored.manifest | {"seconds": 0}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tables_too_large_for_memory_go_to_a_temporary_folder():
+    result = risksweep.run(algo="ql", episodes=1, seeds=200, save="values", memory="16MiB")
+    assert "in memory" not in repr(result) and len(result.values) == 200 * 396
 
 
 def test_codes_keep_their_zeros(tmp_path):

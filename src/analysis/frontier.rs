@@ -10,7 +10,7 @@ use super::Returns;
 use crate::engine::{Greedy, Status};
 use crate::error::{Error, Result, refuse};
 use crate::evaluate::Chain;
-use crate::model::{Mdp, Outcome};
+use crate::model::{MEASURES, Mdp, Measure, Measured, Outcome};
 use crate::policy::Policy;
 use crate::progress::Progress;
 use crate::results::{self, Folder, Table, aligned, rounded};
@@ -18,14 +18,15 @@ use crate::spec::{Axis, Options, Spec, Value, Values};
 use crate::sweep::Sweep;
 use crate::table::Text;
 
-/// The most that the end of an interval can be off by. A narrow range gets less, and so does a policy that collects large
-/// rewards, which make λ small.
+/// The largest error in the end of an interval. It shrinks for a narrow range of λ, and for a policy that collects
+/// large rewards, since those make the λ of interest small.
 const RESOLUTION: f64 = 1e-6;
-/// Where actions differ by little more than rounding, the policy can flicker over this part of the first spacing.
+/// Where actions differ by little more than rounding, the policy can flicker between them. A policy that comes back
+/// within this fraction of the first batch's spacing is taken to have held throughout.
 const FLICKER: f64 = 0.05;
-/// Where the values stop being finite is found to this part of the first spacing.
+/// The λ at which the values become infinite is found to within this fraction of the first batch's spacing.
 const EDGE: f64 = 2e-3;
-/// The most intervals in the first, even batch.
+/// The most intervals in the first batch of λ, which is evenly spaced.
 const FIRST_BATCH: f64 = 2048.0;
 /// The finest probability in the stored distributions.
 const FINEST: f64 = 1e-3;
@@ -38,16 +39,22 @@ pub struct FrontierPolicy {
     pub lambda_from: f64,
     /// Where it ends.
     pub lambda_to: f64,
-    /// On the river.
-    pub safe_steps: Option<u32>,
-    /// Of its discounted return, like the next two. They are missing if that is not finite.
+    /// The mean of its discounted return. This and the next two are missing if the return is not finite.
     pub mean: Option<f64>,
-    /// The standard deviation.
+    /// The standard deviation of the return.
     pub sd: Option<f64>,
-    /// At the frontier's level.
+    /// The CVaR of the return, at the frontier's level.
     pub cvar: Option<f64>,
     /// Its action in each state.
     pub policy: Vec<u32>,
+    pub(super) measures: Measured,
+}
+
+impl FrontierPolicy {
+    /// The measure of the policy that the environment calls `name`. Returns `None` if it has no such measure.
+    pub fn measure(&self, name: &str) -> Option<u32> {
+        Measure::look_up(name, &self.measures)
+    }
 }
 
 /// The optimal policies over an interval of λ. It prints as a table.
@@ -56,7 +63,7 @@ pub struct FrontierPolicy {
 /// use risksweep::{Frontier, Progress, Spec};
 ///
 /// let frontier = Frontier::find(Spec::default().with("size", "5")?, (-1.0, 1.0), &Progress::default())?;
-/// assert_eq!(frontier.policies[0].safe_steps, Some(4));
+/// assert_eq!(frontier.policies[0].measure("safe_steps"), Some(4));
 /// assert!(frontier.pick(&"sd<=0".parse()?).is_met);
 /// # Ok::<(), risksweep::Error>(())
 /// ```
@@ -65,9 +72,10 @@ pub struct FrontierPolicy {
 pub struct Frontier {
     /// In rising λ.
     pub policies: Vec<FrontierPolicy>,
-    /// The values of λ that were solved.
+    /// The number of values of λ that were solved.
     pub solves: usize,
-    /// A policy can be missed only if its interval is narrower than this, and has one and the same policy on both sides.
+    /// A policy can be missed only if its interval is narrower than this, and has one and the same policy on both
+    /// sides.
     pub spacing: f64,
     /// As in [`Sweep::outlines`].
     pub outlines: Vec<String>,
@@ -83,8 +91,10 @@ struct Solver {
     policies: Vec<(Arc<Mdp>, Greedy)>,
 }
 
+/// The greedy policy, with ties that are wide enough to cover rounding.
+///
 /// Rounding adds up over an episode and jitters from one λ to the next, which would make the policy flicker wherever
-/// actions differ by about that much. This ties them within a like amount that is smooth in λ.
+/// actions differ by about that much. The width of a tie here is of the same size, but smooth in λ.
 fn steady_policy(mdp: &Mdp, greedy: &Greedy, gamma: f64) -> Vec<u32> {
     // With no discount, an action that only waits ties with the best, and must not replace it.
     if gamma == 1.0 && !mdp.charges_for_going_on() {
@@ -94,7 +104,7 @@ fn steady_policy(mdp: &Mdp, greedy: &Greedy, gamma: f64) -> Vec<u32> {
 }
 
 impl Solver {
-    /// Each λ with its policy, or `None` where the values do not settle.
+    /// Returns each λ with the number of its policy, or with `None` where the values do not settle.
     fn solve(&mut self, lambdas: Vec<f64>, progress: &Progress) -> Result<Vec<(f64, Option<usize>)>> {
         self.spec.axes[Axis::Lambda as usize] = Some(Values::Listed(lambdas.into_iter().map(Value::Real).collect()));
         let mut points = Vec::new();
@@ -123,7 +133,7 @@ impl Solver {
         Ok(points)
     }
 
-    /// Points from `from` to `to` that are close together wherever the policy changes.
+    /// Solves evenly spaced values of λ, and then bisects wherever two neighbours have different policies.
     fn scan(
         &mut self,
         (from, to): (f64, f64),
@@ -145,14 +155,14 @@ impl Solver {
                 to - from > least.max(16.0 * f64::EPSILON * from.abs())
             };
             let changes = points.windows(2).filter(|ends| ends[0].1 != ends[1].1 && is_wide([ends[0], ends[1]]));
-            // Where rounding makes two policies flicker, more points than one would find ever more changes.
+            // Only the midpoint is added. Where two policies flicker, more points would find ever more changes.
             next = changes.map(|ends| between(ends[0].0, ends[1].0, 0.5)).collect();
         }
         Ok(points)
     }
 }
 
-/// Each policy's number with its interval, unless that is under half the `resolution`.
+/// Each policy's number with its interval. An interval narrower than half the `resolution` is left out.
 fn intervals(points: &[(f64, Option<usize>)], resolution: f64, spacing: f64) -> Vec<(usize, f64, f64)> {
     let (first, last) = (points[0].0, points[points.len() - 1].0);
     let changes = points.windows(2).filter(|ends| ends[0].1 != ends[1].1);
@@ -160,7 +170,7 @@ fn intervals(points: &[(f64, Option<usize>)], resolution: f64, spacing: f64) -> 
         format!("{x:.*}", (0.5 - resolution.log10()).ceil() as usize).parse::<f64>().unwrap_or(x).clamp(first, last)
             + 0.0
     };
-    // A policy's interval ends at its own last point where there is no other beyond.
+    // Next to values that do not settle, an interval ends at its own last point and not halfway to the next.
     let border = |ends: &[(f64, Option<usize>)]| match *ends {
         [(_, None), (at, _)] | [(at, _), (_, None)] => at,
         _ => ends[0].0.midpoint(ends[1].0),
@@ -190,8 +200,8 @@ impl Frontier {
             || Options::OF_MACHINE.contains(&name)
     }
 
-    /// The frontier of the one model of `spec` over an `interval` of λ. CVaR is at its `level`, or at 0.05. It is written
-    /// to the folder `out`, if that is set.
+    /// The frontier of the one model of `spec` over an `interval` of λ. CVaR is at its `level`, or at 0.05. It is
+    /// written to the folder `out`, if that is set.
     pub fn find(mut spec: Spec, interval: (f64, f64), progress: &Progress) -> Result<Self> {
         let (from, to) = interval;
         if !(from < to && from.is_finite() && to.is_finite()) {
@@ -220,7 +230,7 @@ impl Frontier {
         if ends.runs() != 2 {
             refuse!("--model: a frontier is of one model; name one of the file's");
         }
-        let mut manifest = ends.manifest.clone();
+        let mut manifest = ends.manifest();
         manifest.spec.extend([("level".into(), [level].as_slice().into()), ("frontier".into(), true.into())]);
         out.iter().try_for_each(|out| Folder::inspect(out, &manifest).map(drop))?;
 
@@ -233,7 +243,7 @@ impl Frontier {
         let spacing = to / count - from / count;
         let measure = |&(number, lambda_from, lambda_to): &(usize, f64, f64)| {
             let (mdp, greedy) = solver.policies[number].clone();
-            let safe_steps = mdp.measure(&|step, state| greedy.policy.action(step, state))[0];
+            let measures = mdp.measure(&|step, state| greedy.policy.action(step, state));
             let returns = match Returns::new(mdp, greedy.policy.clone(), settings.gamma, None, progress) {
                 Err(Error::Input(_)) => None,
                 returns => Some(returns?),
@@ -241,7 +251,7 @@ impl Frontier {
             let (mean, sd) = returns.as_ref().map(|returns| (returns.mean, returns.sd)).unzip();
             let cvar = returns.as_ref().map(|returns| returns.cvar(level)).transpose()?;
             Ok((
-                FrontierPolicy { lambda_from, lambda_to, safe_steps, mean, sd, cvar, policy: greedy.policy.actions },
+                FrontierPolicy { lambda_from, lambda_to, mean, sd, cvar, policy: greedy.policy.actions, measures },
                 (number, returns),
             ))
         };
@@ -257,10 +267,10 @@ impl Frontier {
             let (mut actions, mut atoms) = (Text("run,state,action\n".into()), Returns::header());
             for (run, (number, returns)) in (0..).zip(&returns) {
                 let (mdp, greedy) = &solver.policies[*number];
-                results::policy(&mut actions, mdp, run, greedy, false);
+                results::write_policy(&mut actions, mdp, run, greedy, false);
                 returns.iter().for_each(|returns| returns.push_lines(&mut atoms, run, FINEST));
             }
-            (manifest.runs, manifest.done) = (frontier.policies.len() as u64, frontier.policies.len() as u64);
+            manifest.runs = frontier.policies.len() as u64;
             let tables = [(Table::Frontier, frontier.table()), (Table::Policy, actions), (Table::Returns, atoms)];
             Folder::write_at_once(&out, manifest, &ends.plan.provided, &tables)?;
         }
@@ -268,12 +278,13 @@ impl Frontier {
     }
 
     fn table(&self) -> Text {
-        let has_steps = self.policies[0].safe_steps.is_some();
-        let mut text =
-            Text(format!("run,lambda_from,lambda_to,{}mean,sd,cvar\n", if has_steps { "safe_steps," } else { "" }));
+        // Only the measures of this model have columns.
+        let (mut text, first) = (Text::default(), &self.policies[0]);
+        let measures = MEASURES.iter().map(|measure| measure.name).filter(|name| first.measure(name).is_some());
+        text.line(["run", "lambda_from", "lambda_to"].into_iter().chain(measures).chain(["mean", "sd", "cvar"]));
         for (run, own) in self.policies.iter().enumerate() {
             text.whole(run).real(own.lambda_from).real(own.lambda_to);
-            own.safe_steps.iter().for_each(|&steps| _ = text.whole(steps));
+            own.measures.iter().flatten().for_each(|&count| _ = text.whole(count));
             text.real(own.mean).real(own.sd).real(own.cvar).end_line();
         }
         text
@@ -290,15 +301,18 @@ impl fmt::Display for Frontier {
                 .then(|| [heading.into()].into_iter().chain(cells.into_iter().map(Option::unwrap_or_default)).collect())
         };
         let end = |x: f64| if x == 0.0 || x.abs() >= 1e-4 { format!("{x:.6}") } else { format!("{x:.3e}") };
-        let columns = [
+        let interval = [
             column("policy", &|index, _| Some(index.to_string())),
             column("lambda_from", &|_, own| Some(end(own.lambda_from))),
             column("lambda_to", &|_, own| Some(end(own.lambda_to))),
-            column("safe_steps", &|_, own| own.safe_steps.map(|steps| steps.to_string())),
+        ];
+        let measures =
+            MEASURES.map(|Measure { name, .. }| column(name, &|_, own| Some(own.measure(name)?.to_string())));
+        let returns = [
             column("mean", &|_, own| Some(rounded(own.mean?, 4))),
             column("sd", &|_, own| Some(rounded(own.sd?, 4))),
             column("cvar", &|_, own| Some(rounded(own.cvar?, 4))),
         ];
-        f.write_str(&aligned(&columns.into_iter().flatten().collect::<Vec<_>>()))
+        f.write_str(&aligned(&interval.into_iter().chain(measures).chain(returns).flatten().collect::<Vec<_>>()))
     }
 }

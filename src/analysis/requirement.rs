@@ -5,22 +5,28 @@ use std::str::FromStr;
 
 use super::{Frontier, FrontierPolicy};
 use crate::error::{Error, Result, refuse};
+use crate::model::MEASURES;
 
-type Measure = (&'static str, fn(&FrontierPolicy) -> Option<f64>);
+/// The names of the figures of a policy that can be bounded.
+fn figure_names() -> impl Iterator<Item = &'static str> {
+    ["mean", "sd", "cvar"].into_iter().chain(MEASURES.map(|measure| measure.name))
+}
 
-const MEASURES: [Measure; 4] = [
-    ("mean", |own| own.mean),
-    ("sd", |own| own.sd),
-    ("cvar", |own| own.cvar),
-    ("safe_steps", |own| own.safe_steps.map(f64::from)),
-];
+fn figure(policy: &FrontierPolicy, name: &str) -> Option<f64> {
+    match name {
+        "mean" => policy.mean,
+        "sd" => policy.sd,
+        "cvar" => policy.cvar,
+        _ => policy.measure(name).map(f64::from),
+    }
+}
 
-/// Bounds on a policy's `mean`, `sd`, `cvar` or `safe_steps`, such as `cvar>=-25,sd<=3`.
+/// Bounds on a policy's `mean`, `sd`, `cvar` or an environment's own measure, such as `cvar>=-25,sd<=3`.
 #[derive(Clone, Debug)]
 pub struct Requirement {
     text: String,
-    /// Each measure, 1 for a lower bound or −1 for an upper one, and the bound.
-    bounds: Vec<(Measure, f64, f64)>,
+    /// The name of each figure, 1 for a lower bound or −1 for an upper one, and the bound.
+    bounds: Vec<(&'static str, f64, f64)>,
 }
 
 impl FromStr for Requirement {
@@ -31,15 +37,13 @@ impl FromStr for Requirement {
             let (name, sign, bound) = [(">=", 1.0), ("<=", -1.0)].into_iter().find_map(|(mark, sign)| {
                 part.split_once(mark).map(|(name, bound)| (name.trim().to_lowercase(), sign, bound.trim()))
             })?;
-            Some((
-                MEASURES.into_iter().find(|measure| measure.0 == name)?,
-                sign,
-                bound.parse().ok().filter(|x: &f64| x.is_finite())?,
-            ))
+            Some((figure_names().find(|&own| own == name)?, sign, bound.parse().ok().filter(|x: &f64| x.is_finite())?))
         };
         let Some(bounds) = text.split(',').map(bound).collect() else {
+            let mut names: Vec<_> = figure_names().collect();
+            let (last, others) = (names.pop().unwrap_or_default(), names.join(", "));
             refuse!(
-                "--require: '{text}' is not valid; bound mean, sd, cvar or safe_steps with >= or <=, in quotes: \"cvar>=-25\""
+                "--require: '{text}' is not valid; bound {others} or {last} with >= or <=, in quotes: \"cvar>=-25\""
             );
         };
         Ok(Self { text: text.into(), bounds })
@@ -47,10 +51,10 @@ impl FromStr for Requirement {
 }
 
 impl Requirement {
-    /// By how much `policy` misses its bounds, in all.
+    /// The sum of the amounts by which `policy` misses the bounds.
     fn shortfall(&self, policy: &FrontierPolicy) -> f64 {
-        let missed = |&((_, measure), sign, bound): &(Measure, f64, f64)| {
-            measure(policy).map_or(f64::INFINITY, |x| (sign * (bound - x)).max(0.0))
+        let missed = |&(name, sign, bound): &(&str, f64, f64)| {
+            figure(policy, name).map_or(f64::INFINITY, |x| (sign * (bound - x)).max(0.0))
         };
         self.bounds.iter().map(missed).sum()
     }
@@ -59,7 +63,7 @@ impl Requirement {
 /// The policy of a frontier that has the best mean among those that meet a requirement, or else comes nearest to it.
 #[derive(Clone, Debug)]
 pub struct Pick {
-    /// Its place on the frontier.
+    /// Its index among the frontier's policies.
     pub index: usize,
     /// Whether it meets the requirement.
     pub is_met: bool,
@@ -73,7 +77,7 @@ impl fmt::Display for Pick {
 }
 
 impl Frontier {
-    /// The best on this frontier, which need not be the best among all policies.
+    /// Picks the best policy on this frontier, which need not be the best among all policies.
     pub fn pick(&self, requirement: &Requirement) -> Pick {
         let rank = |policy: &FrontierPolicy| (requirement.shortfall(policy), -policy.mean.unwrap_or(f64::NEG_INFINITY));
         let best = self
@@ -88,9 +92,8 @@ impl Frontier {
         } else {
             format!("No policy on the frontier meets {text}. The nearest is")
         };
-        let figures = MEASURES
-            .iter()
-            .filter_map(|(name, measure)| Some(format!("{name} {}", (measure(policy)? * 1e4).round() / 1e4)));
+        let figures =
+            figure_names().filter_map(|name| Some(format!("{name} {}", (figure(policy, name)? * 1e4).round() / 1e4)));
         let (from, to, figures) = (policy.lambda_from, policy.lambda_to, figures.collect::<Vec<_>>().join(", "));
         Pick { index, is_met, message: format!("{lead} policy {index}, for lambda from {from} to {to}: {figures}.") }
     }

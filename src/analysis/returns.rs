@@ -90,8 +90,8 @@ impl Returns {
         let saved = saved.filter(|policy| policy.rows > 0);
         let is_needed = |axis: Axis| saved.is_none() || axis <= Axis::Gamma || axis == Axis::Horizon;
         let sweep = Sweep::new(stored.spec_of(run, is_needed)?.with("no-evaluate", "true")?)?;
-        let changed = sweep.manifest.changed_input(&stored.manifest);
-        if let Some(change) = changed.or(sweep.manifest.other_numbers(&stored.manifest).filter(|_| saved.is_none())) {
+        let changed = sweep.manifest().changed_input(&stored.manifest);
+        if let Some(change) = changed.or(sweep.manifest().other_numbers(&stored.manifest).filter(|_| saved.is_none())) {
             refuse!("{}: the policy of run {run} cannot be had, since {change}", stored.path.display());
         }
         let settings = sweep.plan.first();

@@ -17,7 +17,7 @@ pub use file::{MdpFile, StateFile};
 pub use grid::Size;
 pub(crate) use grid::{Grid, Terrain};
 pub(crate) use mdp::{Mdp, MdpBuilder, Names, Outcome};
-pub(crate) use measure::{Actions, Measure};
+pub(crate) use measure::{Actions, MEASURES, Measure, Measured};
 pub(crate) use river::River;
 
 pub(crate) const MAX_STATES: u64 = 10_000_000;

@@ -8,12 +8,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::choices;
 use super::figure::{Figure, Marks, Panel, Point, Scale, Series, Spacing, Stroke, thinned};
 use super::groups::{Groups, MOST_SERIES, Titled};
-use super::overview::{Section, of_all};
+use super::overview::{Section, capitalised, of_all};
+use super::quantity::Quantity;
 use super::ruler::brief;
 use crate::criterion::Criterion;
 use crate::error::Result;
 use crate::evaluate::{Chain, Objective};
-use crate::model::{Cliff, Environment, Mdp, Outcome, River, Size};
+use crate::model::{Cliff, Environment, MEASURES, Mdp, Outcome, River, Size};
 use crate::progress::Progress;
 use crate::results::{Stored, Table};
 use crate::table::Frame;
@@ -25,7 +26,7 @@ const MOST_CHOICES: usize = 61;
 const MOST_NUMBERED: usize = 30;
 const MOST_ARROWS: u32 = 2_500;
 
-/// Some runs' rows of a saved table.
+/// Rows of a saved table, indexed by run.
 struct ByRun {
     table: Frame,
     rows: FxHashMap<u64, Range<usize>>,
@@ -65,8 +66,8 @@ impl ByRun {
     }
 }
 
-/// The numbers of some of a group's runs.
-fn seeds(groups: &Groups, group: usize) -> impl Iterator<Item = u64> {
+/// The run numbers of a group's first `MOST_SEEDS` seeds.
+fn runs_of(groups: &Groups, group: usize) -> impl Iterator<Item = u64> {
     groups.rows(group).take(MOST_SEEDS).filter_map(|row| groups.runs.number("run", row)).map(|run| run as u64)
 }
 
@@ -78,7 +79,7 @@ fn figure(name: String, title: &str, caption: String, (x, y): (Scale, Scale), pa
     (!panels.is_empty()).then(|| Figure { name, title: title.into(), caption, x, y, colour: None, panels })
 }
 
-/// Over the seeds, and over as many neighbouring indices as keep the points few.
+/// Averages a `column` of the curves over `runs`, and over enough neighbouring indices to leave `CURVE_POINTS` points.
 fn averaged(curves: &ByRun, runs: impl Iterator<Item = u64>, column: &str, is_log: bool) -> Vec<Point> {
     let mut sums: Vec<(f64, f64)> = Vec::new();
     for (index, x) in runs.flat_map(|run| curves.numbers(run, column).enumerate()) {
@@ -96,7 +97,8 @@ fn averaged(curves: &ByRun, runs: impl Iterator<Item = u64>, column: &str, is_lo
 }
 
 impl Section<'_> {
-    /// Panels of a few groups each, which differ along x, and how many panels there are in all.
+    /// Picks up to `most` panels, each with a few groups that differ along x. Also returns how many panels there could
+    /// be.
     fn samples(&self, members: &[usize], most: usize) -> (Vec<(String, Vec<Titled>)>, usize) {
         let (groups, mut free) = (self.groups, self.groups.free_axes(members, self.x.as_slice()));
         let Some(x) = self.x else {
@@ -117,7 +119,7 @@ impl Section<'_> {
             self.members.iter().partition(|&&group| groups.summary.number("episodes", group).is_some());
         let samples = [planners, learners].map(|members| self.samples(&members, (MOST_PANELS / sections).max(2)));
         let sampled = samples.iter().flat_map(|own| &own.0).flat_map(|panel| &panel.1).map(|series| series.1[0]);
-        let curves = ByRun::read(stored, Table::Curves, sampled.flat_map(|group| seeds(groups, group)))?;
+        let curves = ByRun::read(stored, Table::Curves, sampled.flat_map(|group| runs_of(groups, group)))?;
 
         let mut figures = Vec::new();
         for ((panels, all), index) in samples.iter().zip(["iteration", "episode"]) {
@@ -128,8 +130,8 @@ impl Section<'_> {
             ] {
                 let is_log = column == "max_utility";
                 let series = |(name, own): &Titled| {
-                    let mut points = averaged(&curves, seeds(groups, own[0]), column, is_log);
-                    let has_failed = groups.summary.number("ok", own[0]) != groups.summary.number("runs", own[0]);
+                    let mut points = averaged(&curves, runs_of(groups, own[0]), column, is_log);
+                    let has_failed = groups.has_failures(own[0]);
                     points.iter_mut().rev().take(1).for_each(|last| last.failed = has_failed);
                     points.iter().any(|point| point.y.is_finite()).then(|| Series {
                         name: name.clone(),
@@ -168,7 +170,7 @@ impl Section<'_> {
         Ok(figures)
     }
 
-    /// Of the models that are no grids.
+    /// A chart of the action in each state, for the models that are not grids.
     pub fn choices(&self, stored: &Stored) -> Result<Option<Figure>> {
         let (groups, mut members) = (self.groups, self.members.clone());
         members.retain(|&group| groups.summary.column("size").is_none_or(|size| size.text(group).is_empty()));
@@ -188,27 +190,27 @@ impl Section<'_> {
             (Scale::new("runs", Spacing::Ranks(names)), vec![(String::new(), own)], 1)
         };
         let shown = panels.iter().flat_map(|panel| panel.1.iter().flatten());
-        let policies = ByRun::read(stored, Table::Policy, shown.flat_map(|&group| seeds(groups, group).take(3)))?;
-        let rows = |group: Option<usize>| seeds(groups, group?).find_map(|run| policies.rows.get(&run).cloned());
+        let policies = ByRun::read(stored, Table::Policy, shown.flat_map(|&group| runs_of(groups, group).take(3)))?;
+        let rows = |group: Option<usize>| runs_of(groups, group?).find_map(|run| policies.rows.get(&run).cloned());
         let caption = format!("The greedy action in each state, for one seed.{}", of_all(panels.len(), all));
         let panels = panels.into_iter().map(|(title, own)| (title, own.into_iter().map(rows).collect())).collect();
         Ok(choices::figure(self.name("actions"), &policies.table, x, panels, &caption))
     }
 
-    /// Of the grids.
+    /// The policies on grids as arrows and, on the cliff, each one's chance of falling.
     pub fn policies(&self, stored: &Stored) -> Result<Vec<Figure>> {
         let groups = self.groups;
         let text =
             |name: &str, group: usize| groups.summary.column(name).map_or(String::new(), |column| column.text(group));
         let on_grids: Vec<_> = self.members.iter().copied().filter(|&group| !text("size", group).is_empty()).collect();
         let named = self.named(&on_grids);
-        let policies = ByRun::read(stored, Table::Policy, named.iter().flat_map(|own| seeds(groups, own.1[0])))?;
+        let policies = ByRun::read(stored, Table::Policy, named.iter().flat_map(|own| runs_of(groups, own.1[0])))?;
         let model =
             |group: usize| grid(&text("env", group), &text("size", group), groups.summary.number("slip", group)?);
 
         let panel = |(title, own): &Titled| {
             let mdp = model(own[0])?;
-            seeds(groups, own[0]).find_map(|run| arrows(title, &mdp, &policies, run))
+            runs_of(groups, own[0]).find_map(|run| arrows(title, &mdp, &policies, run))
         };
         let shown = thinned(&named, if self.x.is_some() { MOST_PANELS } else { 2 * MOST_PANELS });
         let panels: Vec<_> = shown.iter().filter_map(panel).collect();
@@ -222,7 +224,7 @@ impl Section<'_> {
         let point = |(rank, (_, own)): (u32, &&Titled)| {
             let chances: Vec<_> = model(own[0])
                 .iter()
-                .flat_map(|mdp| seeds(groups, own[0]).filter_map(|run| falls(mdp, &policies, run)))
+                .flat_map(|mdp| runs_of(groups, own[0]).filter_map(|run| falls(mdp, &policies, run)))
                 .collect();
             Point {
                 failed: chances.is_empty(),
@@ -249,7 +251,7 @@ impl Section<'_> {
     }
 }
 
-/// The model of a grid that is small enough to draw.
+/// Builds the model of a grid, if it is small enough to draw.
 fn grid(env: &str, size: &str, slip: f64) -> Option<Mdp> {
     let (rows, columns) = size.split_once('x')?;
     let size = Size { rows: rows.parse().ok()?, columns: columns.parse().ok()? };
@@ -277,7 +279,7 @@ fn falls(mdp: &Mdp, policies: &ByRun, run: u64) -> Option<f64> {
     chain.value(Objective::of(Criterion::Neutral, 0.0, 1.0), &Progress::default())
 }
 
-/// The cumulative distributions of the returns of these `(run, name)`.
+/// The cumulative distribution of the return for each `(name, table, run)`.
 fn distributions(atoms: &[(String, &ByRun, u64)]) -> Option<Figure> {
     let series = |(name, table, run): &(String, &ByRun, u64)| {
         let (mut points, mut so_far) = (Vec::<Point>::new(), 0.0);
@@ -305,7 +307,7 @@ fn distributions(atoms: &[(String, &ByRun, u64)]) -> Option<Figure> {
     )
 }
 
-/// Of the runs that `returns` has been asked about.
+/// The return distributions that the command `returns` has left in the folder.
 pub(super) fn saved_returns(stored: &Stored, groups: &Groups) -> Result<Vec<Figure>> {
     let tables: BTreeMap<_, _> =
         stored.saved_returns()?.into_iter().map(|(run, table)| (run, ByRun::new(table))).collect();
@@ -317,7 +319,7 @@ pub(super) fn saved_returns(stored: &Stored, groups: &Groups) -> Result<Vec<Figu
         title.map_or(format!("run {run}"), |title| format!("run {run}: {title}"))
     };
     let atoms: Vec<_> = tables.iter().map(|(&run, table)| (name(run), table, run)).collect();
-    // A figure for each set of colours.
+    // Each figure has as many runs as there are colours.
     let numbered = |(index, own)| {
         distributions(own).map(|figure| Figure {
             name: if index == 0 { figure.name.clone() } else { format!("returns-{}", index + 1) },
@@ -338,7 +340,7 @@ pub(super) fn frontier(stored: &Stored) -> Result<Vec<Figure>> {
         Series { name: name.replace('_', " "), stroke: Stroke::Steps, points: points.collect() }
     };
     let cvar = format!("CVaR at {}", stored.setting("level"));
-    let one = |name: &str, title, caption: &str, x: &str, y: &str, series| {
+    let one = |name: &str, title: &str, caption: &str, x: &str, y: &str, series| {
         figure(
             name.into(),
             title,
@@ -371,7 +373,7 @@ pub(super) fn frontier(stored: &Stored) -> Result<Vec<Figure>> {
     };
     let panels = shown.iter().filter_map(|&row| arrows(&title(row), mdp.as_ref()?, &policies, row as u64)).collect();
     let caption = format!("The optimal action in each cell.{}", of_all(shown.len(), table.rows));
-    let figures = [
+    let overall = [
         one(
             "frontier",
             "The frontier",
@@ -388,28 +390,32 @@ pub(super) fn frontier(stored: &Stored) -> Result<Vec<Figure>> {
             "return",
             returns,
         ),
-        table.column("safe_steps").and_then(|_| {
-            one("safe-steps-by-lambda", "Safe steps against λ", "", "λ", "safe steps", vec![by_lambda("safe_steps")])
-        }),
+    ];
+    let measures = MEASURES.map(|measure| {
+        let Quantity { name, label, .. } = table.column(measure.name).map(|_| Quantity::measure(measure))?;
+        let title = format!("{} against λ", capitalised(&label));
+        one(&format!("{name}-by-lambda"), &title, "", "λ", &label, vec![by_lambda(measure.name)])
+    });
+    let by_policy = [
         size.is_empty().then(choices).flatten(),
         distributions(&atoms),
         figure("policy".into(), "Policies", caption, (Scale::linear(""), Scale::linear("")), panels),
     ];
-    Ok(figures.into_iter().flatten().collect())
+    Ok(overall.into_iter().chain(measures).chain(by_policy).flatten().collect())
 }
 
-/// From a study's table of `algo, criterion, precision, backend, nanoseconds`.
+/// The figure of a study's table of `algo, criterion, precision, backend, nanoseconds`.
 pub(super) fn timings(table: &Frame) -> Option<Figure> {
     let text = |name: &str, row: usize| table.column(name).map_or(String::new(), |column| column.text(row));
     let distinct = |of: &dyn Fn(usize) -> String| {
         let mut seen = FxHashSet::default();
         (0..table.rows).map(of).filter(|own| seen.insert(own.clone())).collect::<Vec<_>>()
     };
-    let (criteria, place) =
+    let (criteria, platform) =
         (distinct(&|row| text("criterion", row)), |row| format!("{}, {}", text("algo", row), text("backend", row)));
     let panel = |title: String| {
         let series = |name: String| {
-            let rows = (0..table.rows).filter(|&row| place(row) == title && text("precision", row) == name);
+            let rows = (0..table.rows).filter(|&row| platform(row) == title && text("precision", row) == name);
             let point = |row| {
                 Some(Point::at(
                     criteria.iter().position(|own| *own == text("criterion", row))? as f64,
@@ -420,7 +426,7 @@ pub(super) fn timings(table: &Frame) -> Option<Figure> {
         };
         lines(title.clone(), distinct(&|row| text("precision", row)).into_iter().map(series).collect())
     };
-    let panels = distinct(&place).into_iter().map(panel).collect();
+    let panels = distinct(&platform).into_iter().map(panel).collect();
     let caption = "Whole runs on one thread or one GPU, divided by their updates, or for vi by their backups.".into();
     let scales = (Scale::new("criterion", Spacing::Ranks(criteria.clone())), Scale::new("nanoseconds", Spacing::Log));
     figure("timings".into(), "The cost of an update and of a backup", caption, scales, panels)

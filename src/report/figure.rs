@@ -8,9 +8,9 @@ pub(super) const OUTCOMES: [&str; 5] = ["proper", "not proper", "underflow", "ov
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Spacing {
     Linear,
-    /// By the logarithm of the size, for numbers of one sign.
+    /// By the logarithm of the absolute value. The numbers must all have one sign.
     Log,
-    /// Evenly. A position is an index among these.
+    /// Evenly spaced labels. A position is an index among them.
     Ranks(Vec<String>),
 }
 
@@ -41,7 +41,7 @@ impl Scale {
     }
 }
 
-/// NaN stands for what is not there.
+/// A point with the two ends of its interval. NaN stands for a number that is missing.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Point {
     pub x: f64,
@@ -64,9 +64,9 @@ pub(super) enum Stroke {
     /// Each value holds until the next.
     Steps,
     Dots,
-    /// Dots, each with its place in the series.
+    /// Dots, each labelled with its index in the series.
     Numbered,
-    /// What the others should come to.
+    /// The exact values, which the other series should reach.
     Exact,
 }
 
@@ -96,19 +96,19 @@ pub(super) struct Panel {
 }
 
 pub(super) struct Figure {
-    /// That of its files.
+    /// The name of its files, without an extension.
     pub name: String,
     pub title: String,
     pub caption: String,
     pub x: Scale,
     pub y: Scale,
-    /// What the colours of cells stand for, and whether they go from blue to red and not from dark to light.
+    /// The scale of the cells' colours, and whether it diverges from blue to red. Otherwise it goes from dark to light.
     pub colour: Option<(Scale, bool)>,
     pub panels: Vec<Panel>,
 }
 
 impl Figure {
-    /// Its numbers.
+    /// The numbers that it shows, as CSV.
     pub fn csv(&self) -> Text {
         let (mut text, x, y) = (Text::default(), &*self.x.label, &*self.y.label);
         match self.panels[0].marks {

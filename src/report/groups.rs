@@ -7,28 +7,30 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::figure::{Scale, Spacing, thinned};
 use crate::error::Result;
+use crate::model::MEASURES;
 use crate::results::{Stored, Table};
 use crate::spec::Axis;
 use crate::table::{Column, Frame, Kind};
 
-/// The code of an axis that does not apply.
+/// A group's code on an axis that does not apply to it.
 pub(super) const NONE: u32 = u32::MAX;
-/// As many as have colours of their own.
+/// The number of distinct colours that lines can have.
 pub(super) const MOST_SERIES: usize = 8;
 
 /// An axis that has several values.
-pub(super) struct Varying {
+pub(super) struct VaryingAxis {
     pub column: String,
-    /// Its values, which are in rising order if they are numbers, and each group's place among them.
+    /// Its values. If they are numbers, they are in rising order.
     pub texts: Vec<String>,
     pub numbers: Option<Vec<f64>>,
+    /// For each group, the index of its value, or [`NONE`].
     pub codes: Vec<u32>,
 }
 
-impl Varying {
+impl VaryingAxis {
     fn new(name: &str, column: &Column, groups: usize) -> Self {
-        let (texts, numbers, codes) = if let Column::Text(texts, places) = column {
-            (texts[1..].to_vec(), None, places.iter().map(|place| place.wrapping_sub(1)).collect())
+        let (texts, numbers, codes) = if let Column::Text(texts, codes) = column {
+            (texts[1..].to_vec(), None, codes.iter().map(|code| code.wrapping_sub(1)).collect())
         } else {
             let firsts: FxHashMap<_, _> =
                 (0..groups).filter_map(|row| Some((column.number(row)?.to_bits(), row))).collect();
@@ -50,7 +52,7 @@ impl Varying {
             .map_or_else(|| self.column.replace('_', " "), |(_, letter)| (*letter).into())
     }
 
-    /// Whether it is some criterion's own.
+    /// Whether it is the parameter of some criterion.
     pub fn is_parameter(&self) -> bool {
         Axis::ALL.iter().any(|axis| axis.column() == self.column && axis.criteria().next().is_some())
     }
@@ -60,7 +62,7 @@ impl Varying {
         self.numbers.is_some() || self.column == "size"
     }
 
-    /// The values that these groups have, in order.
+    /// The codes of the values that these groups have, in order.
     pub fn codes_of(&self, groups: &[usize]) -> Vec<u32> {
         let mut seen = vec![false; self.texts.len()];
         groups
@@ -70,6 +72,7 @@ impl Varying {
         (0..).zip(seen).filter_map(|(code, seen)| seen.then_some(code)).collect()
     }
 
+    /// A scale on which these values are evenly spaced.
     pub fn ranked(&self, codes: &[u32]) -> Scale {
         let short = |&code: &u32| {
             self.numbers.as_ref().map_or(self.texts[code as usize].clone(), |numbers| short(numbers[code as usize]))
@@ -91,32 +94,32 @@ impl Varying {
     }
 }
 
-/// To five digits.
+/// Formats `x` to five significant digits.
 fn short(x: f64) -> String {
     super::ruler::brief(format!("{x:.4e}").parse().unwrap_or(x))
 }
 
-/// Some groups under a title.
+/// The title of a panel or a series, and the groups in it.
 pub(super) type Titled = (String, Vec<usize>);
 
 pub(super) struct Groups {
     pub summary: Frame,
     pub runs: Frame,
-    pub varying: Vec<Varying>,
-    /// Where each group's rows are in `runs`.
+    pub varying: Vec<VaryingAxis>,
+    /// The first row of each group in `runs`, and then the number of rows.
     firsts: Vec<usize>,
 }
 
 impl Groups {
     pub fn read(stored: &Stored) -> Result<Self> {
+        let is_measure = |name: &str| MEASURES.iter().any(|own| name == own.name || name == own.optimal_column());
         let kind = |name: &str| match name {
             "status" | "proper" => Table::Runs.kind(name),
-            "run" | "v_start" | "v_optimal" | "safe_steps" | "safe_steps_optimal" | "iterations" | "max_utility" => {
-                Kind::Real
-            }
+            "run" | "v_start" | "v_optimal" | "iterations" | "max_utility" => Kind::Real,
+            _ if is_measure(name) => Kind::Real,
             // Only the bandit's arms are drawn, and they are numbers.
             "action_start" if stored.manifest.spec.contains_key("r0") => Kind::IntegerOrText,
-            _ => Kind::Unwanted,
+            _ => Kind::Skipped,
         };
         let (summary, runs) = rayon::join(|| stored.table(Table::Summary), || stored.read(Table::Runs, kind, |_| true));
         let (summary, runs, mut firsts) = (summary?, runs?, vec![0]);
@@ -128,7 +131,7 @@ impl Groups {
         }
         let axes = summary.columns.iter().take_while(|(name, _)| name != "runs");
         let varying = axes
-            .map(|(name, column)| Varying::new(name, column, summary.rows))
+            .map(|(name, column)| VaryingAxis::new(name, column, summary.rows))
             .filter(|axis| axis.texts.len() > 1)
             .collect();
         Ok(Self { summary, runs, varying, firsts })
@@ -139,10 +142,18 @@ impl Groups {
         self.firsts[group]..self.firsts[group + 1]
     }
 
+    /// Whether some run of `group` is not `ok`.
+    pub fn has_failures(&self, group: usize) -> bool {
+        self.summary.number("ok", group) != self.summary.number("runs", group)
+    }
+
     /// The numbers that the `ok` runs of `group` have in a column of `runs`.
     pub fn numbers(&self, group: usize, name: &str) -> impl Iterator<Item = f64> + Clone {
         let (column, status) = (self.runs.column(name), self.runs.column("status"));
-        let is_ok = move |&row: &usize| matches!(status, Some(Column::Text(texts, places)) if texts[places[row] as usize] == "ok");
+        let is_ok = move |&row: &usize| match status {
+            Some(Column::Text(texts, codes)) => texts[codes[row] as usize] == "ok",
+            _ => false,
+        };
         self.rows(group).filter(is_ok).filter_map(move |row| column?.number(row))
     }
 
@@ -166,18 +177,19 @@ impl Groups {
         key.iter().zip(axes).filter_map(part).collect::<Vec<_>>().join(", ")
     }
 
-    /// `groups` by their values on `axes`.
+    /// Splits `groups` by their values on `axes`.
     pub fn split(&self, groups: &[usize], axes: &[usize]) -> Vec<Titled> {
         let mut parts = BTreeMap::<_, Vec<_>>::new();
         groups.iter().for_each(|&group| parts.entry(self.key(group, axes)).or_default().push(group));
         parts.into_iter().map(|(key, groups)| (self.title(&key, axes), groups)).collect()
     }
 
+    /// The number of distinct combinations that `groups` have on `axes`.
     pub fn count(&self, groups: &[usize], axes: &[usize]) -> usize {
         groups.iter().map(|&group| self.key(group, axes)).collect::<FxHashSet<_>>().len()
     }
 
-    /// Takes from `free` the axes that tell series apart: the criterion first, and as many more as have colours.
+    /// Takes from `free` the axes that tell series apart: the criterion first, and more while there are colours left.
     pub fn series_axes(&self, groups: &[usize], free: &mut Vec<usize>) -> Vec<usize> {
         let (mut candidates, mut chosen) = (free.clone(), Vec::new());
         // Another model has values of another size, and so needs a panel of its own.
@@ -191,9 +203,9 @@ impl Groups {
         chosen
     }
 
-    /// Up to `most` panels over `axes`, and how many there are in all. With `shares`, a group to which one of them does
-    /// not apply goes in each panel that it fits, so that `vi` stands beside each α of a learner.
-    pub fn panels(&self, groups: &[usize], axes: &[usize], most: usize, shares: bool) -> (Vec<Titled>, usize) {
+    /// Up to `most` panels over `axes`, and how many there are in all. With `repeats`, a group to which one of the
+    /// axes does not apply goes in every panel that it fits, so that `vi` stands beside each α of a learner.
+    pub fn panels(&self, groups: &[usize], axes: &[usize], most: usize, repeats: bool) -> (Vec<Titled>, usize) {
         let mut keys: BTreeSet<_> = groups.iter().map(|&group| self.key(group, axes)).collect();
         let blanks: FxHashSet<Vec<bool>> =
             keys.iter().map(|key| key.iter().map(|&code| code == NONE).collect()).collect();
@@ -203,12 +215,12 @@ impl Groups {
         let covered = keys
             .iter()
             .flat_map(|key| blanks.iter().map(move |blank| blanked(key, blank)).filter(move |fewer| fewer != key));
-        for key in covered.filter(|_| shares).collect::<FxHashSet<_>>() {
+        for key in covered.filter(|_| repeats).collect::<FxHashSet<_>>() {
             keys.remove(&key);
         }
         let panel = |key: Vec<u32>| {
             let fits = |(&axis, &code): (&usize, &u32), group: usize| {
-                self.varying[axis].codes[group] == code || shares && self.varying[axis].codes[group] == NONE
+                self.varying[axis].codes[group] == code || repeats && self.varying[axis].codes[group] == NONE
             };
             (
                 self.title(&key, axes),

@@ -5,6 +5,7 @@ mod details;
 mod figure;
 mod groups;
 mod overview;
+mod quantity;
 mod ruler;
 mod svg;
 
@@ -28,10 +29,11 @@ th{text-align:left;padding-right:1rem;vertical-align:top}td{overflow-wrap:anywhe
 /// The figures of one folder.
 struct Chapter {
     title: String,
-    /// HTML.
+    /// The HTML between its title and its figures.
     lead: String,
-    /// Where the files of its figures go, from the page.
+    /// The folder for the files of its figures, relative to the page.
     folder: String,
+    /// Each figure with its SVG.
     figures: Vec<(Figure, String)>,
 }
 
@@ -42,6 +44,7 @@ pub struct Report {
     chapters: Vec<Chapter>,
 }
 
+/// A sentence that counts the runs of `stored`, and its figures.
 fn figures(stored: &Stored) -> Result<(String, Vec<Figure>)> {
     if stored.has(Table::Frontier) {
         return Ok((
@@ -51,10 +54,10 @@ fn figures(stored: &Stored) -> Result<(String, Vec<Figure>)> {
     }
     let groups = Groups::read(stored)?;
     let (sections, mut figures) = (Section::all(&groups), Vec::new());
-    let is_alone = groups.runs.rows == 1;
+    let has_one_run = groups.runs.rows == 1;
     for section in &sections {
-        // One run has no course along any axis, and nothing to count.
-        figures.extend(section.figures(sections.len()).into_iter().take(if is_alone { 1 } else { usize::MAX }));
+        // A single run gets only the figure of its value, since it has no axis to follow and no seeds to count.
+        figures.extend(section.figures(sections.len()).into_iter().take(if has_one_run { 1 } else { usize::MAX }));
         figures.extend(
             stored.has(Table::Curves).then(|| section.curves(stored, sections.len())).transpose()?.unwrap_or_default(),
         );
@@ -63,7 +66,7 @@ fn figures(stored: &Stored) -> Result<(String, Vec<Figure>)> {
         }
     }
     figures.extend(details::saved_returns(stored, &groups)?);
-    if is_alone {
+    if has_one_run {
         figures.reverse();
     }
     let total =
@@ -80,7 +83,7 @@ fn drawn(figures: impl IntoIterator<Item = Figure>) -> Vec<(Figure, String)> {
 }
 
 impl Report {
-    /// Of a sweep or a frontier.
+    /// The report of one sweep or frontier.
     pub(crate) fn new(stored: &Stored) -> Result<Self> {
         let mut report = Self::titled(&format!("risksweep report: {}", svg::clipped(&stored.setting("env"), 80)), "");
         report.add("", "", stored).map(|()| report)
@@ -143,7 +146,8 @@ impl Report {
         self.body(false)
     }
 
-    /// Writes `report.html` in `folder`, with each figure under `figures` as SVG and as CSV, and returns the page's path.
+    /// Writes `report.html` in `folder`, with each figure under `figures` as SVG and as CSV, and returns the page's
+    /// path.
     pub fn write(&self, folder: &Path) -> Result<PathBuf> {
         let write =
             |name: &str, text: &str| write_whole(&folder.join(name), |mut file| file.write_all(text.as_bytes()));

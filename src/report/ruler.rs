@@ -2,15 +2,16 @@
 
 use super::figure::{Spacing, thinned};
 
+/// Maps numbers to fractions of the length of an axis.
 pub(super) struct Ruler<'a> {
     spacing: &'a Spacing,
-    /// −1 for the logarithms of negative numbers.
+    /// −1 if the numbers are negative, so that a logarithmic scale can flip them.
     sign: f64,
     low: f64,
     high: f64,
 }
 
-/// Short enough for a tick.
+/// Formats `x` briefly enough for a tick.
 pub(super) fn brief(x: f64) -> String {
     let rounded: f64 = format!("{x:.11e}").parse().unwrap_or(x) + 0.0;
     if rounded == 0.0 || (1e-3..1e6).contains(&rounded.abs()) { rounded.to_string() } else { format!("{rounded:e}") }
@@ -22,8 +23,9 @@ impl<'a> Ruler<'a> {
     pub fn new(spacing: &'a Spacing, numbers: impl Iterator<Item = f64> + Clone, margin: f64) -> Self {
         let sign = if numbers.clone().any(|x| x < 0.0) { -1.0 } else { 1.0 };
         let ruler = Self { spacing, sign, low: 0.0, high: 1.0 };
-        let places = numbers.map(|x| ruler.straightened(x)).filter(|x| x.is_finite());
-        let (low, high) = places.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), x| (low.min(x), high.max(x)));
+        let positions = numbers.map(|x| ruler.transformed(x)).filter(|x| x.is_finite());
+        let (low, high) =
+            positions.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), x| (low.min(x), high.max(x)));
         let (low, high) = match spacing {
             Spacing::Ranks(ranks) => (-0.5, ranks.len() as f64 - 0.5),
             _ if low > high => (0.0, 1.0),
@@ -36,16 +38,16 @@ impl<'a> Ruler<'a> {
         Self { low, high, ..ruler }
     }
 
-    fn straightened(&self, x: f64) -> f64 {
+    fn transformed(&self, x: f64) -> f64 {
         if *self.spacing == Spacing::Log { self.sign * (self.sign * x).log10() } else { x }
     }
 
-    /// 0 at the low end and 1 at the high one.
-    pub fn part(&self, x: f64) -> f64 {
-        (self.straightened(x) - self.low) / (self.high - self.low)
+    /// How far along the axis `x` lies, from 0 at the low end to 1 at the high one.
+    pub fn fraction(&self, x: f64) -> f64 {
+        (self.transformed(x) - self.low) / (self.high - self.low)
     }
 
-    /// About `most` ticks at round numbers, each as its part and its text.
+    /// About `most` ticks at round numbers, each as its fraction of the axis and its text.
     pub fn ticks(&self, most: usize) -> Vec<(f64, String)> {
         if let Spacing::Ranks(ranks) = self.spacing {
             let stride = ranks.len().div_ceil(most).max(1);
@@ -55,7 +57,7 @@ impl<'a> Ruler<'a> {
                 .iter()
                 .enumerate()
                 .step_by(even)
-                .map(|(rank, text)| (self.part(rank as f64), text.clone()))
+                .map(|(rank, text)| (self.fraction(rank as f64), text.clone()))
                 .collect();
         }
         let is_log = *self.spacing == Spacing::Log;
@@ -79,8 +81,8 @@ impl<'a> Ruler<'a> {
         };
         let ticks: Vec<_> = numbers
             .into_iter()
-            .map(|x| (self.part(x), brief(x)))
-            .filter(|(part, _)| (-1e-9..=1.0 + 1e-9).contains(part))
+            .map(|x| (self.fraction(x), brief(x)))
+            .filter(|(fraction, _)| (-1e-9..=1.0 + 1e-9).contains(fraction))
             .collect();
         thinned(&ticks, most + 1)
     }

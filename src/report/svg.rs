@@ -12,13 +12,13 @@ use crate::model::{Size, Terrain};
 const COLOURS: [&str; 8] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#5d3a9b"];
 const DASHES: [&str; 8] = ["none", "7 2", "none", "2 2", "9 2 2 2", "4 2", "none", "1 2"];
 const OUTCOME_COLOURS: [&str; OUTCOMES.len()] = ["#0072b2", "#a8d4ee", "#f0e442", "#d55e00", "#7f7f7f"];
-/// Light enough to write on.
+/// Colours that are light enough to write on.
 const PALE: [&str; 8] = ["#b3d5e8", "#f2cfb3", "#b3e2d5", "#f0d7e5", "#f8e2b3", "#cec4e1", "#e2e2e2", "#e6f0a8"];
 const FAILED: &str = "#b8b8b8";
 const SHADES: usize = 24;
-/// About the width of a letter.
+/// The rough width of a letter, in pixels.
 const LETTER: f64 = 6.4;
-/// The height of a state's line of actions, and the most letters of its name.
+/// In a chart of actions: the height of a state's line, and the most letters of its name that are shown.
 const LINE: f64 = 18.0;
 const LONGEST_STATE: usize = 24;
 
@@ -33,7 +33,7 @@ pub(super) fn clipped(text: &str, letters: usize) -> String {
     text.char_indices().nth(letters).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-/// Breaks at commas.
+/// Breaks `text` at commas into lines of up to so many `letters`.
 fn wrapped(text: &str, letters: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for part in text.split_inclusive(", ").map(|part| clipped(part, letters)) {
@@ -67,7 +67,7 @@ struct Canvas<'a> {
     /// The names of the series that have a colour, in the order of the colours.
     names: Vec<&'a str>,
     shades: Option<Ruler<'a>>,
-    /// The labels of x are too long to stand side by side.
+    /// Whether the labels of x are slanted, because they are too long to stand side by side.
     is_slanted: bool,
     has_failures: bool,
     has_outliers: bool,
@@ -87,7 +87,7 @@ impl<'a> Canvas<'a> {
         draw!(self, r#"<rect x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" fill="{fill}"/>"#);
     }
 
-    /// The frame, and the axis of x.
+    /// Draws the frame and the x axis.
     fn base(&mut self, x: &Ruler) {
         let (width, height) = (self.width, self.height);
         for (part, text) in x.ticks(if self.is_slanted { 60 } else { (width / 48.0) as usize }) {
@@ -115,9 +115,10 @@ impl<'a> Canvas<'a> {
         self.text((-56.0, height / 2.0), "middle", -90, &self.figure.y.label);
     }
 
+    /// The colour and the dashes of `series`, and their index.
     fn pen(&self, series: &Series) -> (&'static str, &'static str, usize) {
-        let place = self.names.iter().position(|&name| name == series.name).unwrap_or(0) % COLOURS.len();
-        if series.stroke == Stroke::Exact { ("#000", "3 3", 0) } else { (COLOURS[place], DASHES[place], place) }
+        let slot = self.names.iter().position(|&name| name == series.name).unwrap_or(0) % COLOURS.len();
+        if series.stroke == Stroke::Exact { ("#000", "3 3", 0) } else { (COLOURS[slot], DASHES[slot], slot) }
     }
 
     fn lines(&mut self, all: &[Series], limit: f64) {
@@ -129,33 +130,33 @@ impl<'a> Canvas<'a> {
         self.axes(&x, &y, true);
         let (width, height) = (self.width, self.height);
         let at = |along: f64, up: f64| {
-            format!("{:.1} {:.1}", x.part(along) * width, (1.0 - y.part(up).clamp(0.0, 1.0)) * height)
+            format!("{:.1} {:.1}", x.fraction(along) * width, (1.0 - y.fraction(up).clamp(0.0, 1.0)) * height)
         };
-        let is_inside = |point: &Point| (0.0..=1.0).contains(&y.part(point.y));
+        let is_inside = |point: &Point| (0.0..=1.0).contains(&y.fraction(point.y));
 
         for series in all {
-            let (colour, dashes, place) = self.pen(series);
+            let (colour, dashes, slot) = self.pen(series);
             let has_dots = matches!(series.stroke, Stroke::Dots | Stroke::Numbered)
                 || series.stroke == Stroke::Line && series.points.len() <= 12;
             let (mut line, mut dots, mut band, mut marks) =
                 (String::new(), String::new(), String::new(), String::new());
-            for stretch in series.points.split(|point| !is_inside(point)).filter(|stretch| !stretch.is_empty()) {
-                for (index, point) in stretch.iter().enumerate() {
+            for segment in series.points.split(|point| !is_inside(point)).filter(|segment| !segment.is_empty()) {
+                for (index, point) in segment.iter().enumerate() {
                     match (index, series.stroke) {
                         (_, Stroke::Dots) if point.low.is_finite() => {
                             _ = write!(line, "M{}L{}", at(point.x, point.low), at(point.x, point.high))
                         }
                         (0, _) | (_, Stroke::Dots | Stroke::Numbered) => _ = write!(line, "M{}", at(point.x, point.y)),
                         (_, Stroke::Steps) => {
-                            _ = write!(line, "H{:.1}L{}", x.part(point.x) * width, at(point.x, point.y))
+                            _ = write!(line, "H{:.1}L{}", x.fraction(point.x) * width, at(point.x, point.y))
                         }
                         _ => _ = write!(line, "L{}", at(point.x, point.y)),
                     }
-                    if has_dots || stretch.len() == 1 {
+                    if has_dots || segment.len() == 1 {
                         _ = write!(dots, "M{}h0", at(point.x, point.y));
                     }
                 }
-                for own in stretch
+                for own in segment
                     .split(|point| !point.low.is_finite())
                     .filter(|own| own.len() > 1 && series.stroke == Stroke::Line)
                 {
@@ -171,24 +172,24 @@ impl<'a> Canvas<'a> {
                     _ = write!(
                         marks,
                         "M{:.1} {:.1}l4 4m0-4l-4 4",
-                        x.part(point.x) * width - 2.0,
-                        height - 7.0 - 2.5 * place as f64
+                        x.fraction(point.x) * width - 2.0,
+                        height - 7.0 - 2.5 * slot as f64
                     );
                 }
-                if y.part(point.y).is_finite() && !is_inside(point) {
+                if y.fraction(point.y).is_finite() && !is_inside(point) {
                     _ = write!(
                         marks,
                         "M{}l-3 {rise}h6z",
                         at(point.x, point.y),
-                        rise = if y.part(point.y) < 0.0 { -5 } else { 5 }
+                        rise = if y.fraction(point.y) < 0.0 { -5 } else { 5 }
                     );
                     self.has_outliers = true;
                 }
                 self.has_failures |= point.failed;
             }
             for (number, point) in series.points.iter().enumerate().filter(|_| series.stroke == Stroke::Numbered) {
-                let place = (x.part(point.x) * width - 5.0, (1.0 - y.part(point.y)) * height - 3.0);
-                self.text(place, "end", 0, &number.to_string());
+                let at = (x.fraction(point.x) * width - 5.0, (1.0 - y.fraction(point.y)) * height - 3.0);
+                self.text(at, "end", 0, &number.to_string());
             }
             let thickness = if series.stroke == Stroke::Exact { 1.1 } else { 1.8 };
             draw!(
@@ -228,7 +229,7 @@ impl<'a> Canvas<'a> {
         let (figure, shades) = (self.figure, self.shades.as_ref().expect("cells have a scale of colours"));
         let (columns, rows, mut paths) = (figure.x.ranks().len(), figure.y.ranks().len(), BTreeMap::<_, String>::new());
         let level = |value: f64| {
-            (!value.is_nan()).then(|| (shades.part(value).clamp(0.0, 1.0) * SHADES as f64).round() as usize)
+            (!value.is_nan()).then(|| (shades.fraction(value).clamp(0.0, 1.0) * SHADES as f64).round() as usize)
         };
         for (row, cells) in cells.chunks(columns).enumerate() {
             let (levels, mut column): (Vec<_>, _) = (cells.iter().map(|cell| cell.map(level)).collect(), 0);
@@ -258,7 +259,7 @@ impl<'a> Canvas<'a> {
         );
     }
 
-    /// A bar for each stretch of one action, with its name where that fits, and always as its tooltip.
+    /// Draws a bar wherever a state keeps one action. The action's name is its tooltip, and its label if that fits.
     fn choices(&mut self, cells: &'a [String]) {
         let (figure, step) = (self.figure, self.width / self.figure.x.ranks().len() as f64);
         for (line, (state, actions)) in figure.y.ranks().iter().zip(cells.chunks(figure.x.ranks().len())).enumerate() {
@@ -267,13 +268,9 @@ impl<'a> Canvas<'a> {
             for same in actions.chunk_by(|a, b| a == b) {
                 let (action, wide) = (&*same[0], step * same.len() as f64);
                 self.names.extend((!self.names.contains(&action) && !action.is_empty()).then_some(action));
-                let place = self.names.iter().position(|&name| name == action);
+                let slot = self.names.iter().position(|&name| name == action);
                 draw!(self, "<g><title>{}</title>", escaped(action));
-                self.rect(
-                    (left, top),
-                    (wide - 1.0, LINE - 1.0),
-                    place.map_or("#fff", |place| PALE[place % PALE.len()]),
-                );
+                self.rect((left, top), (wide - 1.0, LINE - 1.0), slot.map_or("#fff", |slot| PALE[slot % PALE.len()]));
                 let letters = (wide / LETTER) as usize;
                 if letters >= action.chars().count().min(4) {
                     self.text((left + wide / 2.0, top + 13.0), "middle", 0, &clipped(action, letters.max(2) - 1));
@@ -324,7 +321,7 @@ impl<'a> Canvas<'a> {
         draw!(self, r##"<path d="{arrows}" stroke="#222" stroke-width=".7"/></g>"##);
     }
 
-    /// Draws it from the top left, within `room`, and returns its height.
+    /// Draws the legend from the top left, no wider than `room`, and returns its height.
     fn legend(&mut self, room: f64) -> f64 {
         let (figure, mut keys) = (self.figure, Vec::new());
         let patch = |colour: &str| format!(r#"<rect y="-9" width="20" height="10" fill="{colour}"/>"#);
@@ -407,7 +404,7 @@ impl Figure {
 
     pub fn svg(&self) -> String {
         let longest = self.x.ranks().iter().map(|rank| rank.chars().count()).max().unwrap_or(0);
-        // A number can be left off an axis, but a name cannot.
+        // An axis can skip some of its labels if they are numbers, but not if they are names.
         let has_words = self.x.ranks().iter().any(|rank| rank.starts_with(char::is_alphabetic));
         let (count, is_slanted, has_axes) =
             (self.panels.len(), longest > 6 && has_words, !matches!(self.panels[0].marks, Marks::Arrows { .. }));

@@ -1,4 +1,4 @@
-//! A table's checksum, which tells an edit from lines that were only reordered, and ignores how they end.
+//! A table's checksum. It tells an edit from a mere reordering of the lines, and ignores the style of line end.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -11,13 +11,13 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// Any odd number with well-mixed bits would do, but stored checksums depend on this one.
 const SHIFT: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// Of the lines that are not empty, each hashed with XXH3.
+/// Combines the XXH3 hashes of the lines that are not empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub(crate) struct Checksum {
-    /// The sum of the hashes, with the header's counted twice so that it has to stay on top.
+    /// The sum of the hashes, which ignores their order. The header's counts twice, so it has to stay on top.
     lines: u64,
-    /// The same, with each multiplied by `SHIFT` for every line below it.
+    /// A sum that depends on the order, since each hash is multiplied by `SHIFT` once for every line below it.
     order: u64,
 }
 
@@ -37,7 +37,7 @@ impl TryFrom<String> for Checksum {
 }
 
 impl Checksum {
-    /// Takes in some more whole lines, and returns the bytes that they had as they were written.
+    /// Takes in more whole lines, and returns their length as it was written, with `\n` for each line end.
     pub(super) fn add(&mut self, text: &[u8]) -> u64 {
         let (mut start, mut written) = (0, 0);
         for end in memchr::memchr_iter(b'\n', text).chain([text.len()]) {
@@ -53,7 +53,7 @@ impl Checksum {
         written
     }
 
-    /// Of the first `bytes` of a file, and the bytes that they had as they were written.
+    /// The checksum of the first `bytes` of a file, and the length that [`Checksum::add`] gives for them.
     pub(super) fn of_start(path: &Path, bytes: u64) -> io::Result<(Self, u64)> {
         let (mut file, mut text) = (BufReader::new(File::open(path)?.take(bytes)), Vec::new());
         if file.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
@@ -72,7 +72,7 @@ impl Checksum {
         Self::of_start(path, u64::MAX)
     }
 
-    /// Whether `other` is of the same lines, in any order.
+    /// Whether `other` is the checksum of the same lines, in any order.
     pub(super) fn has_lines_of(self, other: Self) -> bool {
         self.lines == other.lines
     }

@@ -1,11 +1,11 @@
 //! Writing a results folder. It is never touched unless it is empty or holds this very sweep, unfinished.
 //!
-//! Tables grow as CSV under a `.partial` name. The manifest says how many runs, and how many bytes of each table, are
-//! safely on the disk, so whatever a crash leaves beyond that is cut off. A table takes its own name only when it is
-//! whole, and the manifest says `complete` only after that.
+//! Each table grows in a `.partial` file. At a checkpoint, the manifest records how many runs, and how many bytes of
+//! each file, are safely on the disk, and resuming cuts off whatever a crash left beyond that. A table takes its own
+//! name only when it is whole, and the manifest says `complete` only after that.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, ErrorKind, Seek, SeekFrom, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -14,11 +14,12 @@ use strum::VariantArray;
 
 use super::checksum::Checksum;
 use super::manifest::MANIFEST;
-use super::stored::{INPUTS, Records, weights_name};
-use super::{Lines, Manifest, Summary, Table};
+use super::partial::{PartialTable, partial_name};
+use super::stored::{INPUTS, weights_name};
+use super::{Batch, Manifest, Summary, Table};
 use crate::error::{Error, Result, refuse};
 use crate::spec::{Format, Inputs};
-use crate::table::{Text, Typed, parquet};
+use crate::table::{Part, Schema, Text};
 
 const LOCK: &str = ".risksweep.lock";
 /// Waiting for the disk more often would slow the shortest runs down.
@@ -41,31 +42,18 @@ pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&File) -> io::Result<(
     steps().map_err(Error::writing(path))
 }
 
-/// A table that is being written.
-struct Appender {
-    file: BufWriter<File>,
-    checksum: Checksum,
-}
-
-impl Appender {
-    fn append(&mut self, lines: &Text) -> io::Result<()> {
-        self.checksum.add(lines.0.as_bytes());
-        self.file.write_all(lines.0.as_bytes())
-    }
-}
-
 /// A folder that is being written. Its lock lasts as long as this does, and ends with the process.
 pub(crate) struct Folder {
     path: PathBuf,
     pub manifest: Manifest,
-    tables: Vec<(Table, Appender)>,
-    /// When the manifest last caught up with the tables.
-    checked: Instant,
+    tables: Vec<PartialTable>,
+    last_checkpoint: Instant,
     _lock: File,
 }
 
 impl Folder {
-    /// The manifest of as much of `wanted` as `path` holds. It is refused if it holds anything else.
+    /// The manifest in `path`, if that holds some or all of the sweep that is `wanted`. A folder that holds anything
+    /// else is refused.
     pub fn inspect(path: &Path, wanted: &Manifest) -> Result<Option<Manifest>> {
         let refused = |why: String| Error::Input(format!("--out {}: {why}; choose another folder", path.display()));
         let entries = match fs::read_dir(path) {
@@ -94,14 +82,30 @@ impl Folder {
         obstacle.map_or(Ok(Some(stored)), |obstacle| Err(refused(format!("it holds this sweep, but {obstacle}"))))
     }
 
-    /// Takes the folder for a sweep with these tables and their headers, or returns `None` if it already holds all of
-    /// it. With a `summary` to take them in, the runs that it holds are kept.
-    pub fn claim(
+    /// Takes the folder for a sweep with these `tables`, and starts them afresh. Returns `None` if it already holds all
+    /// of the sweep.
+    pub fn claim(path: &Path, manifest: Manifest, tables: Vec<(Table, Schema)>) -> Result<Option<Self>> {
+        Self::open(path, manifest, tables, false)
+    }
+
+    /// Does the same, but keeps the runs up to the last checkpoint, and passes them to `summary`.
+    pub fn resume(
         path: &Path,
-        mut manifest: Manifest,
-        headers: Vec<(Table, Text)>,
-        summary: Option<&mut Summary>,
+        manifest: Manifest,
+        tables: Vec<(Table, Schema)>,
+        summary: &mut Summary,
     ) -> Result<Option<Self>> {
+        let Some(mut folder) = Self::open(path, manifest, tables, true)? else { return Ok(None) };
+        if folder.manifest.done > 0 {
+            let mut runs = folder.table(Table::Runs).records()?;
+            while let Some(batch) = runs.next_batch()? {
+                folder.append_batches(summary.add(&[batch])?)?;
+            }
+        }
+        Ok(Some(folder))
+    }
+
+    fn open(path: &Path, mut manifest: Manifest, tables: Vec<(Table, Schema)>, resumes: bool) -> Result<Option<Self>> {
         let is_complete = |stored: &Option<Manifest>| stored.as_ref().is_some_and(|stored| stored.complete);
         if is_complete(&Self::inspect(path, &manifest)?) && !path.join(LOCK).exists() {
             return Ok(None);
@@ -117,56 +121,49 @@ impl Folder {
             );
         }
         // Another process may have come and gone since the first look.
-        let stored = Self::inspect(path, &manifest)?;
-        let growing = |table: Table| path.join(partial(&table.file_name(Format::Csv)));
+        let (stored, format) = (Self::inspect(path, &manifest)?, manifest.table_format());
         if is_complete(&stored) {
-            return tidy(path, headers.iter().map(|&(table, _)| table)).map(|()| None);
+            return remove_leftovers(path).map(|()| None);
         }
-        for &(table, _) in headers.iter().filter(|(table, _)| stored.is_some() && !growing(*table).exists()) {
-            // It was stopped while the tables were taking their names.
-            _ = fs::rename(path.join(table.file_name(Format::Csv)), growing(table));
+        for &(table, _) in tables.iter().filter(|_| stored.is_some() && format == Format::Csv) {
+            let partial = path.join(partial_name(table, format));
+            if !partial.exists() {
+                // The sweep may have been stopped while the tables were taking their names.
+                _ = fs::rename(path.join(table.file_name(format)), partial);
+            }
         }
         let is_intact = |stored: &Manifest| {
-            stored.tables.iter().all(|(name, &bytes)| {
-                Checksum::of_start(&path.join(name), bytes)
-                    .is_ok_and(|(found, _)| stored.checksums.get(name) == Some(&found))
-            })
+            let is_as_recorded = |name: String| {
+                let recorded = stored.tables.get(&name).zip(stored.checksums.get(&name));
+                recorded.is_some_and(|(&bytes, checksum)| {
+                    Checksum::of_start(&path.join(&name), bytes).is_ok_and(|(found, _)| found == *checksum)
+                })
+            };
+            tables.iter().all(|&(table, _)| table == Table::Summary || is_as_recorded(partial_name(table, format)))
         };
-        if let Some(stored) = stored.filter(|stored| summary.is_some() && is_intact(stored)) {
-            (manifest.done, manifest.seconds, manifest.tables) = (stored.done, stored.seconds, stored.tables);
-            manifest.checksums = stored.checksums;
+        if let Some(stored) = stored.filter(|stored| resumes && is_intact(stored)) {
+            (manifest.done, manifest.seconds) = (stored.done, stored.seconds);
+            (manifest.tables, manifest.checksums) = (stored.tables, stored.checksums);
         }
 
         let mut folder =
-            Self { path: path.to_owned(), manifest, tables: Vec::new(), checked: Instant::now(), _lock: lock };
+            Self { path: path.to_owned(), manifest, tables: Vec::new(), last_checkpoint: Instant::now(), _lock: lock };
         folder.write_manifest()?;
-        for (table, header) in headers {
-            let name = partial(&table.file_name(Format::Csv));
-            let (kept, checksum) = folder.manifest.forget(&name).unwrap_or_default();
-            let open = || {
-                let mut file = File::options().create(true).truncate(false).write(true).open(growing(table))?;
-                file.set_len(kept)?;
-                file.seek(SeekFrom::End(0))?;
-                let mut table = Appender { file: BufWriter::with_capacity(1 << 18, file), checksum };
-                if kept == 0 {
-                    table.append(&header)?;
-                }
-                table.file.flush().map(|()| table)
-            };
-            folder.tables.push((table, open().map_err(Error::writing(&growing(table)))?));
-        }
-        if let Some(summary) = summary {
-            let mut runs = Records::open(&growing(Table::Runs))?;
-            while let Some(lines) = runs.tallies()? {
-                folder.add_summary(&summary.add(&lines))?;
-            }
+        for table in tables {
+            let kept = folder.manifest.forget(&partial_name(table.0, format)).unwrap_or_default();
+            folder.tables.push(PartialTable::open(path, table, format, kept)?);
         }
         Ok(Some(folder))
     }
 
-    /// Writes a folder whose `tables` are all at hand, unless it already holds them.
+    /// Writes a folder whose `tables` are all at hand as CSV with a header, unless it already holds them.
     pub fn write_at_once(path: &Path, manifest: Manifest, provided: &Inputs, tables: &[(Table, Text)]) -> Result<()> {
-        let Some(folder) = Self::claim(path, manifest, tables.to_vec(), None)? else { return Ok(()) };
+        let split = tables.iter().map(|(table, text)| (*table, text.0.split_once('\n').unwrap_or_default()));
+        let schemas = split.clone().map(|(table, (header, _))| (table, table.schema(header.split(','))));
+        let Some(mut folder) = Self::claim(path, manifest, schemas.collect())? else { return Ok(()) };
+        for (table, (_, rows)) in split {
+            folder.append(table, vec![Part::Csv(Text(rows.into()))])?;
+        }
         folder.keep_inputs(provided).and_then(|()| folder.finish())
     }
 
@@ -176,76 +173,82 @@ impl Folder {
         kept.try_for_each(|(hash, bytes)| self.keep_input(hash, bytes))
     }
 
-    /// Keeps a copy of an input that was handed over in memory, since it is nowhere else.
+    /// Keeps a copy of an input that was handed over in memory, since it exists nowhere else.
     pub fn keep_input(&self, sha256: &str, bytes: &[u8]) -> Result<()> {
         write_whole(&self.path.join(INPUTS).join(sha256), |mut file| file.write_all(bytes)).map(drop)
     }
 
-    pub fn add_summary(&mut self, lines: &[Text]) -> Result<()> {
-        let (_, file) =
-            self.tables.iter_mut().find(|(table, _)| *table == Table::Summary).expect("every sweep has a summary");
-        lines.iter().try_for_each(|text| file.append(text)).map_err(Error::writing(&self.path))
-    }
-
-    pub fn add(&mut self, window: &[Lines]) -> Result<()> {
-        self.tables.par_iter_mut().try_for_each(|(table, file)| {
-            let written = window.iter().try_for_each(|lines| file.append(&lines.text[*table as usize]));
-            written.map_err(Error::writing(&self.path.join(table.file_name(Format::Csv))))
-        })?;
-        window.par_iter().flat_map(|lines| &lines.weights).try_for_each(|(run, bytes)| {
+    /// Writes the safetensors file of each of these runs.
+    pub(super) fn keep_weights(&self, weights: &[(u64, Vec<u8>)]) -> Result<()> {
+        weights.par_iter().try_for_each(|(run, bytes)| {
             write_whole(&self.path.join(weights_name(*run)), |mut file| file.write_all(bytes)).map(drop)
-        })?;
-        self.manifest.done += window.iter().map(|lines| lines.tallies.len() as u64).sum::<u64>();
-        if self.checked.elapsed() >= BETWEEN_CHECKPOINTS && self.manifest.done < self.manifest.runs {
-            self.checkpoint()
-        } else {
-            Ok(())
-        }
+        })
     }
 
-    /// Makes sure of the runs so far. The summary is made again from them, and so needs no part in this.
+    fn table(&mut self, table: Table) -> &mut PartialTable {
+        self.tables.iter_mut().find(|own| own.table == table).expect("the folder was opened with this table")
+    }
+
+    /// Appends rows to one table, without counting any run as done.
+    pub(super) fn append(&mut self, table: Table, parts: Vec<Part>) -> Result<()> {
+        self.table(table).append(parts)
+    }
+
+    fn append_batches(&mut self, batches: Vec<Batch>) -> Result<()> {
+        let (mut by_table, mut weights): (Vec<_>, _) = (self.tables.iter().map(|_| Vec::new()).collect(), Vec::new());
+        for batch in batches {
+            for (table, part) in batch.parts {
+                by_table[self.tables.iter().position(|own| own.table == table).expect("it has this table")].push(part);
+            }
+            weights.extend(batch.weights);
+        }
+        self.tables.par_iter_mut().zip(by_table).try_for_each(|(table, parts)| table.append(parts))?;
+        self.keep_weights(&weights)
+    }
+
+    /// Adds the next runs, and makes a checkpoint if one is due.
+    pub fn add(&mut self, batches: Vec<Batch>) -> Result<()> {
+        let runs: u64 = batches.iter().map(Batch::runs).sum();
+        self.append_batches(batches)?;
+        self.manifest.done += runs;
+        let is_due = self.last_checkpoint.elapsed() >= BETWEEN_CHECKPOINTS && self.manifest.done < self.manifest.runs;
+        if is_due { self.checkpoint() } else { Ok(()) }
+    }
+
+    /// Makes the runs so far safe from a crash. The summary is left out, because resuming makes it again from the runs.
     pub fn checkpoint(&mut self) -> Result<()> {
-        self.sync()?;
-        self.manifest.forget(&partial(&Table::Summary.file_name(Format::Csv)));
+        let format = self.manifest.table_format();
+        for partial in self.tables.iter_mut().filter(|own| own.table != Table::Summary) {
+            let (bytes, checksum) = partial.sync()?;
+            self.manifest.record(partial_name(partial.table, format), bytes, checksum);
+        }
+        self.count_time();
         self.write_manifest()
     }
 
-    fn sync(&mut self) -> Result<()> {
-        for (table, Appender { file, checksum }) in &mut self.tables {
-            let name = table.file_name(Format::Csv);
-            let synced =
-                file.flush().and_then(|()| file.get_ref().sync_data()).and_then(|()| file.get_ref().metadata());
-            let bytes = synced.map_err(Error::writing(&self.path.join(&name)))?.len();
-            self.manifest.record(partial(&name), bytes, *checksum);
-        }
-        self.manifest.seconds += std::mem::replace(&mut self.checked, Instant::now()).elapsed().as_secs_f64();
-        Ok(())
+    fn count_time(&mut self) {
+        self.manifest.seconds += std::mem::replace(&mut self.last_checkpoint, Instant::now()).elapsed().as_secs_f64();
     }
 
+    /// Gives the tables their names, and marks the folder as complete.
     pub fn finish(mut self) -> Result<()> {
         let format = self.manifest.table_format();
-        if format == Format::Csv { self.sync() } else { self.checkpoint() }?;
-        let tables: Vec<_> = self.tables.drain(..).map(|(table, _)| table).collect();
-        // `runs` comes last, for whoever waits for it to appear.
-        for table in tables.iter().rev() {
-            let (growing, name) = (partial(&table.file_name(Format::Csv)), table.file_name(format));
-            let (from, to) = (self.path.join(&growing), self.path.join(&name));
-            let as_csv = self.manifest.forget(&growing);
-            let (bytes, checksum) = match format {
-                Format::Csv => fs::rename(from, &to).map(|()| as_csv.expect("it was synced")),
-                Format::Parquet => {
-                    let bytes = write_whole(&to, |out| {
-                        Typed::reading(File::open(from)?, |name| table.kind(name), |table| parquet::write(table, out))
-                    })?;
-                    Checksum::of(&to).map(|(checksum, _)| (bytes, checksum))
-                }
-            }
-            .map_err(Error::writing(&to))?;
-            self.manifest.record(name, bytes, checksum);
+        self.manifest.done = self.manifest.runs;
+        if format == Format::Parquet {
+            // Copying the spools takes time and disk space, and a failure there should lose no run.
+            self.checkpoint()?;
         }
+        // `runs` comes last, for whoever waits for it to appear.
+        for partial in std::mem::take(&mut self.tables).into_iter().rev() {
+            let table = partial.table;
+            let (bytes, checksum) = partial.finish()?;
+            self.manifest.forget(&partial_name(table, format));
+            self.manifest.record(table.file_name(format), bytes, checksum);
+        }
+        self.count_time();
         self.manifest.complete = true;
         self.write_manifest()?;
-        tidy(&self.path, tables.into_iter())
+        remove_leftovers(&self.path)
     }
 
     fn write_manifest(&self) -> Result<()> {
@@ -255,8 +258,9 @@ impl Folder {
 }
 
 /// Removes what a complete folder no longer needs.
-fn tidy(path: &Path, tables: impl Iterator<Item = Table>) -> Result<()> {
-    let leftovers =
-        tables.map(|table| partial(&table.file_name(Format::Csv))).chain([LOCK.into()]).map(|name| path.join(name));
+fn remove_leftovers(folder: &Path) -> Result<()> {
+    let partials =
+        Table::VARIANTS.iter().flat_map(|&table| [Format::Csv, Format::Parquet].map(|own| partial_name(table, own)));
+    let leftovers = partials.chain([LOCK.into()]).map(|name| folder.join(name));
     leftovers.filter(|path| path.exists()).try_for_each(|path| fs::remove_file(&path).map_err(Error::writing(&path)))
 }

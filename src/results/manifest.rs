@@ -10,10 +10,11 @@ use super::checksum::Checksum;
 use crate::backend::Backend;
 use crate::plan::Plan;
 use crate::spec::{Axis, Format, Settings, Shard};
+use crate::table::Storage;
 
 pub(super) const MANIFEST: &str = "manifest.json";
 const FORMAT: u64 = 1;
-/// Goes up with each release that changes any row.
+/// The version of the results themselves. It goes up with each release that changes any row.
 const NUMBERS: u64 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,23 +26,24 @@ pub(crate) struct Manifest {
     pub spec: Map<String, Value>,
     /// The SHA-256 of each input file. Built-in environments have none.
     pub inputs: BTreeMap<String, String>,
-    /// In this folder, and how many of them are safely on the disk.
+    /// The number of runs that this folder is for, and how many of them are safely on the disk.
     pub runs: u64,
     pub done: u64,
     pub backend: String,
     pub device: String,
-    /// What the rows of `dqn` depend on, if there are any.
+    /// How the backend rounds, if the sweep has runs of `dqn`, whose rows depend on that.
     pub arithmetic: Option<String>,
     pub seconds: f64,
     pub complete: bool,
     /// The bytes in each table.
     pub tables: BTreeMap<String, u64>,
-    /// Of those bytes. Folders with `numbers` 1 have none.
+    /// The checksum of those bytes. Folders with `numbers` 1 have none.
     #[serde(default)]
     pub checksums: BTreeMap<String, Checksum>,
 }
 
 impl Manifest {
+    /// The manifest of a sweep that has not begun. It lacks the inputs until [`Manifest::with_inputs`] adds them.
     pub fn new(plan: &Plan, backend: &dyn Backend) -> Self {
         let mut spec = Map::new();
         for (axis, users) in &plan.columns {
@@ -76,7 +78,7 @@ impl Manifest {
             version: env!("CARGO_PKG_VERSION").into(),
             numbers: NUMBERS,
             spec,
-            inputs: plan.inputs(),
+            inputs: BTreeMap::new(),
             runs: plan.runs,
             done: 0,
             backend: backend.name().into(),
@@ -89,7 +91,12 @@ impl Manifest {
         }
     }
 
-    /// That of the unsharded sweep, before it has any rows.
+    /// A copy with the hashes of the inputs. For a large model in memory, those can take long to compute.
+    pub fn with_inputs(&self, plan: &Plan) -> Self {
+        Self { inputs: plan.inputs(), ..self.clone() }
+    }
+
+    /// The manifest of the unsharded sweep, before it has any rows.
     pub(super) fn merged<'a>(shards: impl Iterator<Item = &'a Self> + Clone) -> Self {
         let all = |of: fn(&Self) -> Option<&String>| {
             let distinct: std::collections::BTreeSet<_> = shards.clone().filter_map(of).map(String::as_str).collect();
@@ -128,7 +135,7 @@ impl Manifest {
         self.tables.insert(table, bytes);
     }
 
-    /// Returns what was recorded of `table`.
+    /// Removes and returns the length and the checksum of `table`.
     pub(super) fn forget(&mut self, table: &str) -> Option<(u64, Checksum)> {
         self.tables.remove(table).zip(self.checksums.remove(table))
     }
@@ -145,6 +152,11 @@ impl Manifest {
         self.setting("format").unwrap_or_default()
     }
 
+    /// The form in which its folder takes new rows.
+    pub(crate) fn storage(&self) -> Storage {
+        if self.table_format() == Format::Csv { Storage::Csv } else { Storage::Columns }
+    }
+
     /// What was given to `--save`.
     pub(super) fn saved(&self) -> impl Iterator<Item = &str> {
         self.spec.get("save").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
@@ -155,7 +167,7 @@ impl Manifest {
         self.inputs.iter().find(changed).map(|(path, _)| format!("{path} has changed since"))
     }
 
-    /// Why rows of this sweep would not be what they are in `stored`.
+    /// The reason, if any, why this sweep would compute other rows than `stored` has for the same settings.
     pub(crate) fn other_numbers(&self, stored: &Self) -> Option<String> {
         match (&self.arithmetic, &stored.arithmetic) {
             _ if self.numbers != stored.numbers => {
@@ -176,7 +188,7 @@ impl Manifest {
         let mut names = self.spec.keys().chain(stored.spec.keys()).filter(|name| !ignored.contains(&name.as_str()));
         let name = names.find(|&name| self.spec.get(name) != stored.spec.get(name))?;
         let [there, here] = [stored, self].map(|manifest| manifest.spec.get(name));
-        // Long lists often begin alike.
+        // Long lists often begin alike, so the message shows the first value that differs.
         let lists = there.and_then(Value::as_array).zip(here.and_then(Value::as_array));
         let alike = lists.map_or(0, |(there, here)| there.iter().zip(here).take_while(|(a, b)| a == b).count());
         let brief = |value: Option<&Value>| match value {

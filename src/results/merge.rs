@@ -1,21 +1,21 @@
-//! Puts the shards of a sweep together.
+//! Merging the shards of a sweep into one folder.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
+use std::mem::take;
 use std::path::Path;
 
-use super::stored::{damaged, weights_name};
-use super::tally::RunColumns;
-use super::{Folder, Lines, Manifest, Stored, Summary, Table};
+use super::stats::RunColumns;
+use super::{Batch, Folder, Manifest, Stored, Summary, Table};
 use crate::error::{Error, Result, refuse};
 use crate::progress::Progress;
-use crate::table::Text;
+use crate::table::{Part, Text};
 
 /// The most bytes of tables to gather before they are written.
 const WINDOW_BYTES: usize = 8 << 20;
 
-/// The shards in order, once they are known to be all those of one sweep.
-fn check(folders: &[impl AsRef<Path>]) -> Result<Vec<Stored>> {
+/// Opens the shards in order, and refuses them unless they are all the shards of one sweep.
+fn open_shards(folders: &[impl AsRef<Path>]) -> Result<Vec<Stored>> {
     let (mut shards, mut count) = (BTreeMap::<u32, Stored>::new(), None);
     for folder in folders {
         let (stored, shown) = (Stored::open(folder)?, folder.as_ref().display());
@@ -65,68 +65,55 @@ fn check(folders: &[impl AsRef<Path>]) -> Result<Vec<Stored>> {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn merge(folders: &[impl AsRef<Path>], out: &Path, progress: &Progress) -> Result<Option<Summary>> {
-    let shards = check(folders)?;
+    let shards = open_shards(folders)?;
     let tables: Vec<_> = Table::BY_RUN.into_iter().filter(|&table| shards[0].has(table)).collect();
     let open = |shard: &Stored| tables.iter().map(|&table| shard.records(table)).collect::<Result<Vec<_>>>();
     // Thousands of shards are more files than a process may open by default.
     _ = rlimit::increase_nofile_limit(u64::MAX);
     let mut readers = shards.iter().map(open).collect::<Result<Vec<_>>>()?;
     let columns = RunColumns::new(&readers[0][0].header);
-    let mut summary =
-        Summary::new(columns.axes.clone(), shards[0].manifest.spec.get("no-evaluate") != Some(&true.into()));
-
-    let mut headers = vec![(Table::Summary, summary.header())];
-    for (place, (&table, records)) in tables.iter().zip(&readers[0]).enumerate() {
-        headers.insert(place, (table, Text::default()));
-        headers[place].1.line(&records.header);
-    }
     let manifest = Manifest::merged(shards.iter().map(|shard| &shard.manifest));
-    let Some(mut folder) = Folder::claim(out, manifest, headers, None)? else { return Ok(None) };
+    let is_evaluated = manifest.spec.get("no-evaluate") != Some(&true.into());
+    let mut summary = Summary::new(columns.axes.clone(), is_evaluated, Some(manifest.storage()));
+
+    let schemas = tables.iter().zip(&readers[0]).map(|(&table, records)| (table, table.schema(&records.header)));
+    let schemas = schemas.chain([(Table::Summary, summary.schema())]).collect();
+    let Some(mut folder) = Folder::claim(out, manifest, schemas)? else { return Ok(None) };
     shards[0].kept_inputs().try_for_each(|(_, hash, bytes)| folder.keep_input(hash, &bytes))?;
 
     let first_runs = readers.iter().enumerate().filter_map(|(shard, own)| Some(Reverse((own[0].run()?, shard))));
-    let (mut next, mut window, mut bytes): (BinaryHeap<_>, Vec<Lines>, _) = (first_runs.collect(), Vec::new(), 0);
+    let mut next: BinaryHeap<_> = first_runs.collect();
+    let (mut batch, mut texts, mut bytes) = (Batch::default(), vec![Text::default(); tables.len()], 0);
     for run in 0..folder.manifest.runs {
         let Some(Reverse((_, shard))) = next.pop().filter(|Reverse((own, _))| *own == run) else {
             refuse!("the shards are damaged: run {run} is missing, or an earlier one is there twice");
         };
         let own = &mut readers[shard];
-        let lines = Lines::of_group(&mut window, columns.group_text(&own[0].record));
-        lines.tallies.push(columns.tally(&own[0].record).ok_or_else(|| own[0].damaged())?);
-        for (&table, records) in tables.iter().zip(&mut *own) {
+        let stats = columns.stats(&own[0].record).ok_or_else(|| own[0].damaged())?;
+        batch.push_run(columns.group_cells(&own[0].record), stats);
+        for (text, records) in texts.iter_mut().zip(&mut *own) {
             while records.run() == Some(run) {
-                lines.text[table as usize].cells(&records.record, 0..records.record.len()).end_line();
+                text.cells(&records.record, 0..records.record.len()).end_line();
                 bytes += records.record.as_slice().len();
                 records.advance()?;
             }
         }
         if let Some(weights) = shards[shard].weights(run)? {
             bytes += weights.len();
-            lines.weights.push((run, weights));
+            batch.weights.push((run, weights));
         }
         next.extend(own[0].run().map(|run| Reverse((run, shard))));
         if bytes > WINDOW_BYTES || run + 1 == folder.manifest.runs {
-            folder.add_summary(&summary.add(&window))?;
-            folder.add(&window)?;
-            (window, bytes) = Default::default();
+            batch.parts.extend(tables.iter().zip(&mut texts).map(|(&table, text)| (table, Part::Csv(take(text)))));
+            let mut window = vec![take(&mut batch)];
+            window.extend(summary.add(&window)?);
+            folder.add(window)?;
+            bytes = 0;
         }
         if progress.is_stopped() {
             return Err(Error::Interrupted);
         }
     }
-    folder.add_summary(&summary.finish())?;
+    folder.add(summary.finish()?)?;
     folder.finish().map(|()| Some(summary))
-}
-
-impl Stored {
-    /// The network of `run`, if it has one that was saved.
-    pub(super) fn weights(&self, run: u64) -> Result<Option<Vec<u8>>> {
-        let path = self
-            .manifest
-            .saved()
-            .any(|extra| extra == "weights")
-            .then(|| self.path.join(weights_name(run)))
-            .filter(|path| path.exists());
-        path.map(|path| std::fs::read(&path).map_err(|cause| damaged(&path, cause))).transpose()
-    }
 }

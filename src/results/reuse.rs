@@ -4,45 +4,48 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use super::stored::Records;
-use super::tally::RunColumns;
-use super::{Layout, Lines, Manifest, Stored, Table};
+use super::records::Records;
+use super::stats::RunColumns;
+use super::{Batch, Layout, Manifest, Stored, Table};
 use crate::error::{Result, refuse};
 use crate::plan::Reused;
 use crate::spec::Settings;
-use crate::table::Text;
+use crate::table::{Part, Text};
 
-/// Finding a run means reading past up to this many others.
-const STRETCH: u64 = 128;
+/// The most runs in a [`SeedRange`]. Finding a run means reading past the earlier ones of its range.
+const RANGE_RUNS: u64 = 128;
 
-/// Consecutive runs with consecutive seeds, and where they begin in each table.
-struct Stretch {
+/// Consecutive stored runs with consecutive seeds, and where their rows begin in each table.
+struct SeedRange {
     seeds: RangeInclusive<u64>,
     first_run: u64,
     positions: Vec<csv::Position>,
 }
 
+/// Copies rows from a stored sweep.
 pub(crate) struct Reuse {
     stored: Stored,
-    tables: Vec<(Table, Records)>,
+    /// A cursor in each table that the new sweep has rows of by run, in the order of [`Layout::by_run`].
+    tables: Vec<Records>,
 }
 
-/// The runs of the other folder, by the axes that a group uses and its cells, in order of seed.
-pub(crate) struct Holdings(HashMap<String, Vec<Stretch>>);
+/// Where the runs of the stored sweep are: for the [`key`] of each group, its ranges in order of seed.
+pub(crate) struct RunIndex(HashMap<String, Vec<SeedRange>>);
 
-impl Holdings {
-    fn of(&self, layout: &Layout, group: &Settings) -> &[Stretch] {
-        let cells = super::summary::cells(&layout.group(group));
-        let key = key(layout.axes.iter().map(|axis| axis.column()).zip(cells.iter().map(String::as_str)));
+impl RunIndex {
+    fn ranges(&self, layout: &Layout, group: &Text) -> &[SeedRange] {
+        let cells = group.split();
+        let key = key(layout.axes.iter().map(|axis| axis.column()).zip(cells.iter().map(|cell| &**cell)));
         self.0.get(&key).map_or(&[], Vec::as_slice)
     }
 
-    /// The seeds that it holds for `group`, in order. A planner's run has the seed 0.
+    /// The seeds that are stored for `group`, in order. A planner's run has the seed 0.
     pub fn seeds(&self, layout: &Layout, group: &Settings) -> Vec<RangeInclusive<u64>> {
-        self.of(layout, group).iter().map(|stretch| stretch.seeds.clone()).collect()
+        self.ranges(layout, &layout.group_cells(group)).iter().map(|range| range.seeds.clone()).collect()
     }
 }
 
+/// Identifies a group by the axes that apply to it, so that two sweeps need not have the same columns.
 fn key<'a>(cells: impl Iterator<Item = (&'a str, &'a str)>) -> String {
     cells.filter(|(_, cell)| !cell.is_empty()).flat_map(|(axis, cell)| [axis, "\0", cell, "\0"]).collect()
 }
@@ -64,76 +67,70 @@ impl Reuse {
         stored.check_order().map(|()| stored)
     }
 
-    pub fn open(stored: Stored, layout: &Layout) -> Result<(Holdings, Self)> {
-        let open = |table: Table| Ok((table, stored.records(table)?));
-        let mut tables = layout
-            .tables
-            .iter()
-            .copied()
-            .filter(|table| Table::BY_RUN.contains(table))
-            .map(open)
-            .collect::<Result<Vec<_>>>()?;
-        let (columns, mut groups) = (RunColumns::new(&tables[0].1.header), HashMap::<_, Vec<Stretch>>::new());
-        while let (runs @ Records { record, .. }, Some(run)) = (&tables[0].1, tables[0].1.run()) {
-            let seed = columns.seed.map(|place| &record[place]).filter(|seed| !seed.is_empty());
-            let seed: u64 = seed.map_or(Ok(0), str::parse).map_err(|_| runs.damaged())?;
-            let stretches =
-                groups.entry(key(columns.axes.iter().map(String::as_str).zip(columns.group(record)))).or_default();
-            let goes_on = |last: &&mut Stretch| {
+    /// Reads through the stored tables once, to index their runs.
+    pub fn open(stored: Stored, layout: &Layout) -> Result<(RunIndex, Self)> {
+        let mut tables = layout.by_run.iter().map(|&(table, _)| stored.records(table)).collect::<Result<Vec<_>>>()?;
+        let (columns, mut groups) = (RunColumns::new(&tables[0].header), HashMap::<_, Vec<SeedRange>>::new());
+        while let Some(run) = tables[0].run() {
+            let record = &tables[0].record;
+            let seed = columns.seed.map(|column| &record[column]).filter(|seed| !seed.is_empty());
+            let seed: u64 = seed.map_or(Ok(0), str::parse).map_err(|_| tables[0].damaged())?;
+            let ranges =
+                groups.entry(key(columns.axes.iter().map(String::as_str).zip(record.iter().skip(1)))).or_default();
+            let continues = |last: &&mut SeedRange| {
                 let offset = run.wrapping_sub(last.first_run);
-                offset < STRETCH && last.seeds.end().checked_add(1) == Some(seed) && seed - last.seeds.start() == offset
+                offset < RANGE_RUNS
+                    && last.seeds.end().checked_add(1) == Some(seed)
+                    && seed - last.seeds.start() == offset
             };
-            match stretches.last_mut().filter(goes_on) {
+            match ranges.last_mut().filter(continues) {
                 Some(last) => last.seeds = *last.seeds.start()..=seed,
                 None => {
-                    let positions = tables.iter().map(|(_, records)| records.position.clone()).collect();
-                    stretches.push(Stretch { seeds: seed..=seed, first_run: run, positions });
+                    let positions = tables.iter().map(|records| records.position.clone()).collect();
+                    ranges.push(SeedRange { seeds: seed..=seed, first_run: run, positions });
                 }
             }
-            for (_, records) in &mut tables {
+            for records in &mut tables {
                 while records.run() == Some(run) {
                     records.advance()?;
                 }
             }
         }
-        groups.values_mut().for_each(|stretches| stretches.sort_by_key(|stretch| *stretch.seeds.start()));
-        Ok((Holdings(groups), Self { stored, tables }))
+        groups.values_mut().for_each(|ranges| ranges.sort_by_key(|range| *range.seeds.start()));
+        Ok((RunIndex(groups), Self { stored, tables }))
     }
 
-    pub fn lines(
-        &mut self,
-        held: &Holdings,
-        layout: &Layout,
-        Reused { group, first_run, seeds }: &Reused,
-    ) -> Result<Lines> {
-        let (stretches, columns) = (held.of(layout, group), RunColumns::new(&self.tables[0].1.header));
-        let mut lines = Lines { first_run: *first_run, group: layout.group(group), ..Lines::default() };
-        for (index, (table, records)) in self.tables.iter_mut().enumerate() {
-            let header = layout.columns(*table);
-            let places: Vec<_> =
-                header[1..].iter().map(|name| records.header.iter().position(|own| own == *name)).collect();
-            let mut last = None;
-            for (run, &seed) in (*first_run..).zip(seeds) {
-                let stretch = &stretches[stretches.partition_point(|stretch| *stretch.seeds.end() < seed)];
-                let old = stretch.first_run + (seed - stretch.seeds.start());
-                if last.replace(old) != old.checked_sub(1) || old == 0 {
-                    records.seek(&stretch.positions[index])?;
+    /// The stored rows of the `reused` runs, with their new numbers and the columns of `layout`.
+    pub fn batch(&mut self, index: &RunIndex, layout: &Layout, reused: &Reused) -> Result<Batch> {
+        let (group, columns) = (layout.group_cells(&reused.group), RunColumns::new(&self.tables[0].header));
+        let (ranges, mut stats) = (index.ranges(layout, &group), Vec::new());
+        let mut batch = Batch { first_run: reused.first_run, ..Batch::default() };
+        for (position, ((table, schema), records)) in layout.by_run.iter().zip(&mut self.tables).enumerate() {
+            let sources: Vec<_> =
+                schema[1..].iter().map(|(name, _)| records.header.iter().position(|own| own == name)).collect();
+            let (mut text, mut previous) = (Text::default(), None);
+            for (run, &seed) in (reused.first_run..).zip(&reused.seeds) {
+                let range = &ranges[ranges.partition_point(|range| *range.seeds.end() < seed)];
+                let old = range.first_run + (seed - range.seeds.start());
+                if previous.replace(old) != old.checked_sub(1) || old == 0 {
+                    records.seek(&range.positions[position])?;
                 }
                 while records.run().is_some_and(|own| own <= old) {
                     if records.run() == Some(old) {
-                        let text: &mut Text = lines.text[*table as usize].whole(run);
-                        text.line(places.iter().map(|place| place.map_or("", |place| &records.record[place])));
+                        let cells = sources.iter().map(|source| source.map_or("", |column| &records.record[column]));
+                        text.whole(run).line(cells);
                         if *table == Table::Runs {
-                            lines.tallies.push(columns.tally(&records.record).ok_or_else(|| records.damaged())?);
-                            lines.weights.extend(
-                                self.stored.weights(old)?.filter(|_| layout.has_weights).map(|bytes| (run, bytes)),
-                            );
+                            stats.push(columns.stats(&records.record).ok_or_else(|| records.damaged())?);
+                            let weights = self.stored.weights(old)?.filter(|_| layout.has_weights);
+                            batch.weights.extend(weights.map(|bytes| (run, bytes)));
                         }
                     }
                     records.advance()?;
                 }
             }
+            batch.parts.extend(layout.storage.map(|_| (*table, Part::Csv(text))));
         }
-        Ok(lines)
+        batch.groups.push((group, stats));
+        Ok(batch)
     }
 }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::engine::{Greedy, Job, Run, Solution, Span, Status};
 use crate::evaluate::Chain;
-use crate::model::Mdp;
+use crate::model::{Mdp, Measure, Measured};
 use crate::plan::{Piece, Window};
 use crate::progress::Progress;
 use crate::spec::Settings;
@@ -23,18 +23,27 @@ pub struct Row {
     pub solution: Solution,
     /// Whether its greedy policy ends the episode with probability 1. `None` where no policy does.
     pub proper: Option<bool>,
-    /// How often its policy goes north before it does anything else, on the river.
-    pub safe_steps: Option<u32>,
-    /// The same of the best policy.
-    pub safe_steps_optimal: Option<u32>,
     /// The exact value of the best policy.
     pub v_optimal: Option<f64>,
     /// The exact value of its policy, which can be infinite at γ = 1.
     pub v_policy: Option<f64>,
+    pub(super) measures: Measured,
+    pub(super) optimal_measures: Measured,
 }
 
 impl Row {
-    /// What its policy gives away against the best.
+    /// The measure of its policy that the environment calls `name`, which is also the name of its column. Returns
+    /// `None` if the environment has no such measure.
+    pub fn measure(&self, name: &str) -> Option<u32> {
+        Measure::look_up(name, &self.measures)
+    }
+
+    /// The same measure of the optimal policy.
+    pub fn optimal_measure(&self, name: &str) -> Option<u32> {
+        Measure::look_up(name, &self.optimal_measures)
+    }
+
+    /// How much less its policy is worth than the optimal one.
     pub fn regret(&self) -> Option<f64> {
         Some(self.v_optimal? - self.v_policy?)
     }
@@ -51,8 +60,8 @@ pub struct Rows {
 }
 
 impl Rows {
-    /// Each state that has actions, with the greedy action of `row` there, as the model names them. With a horizon, that
-    /// is the first step's. It is empty if the run was stopped.
+    /// Each state that has actions, with the greedy action of `row` there, as the model names them. With a horizon,
+    /// that is the first step's. It is empty if the run was stopped.
     pub fn policy<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = (String, String)> {
         let (mdp, greedy) = (&self.mdp, row.solution.greedy.as_ref().filter(|_| !self.mdp.is_mixed));
         mdp.acting_states().filter_map(move |state| Some(self.names(state, greedy?.policy.actions[state])))
@@ -75,24 +84,24 @@ impl Rows {
 }
 
 /// Evaluates a window's solutions, and puts them in the order of the sweep.
-pub(crate) fn judge<'a>(window: &'a Window, solutions: Vec<Vec<Solution>>, progress: &Progress) -> Vec<Rows> {
+pub(crate) fn evaluate<'a>(window: &'a Window, solutions: Vec<Vec<Solution>>, progress: &Progress) -> Vec<Rows> {
     let Window { pieces, jobs, .. } = window;
     let mut unclaimed: Vec<_> = solutions.into_iter().map(Vec::into_iter).collect();
     let claimed: Vec<Vec<_>> =
         pieces.iter().map(|piece| unclaimed[piece.job].by_ref().take(piece.runs.len()).collect()).collect();
 
-    let judge_piece = |chain: &mut Chain<'a>, (piece, solutions): (&'a Piece, Vec<Solution>)| {
+    let evaluate_piece = |chain: &mut Chain<'a>, (piece, solutions): (&'a Piece, Vec<Solution>)| {
         let job = &jobs[piece.job];
         let optimum = piece.optimum.map(|(job, run)| &unclaimed[job].as_slice()[run]);
-        let judge = Judge { piece, job, optimum, progress };
-        let rows = solutions.into_iter().enumerate().map(|(offset, solution)| judge.row(chain, offset, solution));
+        let evaluator = Evaluator { piece, job, optimum, progress };
+        let rows = solutions.into_iter().enumerate().map(|(offset, solution)| evaluator.row(chain, offset, solution));
         Rows { settings: piece.group.clone(), rows: rows.collect(), mdp: job.mdp.clone() }
     };
-    pieces.par_iter().zip(claimed).map_init(Chain::default, judge_piece).collect()
+    pieces.par_iter().zip(claimed).map_init(Chain::default, evaluate_piece).collect()
 }
 
-/// Whether a policy that depends on time, and then goes on as in its last step, is proper.
-fn ends_in_time(mdp: &Mdp, greedy: &Greedy) -> bool {
+/// Whether a policy that depends on the step is proper, if it repeats the actions of its last step for ever.
+fn is_proper_over_time(mdp: &Mdp, greedy: &Greedy) -> bool {
     let (mut states, mut seen): (Vec<_>, _) = (mdp.start_states().collect(), vec![u32::MAX; mdp.states()]);
     let mut is_proper = true;
     greedy.policy.for_each_step(|step, policy| {
@@ -108,21 +117,25 @@ fn ends_in_time(mdp: &Mdp, greedy: &Greedy) -> bool {
     is_proper
 }
 
-struct Judge<'a, 'b> {
+/// Makes the rows of one piece.
+struct Evaluator<'a, 'b> {
     piece: &'a Piece,
     job: &'a Job,
+    /// The exact solution of the piece's objective, if that was solved as a run of its own.
     optimum: Option<&'b Solution>,
     progress: &'b Progress,
 }
 
-impl<'a> Judge<'a, '_> {
+impl<'a> Evaluator<'a, '_> {
     fn row(&self, chain: &mut Chain<'a>, offset: usize, mut solution: Solution) -> Row {
         let (mdp, kind, run) = (&*self.job.mdp, self.job.kind, &self.job.runs[self.piece.runs.start + offset]);
         let optimum = if kind.is_exact() && self.piece.is_evaluated { Some(&solution) } else { self.optimum };
         let best = optimum.filter(|optimum| optimum.status == Status::Ok).and_then(|optimum| optimum.greedy.as_ref());
-        let (mut proper, mut safe_steps, mut v_policy, v_optimal) = (false, None, None, best.map(|best| best.v_start));
-        let steps_of = |greedy: &Greedy| mdp.measure(&|step, state| greedy.policy.action(step, state))[0];
-        let safe_steps_optimal = best.filter(|_| !kind.algo.predicts()).and_then(steps_of);
+        let (mut proper, mut measures, mut v_policy) = (false, Measured::default(), None);
+        let measure = |greedy: &Greedy| mdp.measure(&|step, state| greedy.policy.action(step, state));
+        // A run that only predicts the value of a given policy is not compared with the optimum.
+        let rival = best.filter(|_| !kind.algo.predicts());
+        let (v_optimal, optimal_measures) = (rival.map(|best| best.v_start), rival.map(measure).unwrap_or_default());
         if kind.algo.predicts() && optimum.is_some() && best.is_none() {
             // There was no optimal policy to follow.
             solution = Solution { status: Status::NotConverged, greedy: None, curve: Vec::new(), ..solution };
@@ -134,25 +147,28 @@ impl<'a> Judge<'a, '_> {
                         chain.is_proper()
                     });
             } else {
-                proper = self.piece.group.horizon.is_some() || mdp.has_proper_policy() && ends_in_time(mdp, greedy);
+                proper =
+                    self.piece.group.horizon.is_some() || mdp.has_proper_policy() && is_proper_over_time(mdp, greedy);
             }
-            safe_steps = steps_of(greedy).filter(|_| !mdp.is_mixed);
-            v_policy = self.piece.is_evaluated.then(|| self.worth(chain, run, greedy, best)).flatten();
+            if !mdp.is_mixed {
+                measures = measure(greedy);
+            }
+            v_policy = self.piece.is_evaluated.then(|| self.exact_value(chain, run, greedy, best)).flatten();
         }
         Row {
             run: self.piece.first_run + offset as u64,
             seed: kind.algo.is_learner().then_some(run.seed),
             solution,
             proper: mdp.has_proper_policy().then_some(proper),
-            safe_steps,
-            safe_steps_optimal,
-            v_optimal: v_optimal.filter(|_| !kind.algo.predicts()),
+            v_optimal,
             v_policy,
+            measures,
+            optimal_measures,
         }
     }
 
     /// The exact value of `greedy`.
-    fn worth(&self, chain: &mut Chain<'a>, run: &Run, greedy: &Greedy, best: Option<&Greedy>) -> Option<f64> {
+    fn exact_value(&self, chain: &mut Chain<'a>, run: &Run, greedy: &Greedy, best: Option<&Greedy>) -> Option<f64> {
         let (mdp, objective) = (&*self.job.mdp, self.job.kind.objective(run));
         let value = if self.job.kind.span == Span::Horizon {
             if let Some(best) = best.filter(|best| {

@@ -2,25 +2,24 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
 use csv::StringRecord;
 use strum::VariantArray;
 
-use super::intact::{Order, sort_by_group, sort_by_run};
-use super::tally::RunColumns;
-use super::{Lines, Manifest, Table};
+use super::integrity::{Order, sort_by_group, sort_by_run};
+use super::records::Records;
+use super::{Manifest, Table};
 use crate::error::{Error, Result, refuse};
 use crate::model::sha256;
 use crate::spec::{Axis, Format, Spec};
 use crate::table::parquet::StoredFile;
-use crate::table::{Frame, Kind, Typed, unguarded};
+use crate::table::{Frame, Kind, read_csv, unguarded};
 
-/// The folder for copies of the inputs that were handed over in memory, each under its hash.
+/// The subfolder that holds a copy of each input that was handed over in memory, named by its hash.
 pub(super) const INPUTS: &str = "inputs";
 
-/// What marks the folder of a study, in which each sweep has its own.
+/// The file that marks the folder of a study. Each sweep of a study has a subfolder.
 pub(crate) const STUDY: &str = "study.toml";
 const RETURNS: &str = "returns";
 
@@ -41,8 +40,8 @@ pub struct Stored {
 }
 
 impl Stored {
-    /// Refuses a folder that is unfinished, damaged, or from a newer risksweep. Lines that were only reordered, or given
-    /// other line ends, are no damage.
+    /// Refuses a folder that is unfinished, damaged, or from a newer risksweep. Reordering the lines of a table, or
+    /// changing their line ends, does not count as damage.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::checking(path.as_ref(), Table::VARIANTS)
     }
@@ -73,7 +72,7 @@ impl Stored {
         self.orders.iter().find(|own| own.0 == table).map_or(Order::Unknown, |own| own.1)
     }
 
-    /// Refuses a folder whose lines cannot be copied as they come.
+    /// Refuses a folder whose rows are no longer in order of run, since merging and reusing copy them as they come.
     pub(super) fn check_order(&self) -> Result<()> {
         let is_by_run = |table| {
             let mut records = self.records(table)?;
@@ -106,19 +105,16 @@ impl Stored {
         Ok(self.path.join(table.file_name(self.manifest.table_format())))
     }
 
-    /// The table's lines, whatever its format.
+    /// The table's rows as text, whatever its format.
     pub(super) fn records(&self, table: Table) -> Result<Records> {
         let path = self.file(table)?;
         if self.manifest.table_format() == Format::Csv {
             return Records::open(&path);
         }
-        let mut csv = tempfile::tempfile().map_err(Error::writing(&std::env::temp_dir()))?;
-        let written = StoredFile::open(&path, |_| true).and_then(|file| file.to_csv(&csv));
-        written.and_then(|()| csv.rewind()).map_err(|cause| damaged(&path, cause))?;
-        Records::new(csv, path)
+        Records::converted(&path, |csv| StoredFile::open(&path, |_| true)?.to_csv(csv))
     }
 
-    /// Reads `table`, with users' names as they gave them. Lines that were reordered go by run again.
+    /// Reads `table`, with users' names as they gave them. Rows that were reordered are sorted by run again.
     pub fn table(&self, table: Table) -> Result<Frame> {
         self.rows_of(table, |_| true)
     }
@@ -128,19 +124,19 @@ impl Stored {
         self.read(table, |name| table.kind(name), wanted)
     }
 
-    /// Those rows, with each column of this `kind`. Parquet has its own, and only leaves out those unwanted.
+    /// Reads the rows whose run is `wanted`. `kind` gives the type of each CSV column. Parquet has its own types, so
+    /// there it only says which columns to skip.
     pub(crate) fn read(
         &self,
         table: Table,
         kind: impl Fn(&str) -> Kind,
         wanted: impl Fn(u64) -> bool + Sync,
     ) -> Result<Frame> {
-        let (mut frame, order) = (self.read_as_it_is(table, kind, wanted)?, self.order(table));
+        let (mut frame, order) = (self.read_in_file_order(table, kind, wanted)?, self.order(table));
         if order != Order::Kept && table == Table::Summary {
             let is_axis = |name: &str| Axis::ALL.iter().any(|&axis| axis != Axis::Seed && axis.column() == name);
-            let kind =
-                |name: &str| if name == "run" || is_axis(name) { Table::Runs.kind(name) } else { Kind::Unwanted };
-            let mut runs = self.read_as_it_is(Table::Runs, kind, |_| true)?;
+            let kind = |name: &str| if name == "run" || is_axis(name) { Table::Runs.kind(name) } else { Kind::Skipped };
+            let mut runs = self.read_in_file_order(Table::Runs, kind, |_| true)?;
             sort_by_run(&mut runs, Table::Runs, Order::Unknown);
             sort_by_group(&mut frame, &runs);
         } else if order != Order::Kept {
@@ -149,7 +145,7 @@ impl Stored {
         Ok(frame)
     }
 
-    fn read_as_it_is(
+    fn read_in_file_order(
         &self,
         table: Table,
         kind: impl Fn(&str) -> Kind,
@@ -157,9 +153,9 @@ impl Stored {
     ) -> Result<Frame> {
         let (path, keep) = (self.file(table)?, |record: &StringRecord| record[0].parse().ok().is_none_or(&wanted));
         let frame = match self.manifest.table_format() {
-            Format::Csv => File::open(&path).and_then(|csv| Typed::frame(csv, kind, keep)),
+            Format::Csv => File::open(&path).and_then(|csv| read_csv(csv, kind, keep)),
             Format::Parquet => {
-                StoredFile::open(&path, |name| kind(name) != Kind::Unwanted).and_then(|file| file.frame(wanted))
+                StoredFile::open(&path, |name| kind(name) != Kind::Skipped).and_then(|file| file.frame(wanted))
             }
         };
         frame.map_err(|cause| damaged(&path, cause))
@@ -185,7 +181,7 @@ impl Stored {
         self.path.join(RETURNS).join(format!("{run}.csv"))
     }
 
-    /// Those that are kept, by run.
+    /// The return distributions that the folder holds, by run.
     pub(crate) fn saved_returns(&self) -> Result<Vec<(u64, Frame)>> {
         let files = std::fs::read_dir(self.path.join(RETURNS)).into_iter().flatten().flatten();
         let mut runs: Vec<u64> =
@@ -193,10 +189,17 @@ impl Stored {
         runs.sort_unstable();
         let read = |run| {
             let table = File::open(self.returns_path(run))
-                .and_then(|csv| Typed::frame(csv, |name| Table::Returns.kind(name), |_| true));
+                .and_then(|csv| read_csv(csv, |name| Table::Returns.kind(name), |_| true));
             Ok((run, table.map_err(|cause| damaged(&self.returns_path(run), cause))?))
         };
         runs.into_iter().map(read).collect()
+    }
+
+    /// The network of `run`, if it has one that was saved.
+    pub(super) fn weights(&self, run: u64) -> Result<Option<Vec<u8>>> {
+        let has_weights = self.manifest.saved().any(|extra| extra == "weights");
+        let path = has_weights.then(|| self.path.join(weights_name(run))).filter(|path| path.exists());
+        path.map(|path| std::fs::read(&path).map_err(|cause| damaged(&path, cause))).transpose()
     }
 
     /// The inputs that the folder has copies of: their names, their hashes and their bytes.
@@ -233,16 +236,16 @@ impl Stored {
         Ok(told.collect::<Vec<_>>().join(", "))
     }
 
-    /// The sweep of run number `run` alone, with those of its axes that are `wanted`.
+    /// A sweep of only run number `run`, with those of its axes that are `wanted`.
     pub(crate) fn spec_of(&self, run: u64, wanted: impl Fn(Axis) -> bool) -> Result<Spec> {
         let mut spec = Spec::default();
         self.kept_inputs().for_each(|(name, _, bytes)| spec.provide(name, bytes));
         // A path is relative to where the sweep was run, which is most often a folder above its results.
         let folder = std::path::absolute(&self.path).unwrap_or_default();
         for (name, hash) in self.manifest.inputs.iter().filter(|(name, _)| !Path::new(name).exists()) {
-            let places = folder.ancestors().map(|above| above.join(name));
+            let paths = folder.ancestors().map(|above| above.join(name));
             let is_same = |bytes: &bytes::Bytes| sha256(bytes) == *hash;
-            let found = places.filter_map(|path| spec.inputs.csv(path.to_str()?).ok()).find(is_same);
+            let found = paths.filter_map(|path| spec.inputs.csv(path.to_str()?).ok()).find(is_same);
             spec.inputs.0.extend(found.map(|bytes| (name.clone(), bytes)));
         }
         for (name, text) in self.settings_of(run)?.into_iter().filter(|(_, text)| !text.is_empty()) {
@@ -250,68 +253,5 @@ impl Stored {
             axis.map(|&axis| spec.set_one(axis, &text)).transpose()?;
         }
         Ok(spec)
-    }
-}
-
-/// A table, a line at a time. Its first column is `run`.
-pub(super) struct Records {
-    reader: csv::Reader<File>,
-    path: PathBuf,
-    pub header: StringRecord,
-    /// The current line, which is empty at the end, and where it starts.
-    pub record: StringRecord,
-    pub position: csv::Position,
-    run: Option<u64>,
-}
-
-impl Records {
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::new(File::open(path).map_err(|cause| damaged(path, cause))?, path.to_owned())
-    }
-
-    fn new(file: File, path: PathBuf) -> Result<Self> {
-        let mut reader = csv::Reader::from_reader(file);
-        let header = reader.headers().map_err(|cause| damaged(&path, cause))?.clone();
-        let mut records =
-            Self { reader, path, header, record: StringRecord::new(), position: csv::Position::new(), run: None };
-        records.advance().map(|()| records)
-    }
-
-    /// The run of the current line, or `None` at the end.
-    pub fn run(&self) -> Option<u64> {
-        self.run
-    }
-
-    pub fn damaged(&self) -> Error {
-        damaged(&self.path, format_args!("line {} cannot be read", self.position.line()))
-    }
-
-    pub fn advance(&mut self) -> Result<()> {
-        self.position = self.reader.position().clone();
-        let has_more = self.reader.read_record(&mut self.record).map_err(|cause| damaged(&self.path, cause))?;
-        self.run = has_more.then(|| self.record[0].parse().map_err(|_| self.damaged())).transpose()?;
-        Ok(())
-    }
-
-    pub fn seek(&mut self, position: &csv::Position) -> Result<()> {
-        if *position == self.position {
-            return Ok(());
-        }
-        self.reader.seek(position.clone()).map_err(|cause| damaged(&self.path, io::Error::from(cause)))?;
-        self.advance()
-    }
-
-    /// Of a `runs` table: the tallies of some more lines, until there are none.
-    pub fn tallies(&mut self) -> Result<Option<Vec<Lines>>> {
-        let (columns, mut window) = (RunColumns::new(&self.header), Vec::new());
-        for _ in 0..Lines::AT_A_TIME {
-            if self.run.is_none() {
-                break;
-            }
-            let tally = columns.tally(&self.record).ok_or_else(|| self.damaged())?;
-            Lines::of_group(&mut window, columns.group_text(&self.record)).tallies.push(tally);
-            self.advance()?;
-        }
-        Ok((!window.is_empty()).then_some(window))
     }
 }

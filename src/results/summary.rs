@@ -7,22 +7,35 @@ use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use strum::VariantArray;
 
-use super::Lines;
-use super::tally::Tally;
+use super::layout::wrong_type;
+use super::stats::RunStats;
+use super::{Batch, Table};
 use crate::engine::Status;
-use crate::table::{Text, unguarded};
+use crate::error::Result;
+use crate::model::MEASURES;
+use crate::table::{FrameBuilder, Kind, Part, Schema, Sink, Storage, Text, unguarded};
 
-type Measure = (&'static str, fn(&Tally) -> Option<f64>);
+/// The number of columns of `runs` that are averaged over the seeds, and the index of the regret among them.
+const AVERAGED: usize = 2 + MEASURES.len();
+const REGRET: usize = 1;
 
-const MEASURES: [Measure; 3] =
-    [("v_start", |run| run.v_start), ("regret", |run| run.regret), ("safe_steps", |run| run.safe_steps)];
-/// All but the first are about the exact evaluation.
-type Caution = (fn(&Tally) -> bool, &'static str);
+/// The name of each column that is averaged, and the decimals that its mean is printed with.
+fn averaged_columns() -> impl Iterator<Item = (&'static str, usize)> {
+    [("v_start", 4), ("regret", 4)].into_iter().chain(MEASURES.map(|measure| (measure.name, 2)))
+}
 
+fn averaged_values(run: &RunStats) -> impl Iterator<Item = Option<f64>> {
+    [run.v_start, run.regret].into_iter().chain(run.measures.map(|count| count.map(f64::from)))
+}
+
+/// A test for runs that are easy to misread, and what to say of them.
+type Caution = (fn(&RunStats) -> bool, &'static str);
+
+/// All but the first apply only to a sweep that evaluates its runs.
 const CAUTIONS: [Caution; 2] = [
     (|run| run.updates == Some(0), "ended before --warmup and learned nothing; lower it, or raise --episodes"),
     (
-        |run| run.is_judged && run.v_optimal.is_none(),
+        |run| run.chose_policy && run.v_optimal.is_none(),
         "have no regret, because the best policy's value is infinite or did not settle in a million sweeps",
     ),
 ];
@@ -72,38 +85,28 @@ struct Estimate {
     margin: Option<f64>,
 }
 
-/// The cells of a group's text.
-pub(super) fn cells(group: &Text) -> Vec<String> {
-    // Building a reader takes as long as solving a small model.
-    if !group.0.contains('"') {
-        return group.0.split(',').map(String::from).collect();
-    }
-    let mut reader = csv::ReaderBuilder::new().has_headers(false).buffer_capacity(256).from_reader(group.0.as_bytes());
-    reader.records().flatten().flat_map(|record| record.iter().map(String::from).collect::<Vec<_>>()).collect()
-}
-
 #[derive(Clone, Debug, Default)]
 struct GroupSummary {
     /// Its cells of the axes.
     group: Text,
     statuses: [u64; Status::VARIANTS.len()],
-    /// `None` if no policy of the model ends.
+    /// The runs whose policy is proper, or `None` if no policy of the model is.
     proper: Option<u64>,
-    /// The learners whose policy does not end its episodes, and is not known to be right in that.
-    stranded: u64,
-    /// Over the runs that are `ok`.
-    moments: [Moments; MEASURES.len()],
+    /// The learners whose policy is not proper, unless it is known to be optimal all the same.
+    improper: u64,
+    /// For each averaged column, over the runs that are `ok`.
+    moments: [Moments; AVERAGED],
 }
 
 impl GroupSummary {
-    fn add(&mut self, run: &Tally) {
+    fn add(&mut self, run: &RunStats) {
         self.statuses[run.status as usize] += 1;
         self.proper = run.proper.map(|proper| self.proper.unwrap_or(0) + u64::from(proper)).or(self.proper);
         if run.status == Status::Ok {
-            let has_learned = run.is_judged && run.updates.is_some_and(|updates| updates > 0);
-            self.stranded += u64::from(has_learned && run.proper == Some(false) && run.regret != Some(0.0));
-            for (moments, (_, measure)) in self.moments.iter_mut().zip(MEASURES) {
-                measure(run).into_iter().for_each(|x| moments.add(x));
+            let has_learned = run.chose_policy && run.updates.is_some_and(|updates| updates > 0);
+            self.improper += u64::from(has_learned && run.proper == Some(false) && run.regret != Some(0.0));
+            for (moments, value) in self.moments.iter_mut().zip(averaged_values(run)) {
+                value.into_iter().for_each(|x| moments.add(x));
             }
         }
     }
@@ -112,19 +115,19 @@ impl GroupSummary {
         self.statuses.iter().sum()
     }
 
-    fn push_line(&self, mut text: Text) -> Text {
-        text.0.push_str(&self.group.0);
+    /// Its cells follow [`Summary::columns`].
+    fn write_row(&self, sink: &mut impl Sink) {
+        sink.shared_cells(&self.group);
         let counts = [self.runs()].into_iter().chain(self.statuses).chain([self.proper.unwrap_or(0)]);
-        counts.for_each(|count| _ = text.whole(count));
+        counts.for_each(|count| _ = sink.whole(count));
         for estimate in self.estimates() {
             let (mean, margin) = (estimate.map(|e| e.mean), estimate.and_then(|e| e.margin));
-            text.real(mean).real(mean.zip(margin).map(|(m, d)| m - d)).real(mean.zip(margin).map(|(m, d)| m + d));
+            sink.real(mean).real(mean.zip(margin).map(|(m, d)| m - d)).real(mean.zip(margin).map(|(m, d)| m + d));
         }
-        text.whole(self.moments[1].infinite).end_line();
-        text
+        sink.whole(self.moments[REGRET].infinite).end_line();
     }
 
-    fn estimates(&self) -> [Option<Estimate>; MEASURES.len()] {
+    fn estimates(&self) -> [Option<Estimate>; AVERAGED] {
         self.moments.map(|Moments { count, infinite, mean, sum, squares, t }| {
             // Whole numbers add exactly, so that five eighths is 0.625 and not its neighbour.
             let mean = if sum.fract() == 0.0 && sum.abs() < 1e15 { sum / count as f64 } else { mean };
@@ -139,68 +142,86 @@ impl GroupSummary {
 pub struct Summary {
     axes: Vec<String>,
     is_evaluated: bool,
+    /// The form of its table's rows, or `None` if no table is wanted.
+    storage: Option<Storage>,
+    schema: Schema,
     shown: Vec<GroupSummary>,
-    /// The cells of the latest group that is complete, and the group that is not yet.
+    /// The cells of the latest group that is complete.
     latest: Text,
+    /// The group that may have more runs to come.
     open: Option<GroupSummary>,
     groups: u64,
     statuses: [u64; Status::VARIANTS.len()],
     t_by_count: HashMap<u64, f64>,
-    /// The groups in which most runs are stranded.
-    stranded: u64,
-    /// The runs that each of `CAUTIONS` is about.
+    /// The groups in which most runs are learners whose policy is not proper.
+    improper: u64,
+    /// The number of runs that each of `CAUTIONS` applies to.
     cautioned: [u64; CAUTIONS.len()],
 }
 
 impl Summary {
-    /// For groups with these `axes`.
-    pub(crate) fn new(axes: Vec<String>, is_evaluated: bool) -> Self {
-        Self { axes, is_evaluated, ..Self::default() }
+    /// Starts the summary of a sweep whose groups have these `axes`.
+    pub(super) fn new(axes: Vec<String>, is_evaluated: bool, storage: Option<Storage>) -> Self {
+        let schema = [Table::Summary.schema(axes.iter().map(String::as_str)), Self::columns()].concat();
+        Self { axes, is_evaluated, storage, schema, ..Self::default() }
     }
 
-    pub(crate) fn header(&self) -> Text {
+    /// The columns of its table that follow the axes.
+    pub(super) fn columns() -> Schema {
         let statuses = Status::VARIANTS.iter().map(|status| <&str>::from(status).replace('-', "_"));
-        let measures =
-            MEASURES.into_iter().flat_map(|(name, _)| ["mean", "low", "high"].map(|part| format!("{name}_{part}")));
         let counts = ["runs".into()].into_iter().chain(statuses).chain(["proper".into()]);
-        let names: Vec<_> =
-            self.axes.iter().cloned().chain(counts).chain(measures).chain(["regret_infinite".into()]).collect();
-        Text(names.join(",") + "\n")
+        let estimates = averaged_columns()
+            .flat_map(|(name, _)| ["mean", "low", "high"].map(|part| (format!("{name}_{part}"), Kind::Real)));
+        let counts = counts.map(|name| (name, Kind::Integer));
+        counts.chain(estimates).chain([("regret_infinite".into(), Kind::Integer)]).collect()
     }
 
-    /// Takes in the next runs, and returns the lines of the groups that they leave behind.
-    pub(crate) fn add(&mut self, window: &[Lines]) -> Vec<Text> {
+    pub(super) fn schema(&self) -> Schema {
+        self.schema.clone()
+    }
+
+    /// Takes in the next runs, and returns the rows of the groups that are now known to be complete.
+    pub(crate) fn add(&mut self, batches: &[Batch]) -> Result<Vec<Batch>> {
         let mut complete = Vec::new();
-        for Lines { group, tallies, .. } in window {
+        for (group, runs) in batches.iter().flat_map(|batch| &batch.groups) {
             complete.extend(self.open.take_if(|open| open.group != *group));
             let open =
                 self.open.get_or_insert_with(|| GroupSummary { group: group.clone(), ..GroupSummary::default() });
-            tallies.iter().for_each(|run| open.add(run));
+            runs.iter().for_each(|run| open.add(run));
             for (count, (applies, _)) in self.cautioned.iter_mut().zip(CAUTIONS) {
-                *count += tallies.iter().filter(|run| run.status == Status::Ok && applies(run)).count() as u64;
+                *count += runs.iter().filter(|run| run.status == Status::Ok && applies(run)).count() as u64;
             }
         }
         self.close(complete)
     }
 
-    /// The line of the last group.
-    pub(crate) fn finish(&mut self) -> Vec<Text> {
+    /// Returns the row of the last group.
+    pub(crate) fn finish(&mut self) -> Result<Vec<Batch>> {
         let last = self.open.take();
         self.close(last.into_iter().collect())
     }
 
-    fn close(&mut self, mut complete: Vec<GroupSummary>) -> Vec<Text> {
+    fn close(&mut self, mut complete: Vec<GroupSummary>) -> Result<Vec<Batch>> {
         for group in &mut complete {
             for Moments { count, t, .. } in group.moments.iter_mut().filter(|moments| moments.count > 1) {
                 *t = *self.t_by_count.entry(*count).or_insert_with(|| student_t(*count - 1));
             }
-            self.stranded += u64::from(2 * group.stranded > group.runs());
+            self.improper += u64::from(2 * group.improper > group.runs());
             self.statuses.iter_mut().zip(group.statuses).for_each(|(total, count)| *total += count);
         }
         self.shown.extend(complete.iter().take(SHOWN - self.shown.len()).cloned());
         self.groups += complete.len() as u64;
         complete.last().into_iter().for_each(|last| self.latest.clone_from(&last.group));
-        complete.par_iter().with_min_len(256).fold(Text::default, |text, group| group.push_line(text)).collect()
+        let Some(storage) = self.storage else { return Ok(Vec::new()) };
+        let part_of = if storage == Storage::Csv { Self::part_of::<Text> } else { Self::part_of::<FrameBuilder> };
+        let batch = |groups| Ok(Batch { parts: vec![(Table::Summary, part_of(self, groups)?)], ..Batch::default() });
+        complete.par_chunks(256).map(batch).collect()
+    }
+
+    fn part_of<S: Sink>(&self, groups: &[GroupSummary]) -> Result<Part> {
+        let mut sink = S::new(&self.schema);
+        groups.iter().for_each(|group| group.write_row(&mut sink));
+        sink.finish().map_err(wrong_type)
     }
 
     /// The number of runs that ended with `status`.
@@ -221,16 +242,16 @@ impl Summary {
         met.map(|(count, (_, text))| (count, text))
             .chain((unsettled > 0).then_some((unsettled, advice)))
             .map(|(count, text)| format!("{count} of the runs {text}"))
-            .chain((self.stranded > 0).then(|| {
+            .chain((self.improper > 0).then(|| {
                 format!(
                     "in {} of the {} groups, most learners' policies are not proper, so they can go on for ever; try more --episodes",
-                    self.stranded, self.groups
+                    self.improper, self.groups
                 )
             }))
     }
 
-    /// Each printed column, heading first. Those with nothing to say are left out.
-    fn columns(&self) -> Vec<Vec<String>> {
+    /// Each printed column, heading first. Empty columns are left out, and so are axes that have one value.
+    fn printed_columns(&self) -> Vec<Vec<String>> {
         let mut columns = Vec::new();
         let mut column = |heading: &str, cell: &dyn Fn(&GroupSummary) -> Option<String>| {
             let cells: Vec<_> = self.shown.iter().map(cell).collect();
@@ -241,12 +262,12 @@ impl Summary {
             }
         };
         let groups = self.shown.iter().map(|summary| &summary.group).chain([&self.latest]);
-        let groups: HashMap<_, _> = groups.map(|group| (&group.0, cells(group))).collect();
-        for (place, axis) in self.axes.iter().enumerate() {
+        let groups: HashMap<_, _> = groups.map(|group| (&group.0, group.split())).collect();
+        for (index, axis) in self.axes.iter().enumerate() {
             let values: HashSet<_> =
-                groups.values().filter_map(|cells| cells.get(place)).filter(|cell| !cell.is_empty()).collect();
+                groups.values().filter_map(|cells| cells.get(index)).filter(|cell| !cell.is_empty()).collect();
             if values.len() > 1 || self.groups == 1 && ["algo", "criterion"].contains(&axis.as_str()) {
-                column(axis, &|summary| Some(unguarded(&groups[&summary.group.0][place]).into()));
+                column(axis, &|summary| Some(unguarded(&groups[&summary.group.0][index]).into()));
             }
         }
         column("runs", &|summary| Some(summary.runs().to_string()));
@@ -254,8 +275,7 @@ impl Summary {
             column(status.into(), &|summary| Some(summary.statuses[status as usize].to_string()));
         }
         column("proper", &|summary| Some(summary.proper?.to_string()));
-        for (index, (name, _)) in MEASURES.into_iter().enumerate() {
-            let decimals = if name == "safe_steps" { 2 } else { 4 };
+        for (index, (name, decimals)) in averaged_columns().enumerate() {
             column(name, &|summary| match summary.estimates()[index] {
                 Some(estimate) => Some(rounded(estimate.mean, decimals)),
                 None => (summary.moments[index].infinite > 0).then(|| "infinite".into()),
@@ -280,13 +300,14 @@ pub(crate) fn aligned(columns: &[Vec<String>]) -> String {
     (0..columns.first().map_or(0, Vec::len)).map(line).collect()
 }
 
+/// Formats `x` with so many `decimals`, or with an exponent if it is very large or small.
 pub(crate) fn rounded(x: f64, decimals: usize) -> String {
     if x == 0.0 || (1e-4..1e7).contains(&x.abs()) { format!("{x:.decimals$}") } else { format!("{x:.3e}") }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&aligned(&self.columns()))?;
+        f.write_str(&aligned(&self.printed_columns()))?;
         if self.groups > self.shown.len() as u64 {
             writeln!(
                 f,

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use risksweep::{Stored, Table};
+use risksweep::{Error, Progress, Spec, Stored, Sweep, Table};
 
-use crate::support::{Results, fails, files, risksweep, run, said};
+use crate::support::{Results, fails, files, risksweep, run, said, tables};
 
 #[test]
 fn a_folder_with_anything_else_is_refused_and_left_untouched() {
@@ -131,4 +131,36 @@ fn a_running_sweep_keeps_its_folder_until_it_is_interrupted() {
     assert!(second.code == Some(2) && second.stderr.contains("another risksweep is running"), "{}", second.stderr);
     assert!(fs::read_to_string(folder.path().join("manifest.json")).unwrap().contains("\"complete\": false"));
     assert!(!folder.path().join("runs.csv").exists());
+}
+
+#[test]
+fn parquet_has_the_same_bytes_after_stops_and_resumes() {
+    let model = tempfile::tempdir().unwrap();
+    let numbered = "--algo ql --episodes 3 --seeds 2000 --save values".to_owned();
+    for flags in [numbered, crate::tables::numbered_then_named(model.path(), 1000)] {
+        let (flags, folder) = (flags + " --format parquet --memory 4MiB --threads 1", tempfile::tempdir().unwrap());
+        let words: Vec<_> = flags.split_whitespace().collect();
+        let mut spec = Spec::default().with_all(words.chunks(2).map(|flag| (&flag[0][2..], flag[1]))).unwrap();
+        spec.options.out = Some(folder.path().into());
+        let mut resumed = 0;
+        loop {
+            let (sweep, progress) = (Sweep::new(spec.clone()).unwrap(), Progress::default());
+            resumed += u32::from(sweep.done() > 0);
+            let outcome = std::thread::scope(|scope| {
+                let running = scope.spawn(|| sweep.run(&progress));
+                while !running.is_finished() && progress.done() < sweep.done() + 450 {
+                    std::thread::yield_now();
+                }
+                progress.stop();
+                running.join().unwrap()
+            });
+            if !matches!(outcome, Err(Error::Interrupted)) {
+                break assert!(outcome.is_ok());
+            }
+            // A crash can leave bytes after the last checkpoint.
+            let mut spool = fs::File::options().append(true).open(folder.path().join("values.spool.partial")).unwrap();
+            std::io::Write::write_all(&mut spool, b"999\nPAR1").unwrap();
+        }
+        assert!(resumed > 0 && tables(folder.path()) == run(&flags).bytes(), "resumed {resumed} times");
+    }
 }

@@ -1,8 +1,9 @@
 //! What the tables and the manifest hold.
 
+use risksweep::{Progress, Spec, Stored, Sweep, Table};
 use serde_json::json;
 
-use crate::support::{MIXED, column, run, runs};
+use crate::support::{MIXED, Results, column, risksweep, run, runs, tables};
 
 #[test]
 fn an_axis_multiplies_only_the_runs_that_it_applies_to() {
@@ -92,7 +93,54 @@ fn the_manifest_has_the_whole_spec() {
 #[test]
 fn a_column_widens_for_a_cell_that_comes_late() {
     let results = run(&format!("--env bandit --algo ql --episodes 1 --seed 0:69999,{} --format parquet", u64::MAX));
-    let runs = risksweep::Stored::open(results.folder.path()).unwrap().table(risksweep::Table::Runs).unwrap();
+    let runs = Stored::open(results.folder.path()).unwrap().table(Table::Runs).unwrap();
     let seeds = (0..70_000).chain([u64::MAX]).map(Some).collect();
     assert!(runs.column("seed") == Some(&risksweep::Column::Unsigned(seeds)));
+}
+
+const TABLES: [Table; 5] = [Table::Runs, Table::Summary, Table::Values, Table::Policy, Table::Curves];
+
+/// Flags for a sweep of the river and then a model with names, so that the columns of states and actions turn from
+/// numbers into text. With many `seeds`, that happens after whole row groups have been written.
+pub fn numbered_then_named(folder: &std::path::Path, seeds: u32) -> String {
+    let model = folder.join("named.csv");
+    let rows = "state,action,next_state,probability,reward\n=a,+go,007,1,1\n007,\"x,y\",5,1,2\n5,1,end,1,2\n";
+    std::fs::write(&model, rows).unwrap();
+    format!("--env river,{} --algo vi,ql,td0 --episodes 3 --seeds {seeds} --save values,policy,curves", model.display())
+}
+
+#[test]
+fn tables_have_the_same_cells_and_types_in_csv_in_parquet_and_in_memory() {
+    let folder = tempfile::tempdir().unwrap();
+    for flags in [MIXED, &numbered_then_named(folder.path(), 400)] {
+        let [csv, parquet] = ["csv", "parquet"].map(|format| run(&format!("{flags} --format {format}")));
+        let words: Vec<_> = flags.split_whitespace().collect();
+        let spec = Spec::default().with_all(words.chunks(2).map(|flag| (&flag[0][2..], flag[1]))).unwrap();
+        let in_memory = Sweep::new(spec).unwrap().tables(&Progress::default()).unwrap();
+        for stored in [&csv, &parquet].map(|results| Stored::open(results.folder.path()).unwrap()) {
+            for table in TABLES {
+                // The debug text is compared, because NaN is not equal to itself.
+                assert!(format!("{:?}", stored.table(table)) == format!("{:?}", in_memory.table(table)), "{table:?}");
+            }
+        }
+        let out = tempfile::tempdir().unwrap();
+        in_memory.write(&out).unwrap();
+        assert!(tables(out.path()) == csv.bytes());
+    }
+}
+
+#[test]
+fn parquet_has_the_same_bytes_after_a_merge_or_with_other_windows() {
+    let folder = tempfile::tempdir().unwrap();
+    let numbered = "--algo ql --episodes 1 --seeds 700 --save values".to_owned();
+    for flags in [numbered, numbered_then_named(folder.path(), 400)].map(|flags| flags + " --format parquet") {
+        let (expected, shards) = (run(&flags), [0, 1, 2].map(|shard| run(&format!("{flags} --shard {shard}/3"))));
+        let merged = Results::of(risksweep("merge").args(shards.iter().map(|shard| shard.folder.path())));
+        assert!(merged.bytes() == expected.bytes());
+        assert!(run(&format!("{flags} --memory 4MiB --threads 1")).bytes() == expected.bytes());
+        assert!(
+            Results::of(risksweep(&format!("run {flags} --reuse")).arg(shards[1].folder.path())).bytes()
+                == expected.bytes()
+        );
+    }
 }

@@ -1,17 +1,18 @@
-//! Parquet. Going there from CSV and back gives the same bytes.
+//! Parquet. A table holds the same cells here as in CSV, so each form can be made from the other.
 
-mod stored;
+mod read;
+mod spool;
 mod write;
 
 use parquet::errors::Result;
 use parquet::file::reader::{ChunkReader, FileReader, SerializedFileReader};
 use parquet::record::Field;
-pub(crate) use stored::StoredFile;
-pub(crate) use write::write;
+pub(crate) use read::StoredFile;
+pub(crate) use spool::Spool;
 
 use super::Text;
 
-/// Of a file from any program, whatever its types. It goes row by row, which is slow.
+/// Converts a file from any program, whatever its types. It goes row by row, which is slow.
 pub(crate) fn to_csv(parquet: impl ChunkReader + 'static) -> Result<String> {
     let (reader, mut text) = (SerializedFileReader::new(parquet)?, Text::default());
     text.line(reader.metadata().file_metadata().schema().get_fields().iter().map(|field| field.name()));

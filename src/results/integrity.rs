@@ -1,4 +1,4 @@
-//! Whether a stored table still holds what was written, and putting lines that were sorted back in order.
+//! Checking that a stored table still holds what was written, and restoring its order if a user has sorted it.
 
 use std::path::Path;
 
@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::checksum::Checksum;
-use super::stored::Records;
-use super::tally::RunColumns;
+use super::records::Records;
+use super::stats::RunColumns;
 use super::{Manifest, Table};
 use crate::spec::Format;
 use crate::table::{Column, Frame};
@@ -37,7 +37,7 @@ impl Manifest {
         checked.into_iter().collect()
     }
 
-    /// `None` if the table is not what was written.
+    /// Returns `None` if the table is not what was written.
     fn order(&self, path: &Path, name: &str, table: Table) -> Option<Order> {
         let is_as_long = std::fs::metadata(path).ok()?.len() == self.tables[name];
         match (self.checksums.get(name), self.table_format()) {
@@ -53,12 +53,12 @@ impl Manifest {
         }
     }
 
-    /// `None` if a row cannot be read.
+    /// Returns `None` if a row cannot be read.
     fn has_each_run_once(&self, path: &Path) -> Option<bool> {
         let (mut records, mut runs) = (Records::open(path).ok()?, Vec::new());
         let columns = RunColumns::new(&records.header);
         while let Some(run) = records.run() {
-            columns.tally(&records.record)?;
+            columns.stats(&records.record)?;
             runs.push(run);
             records.advance().ok()?;
         }
@@ -68,7 +68,7 @@ impl Manifest {
     }
 }
 
-/// Sorts a table that goes by run. Named states stay as they come, since only the model knows their order.
+/// Sorts a table by run. Named states keep the order that they are in, since only the model knows their order.
 pub(super) fn sort_by_run(frame: &mut Frame, table: Table, order: Order) {
     let within = if table == Table::Returns { "return" } else { "index" };
     let keys = |names: &[&str]| names.iter().filter_map(|name| frame.column(name)).collect::<Vec<_>>();
@@ -80,11 +80,11 @@ pub(super) fn sort_by_run(frame: &mut Frame, table: Table, order: Order) {
     if order == Order::Changed || (1..frame.rows).any(|row| compare(&coarse, row - 1, row).is_gt()) {
         let mut rows: Vec<_> = (0..frame.rows).collect();
         rows.par_sort_by(|&a, &b| compare(&fine, a, b));
-        frame.reorder(&rows);
+        frame.select(&rows);
     }
 }
 
-/// Gives the groups of `summary` the order that they have in `runs`, which has only their axes, and `run`.
+/// Puts the groups of `summary` in the order that they have in `runs`. That frame must have only `run` and the axes.
 pub(super) fn sort_by_group(summary: &mut Frame, runs: &Frame) {
     let key = |frame: &Frame, row: usize| -> Vec<String> {
         runs.columns[1..].iter().filter_map(|(axis, _)| Some(frame.column(axis)?.text(row))).collect()
@@ -96,6 +96,6 @@ pub(super) fn sort_by_group(summary: &mut Frame, runs: &Frame) {
         rows.push(row);
     }
     if rows.len() == summary.rows {
-        summary.reorder(&rows);
+        summary.select(&rows);
     }
 }
