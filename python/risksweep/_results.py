@@ -46,10 +46,10 @@ class Folder:
         path = Path(temporary, "results").absolute()
         if (tables := self._tables) is not None:
             tables.write(path)
-        # Another thread may have made a folder meanwhile, or may read from this one as soon as the tables are gone.
-        path = self.__dict__.setdefault("path", path)
+        # The path is stored before the tables are dropped, so that another thread always finds one or the other.
+        first: Path = self.__dict__.setdefault("path", path)
         self._tables = None
-        return path
+        return first
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[Path, bytes]]:
         """A temporary folder travels with the object, since a copy can outlive it or be on another machine."""
