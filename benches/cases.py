@@ -42,7 +42,7 @@ AXES = {
     "piecewise": ("kappa", "-0.9", "0.9"),
     "pessimistic": ("beta", "0", "0.5"),
 }
-LEARNERS, PLANNERS = ["ql", "ql-replay", "sarsa", "td0", "mc"], ["vi", "pi", "lspi"]
+LEARNERS, PLANNERS = ["ql", "ql-replay", "sarsa", "expected-sarsa", "td0", "mc"], ["vi", "pi", "lspi"]
 # One criterion of each family with all the algorithms that take it, and the other updates with `ql`.
 FAMILIES = {
     **dict.fromkeys(["neutral", "entropic", "eeu", "piecewise"], [*PLANNERS, "vi-damped", *LEARNERS]),

@@ -109,6 +109,7 @@ def learners(bench: Bench) -> None:
     common = f"--lambda {evenly(30)} --seeds 256 --no-evaluate --backend cpu"
     cases = {
         "`sarsa`": "--algo sarsa --episodes 1000",
+        "`expected-sarsa`": "--algo expected-sarsa --episodes 1000",
         "`td0`": "--algo td0",
         "`mc`": "--algo mc",
         "`ql` with `--alpha-decay`": "--algo ql --episodes 300 --alpha-decay 0.1",

@@ -92,11 +92,11 @@ def choose(model: Model, q: Array, s: Any, bits: Any) -> Any:
 
 @cache
 def learner(algo: str, criterion: str, real: Any) -> Any:
-    """`ql`, `sarsa` or `ql-replay`."""
-    update, hedges, is_sarsa, replays = (
+    """`ql`, `sarsa`, `expected-sarsa` or `ql-replay`."""
+    update, hedges, is_sarsa, expects, replays = (
         rule(criterion, real),
         criterion == "pessimistic",
-        *(algo == name for name in ["sarsa", "ql-replay"]),
+        *(algo == name for name in ["sarsa", "expected-sarsa", "ql-replay"]),
     )
 
     @inline
@@ -104,8 +104,11 @@ def learner(algo: str, criterion: str, real: Any) -> Any:
         if ended(model, s):
             return real(0)
         best = worst = q[model.first_pair[s]]
+        total = real(0)
         for pair in range(model.first_pair[s], model.first_pair[s + 1]):
-            best, worst = max(best, q[pair]), min(worst, q[pair])
+            best, worst, total = max(best, q[pair]), min(worst, q[pair]), total + q[pair]
+        if expects:
+            return best + real(EPSILON) * (total / real(model.first_pair[s + 1] - model.first_pair[s]) - best)
         return best + beta * (worst - best) if hedges else best
 
     @parallel
