@@ -37,14 +37,13 @@ pub(super) fn train<A: Learner, L: Lanes, Wide: Real<Float = L::Float, Isa = L::
     let mut trainer = Trainer { queue, model, progress, apply, tick: 0, solved: Vec::new() };
     let widths = (0..width).step_by(L::LANES).map(|first| L::LANES.min(width - first));
     let blocks: Vec<_> = widths.map(|width| Block::new(isa, &trainer, width)).collect();
-    match A::EXPERIENCE {
-        Experience::Online => in_slices(blocks, &mut trainer, |_| (), online::slice::<A, L>),
-        Experience::Replay => {
-            in_slices(blocks, &mut trainer, |_| replay::Buffers::new(isa, model), replay::slice::<A, L>)
-        }
-        Experience::Episodes => {
-            in_slices(blocks, &mut trainer, |block| episodes::Trajectories::new(block, model), episodes::slice::<A, L>)
-        }
+    // Unlike a `match`, an `if const` keeps the compiler from instantiating the other loops.
+    if const { matches!(A::EXPERIENCE, Experience::Online) } {
+        in_slices(blocks, &mut trainer, |_| (), online::slice::<A, L>);
+    } else if const { matches!(A::EXPERIENCE, Experience::Replay) } {
+        in_slices(blocks, &mut trainer, |_| replay::Buffers::new(isa, model), replay::slice::<A, L>);
+    } else {
+        in_slices(blocks, &mut trainer, |block| episodes::Trajectories::new(block, model), episodes::slice::<A, L>);
     }
     trainer.solved
 }

@@ -111,27 +111,23 @@ impl<T: Float> Agent<'_, T> {
     /// Takes one step, or one whole episode, and makes the updates that this calls for.
     #[inline(always)]
     fn step<A: Learner, C: Update>(&mut self, History { buffer, trajectory }: &mut History<T>) {
-        match A::EXPERIENCE {
-            Experience::Online => {
-                let (taken, _) = self.run.act::<A>(self.model, self.table);
+        if const { matches!(A::EXPERIENCE, Experience::Online) } {
+            let (taken, _) = self.run.act::<A>(self.model, self.table);
+            self.learn_from::<A, C>(taken);
+        } else if const { matches!(A::EXPERIENCE, Experience::Replay) } {
+            let (taken, is_due) = self.run.act::<A>(self.model, self.table);
+            buffer.push(taken, self.kind.buffer as usize);
+            for &taken in if is_due { buffer.draw(self.run.batch, &mut self.run.stream) } else { &[] } {
                 self.learn_from::<A, C>(taken);
-            }
-            Experience::Replay => {
-                let (taken, is_due) = self.run.act::<A>(self.model, self.table);
-                buffer.push(taken, self.kind.buffer as usize);
-                for &taken in if is_due { buffer.draw(self.run.batch, &mut self.run.stream) } else { &[] } {
-                    self.learn_from::<A, C>(taken);
-                    if !self.run.is_running() {
-                        return;
-                    }
+                if !self.run.is_running() {
+                    return;
                 }
             }
-            Experience::Episodes => {
-                for &(slot, target) in trajectory.play::<A>(&mut self.run, self.model, self.table) {
-                    self.update::<C>(slot, target);
-                    if !self.run.is_running() {
-                        return;
-                    }
+        } else {
+            for &(slot, target) in trajectory.play::<A>(&mut self.run, self.model, self.table) {
+                self.update::<C>(slot, target);
+                if !self.run.is_running() {
+                    return;
                 }
             }
         }
