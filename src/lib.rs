@@ -36,6 +36,7 @@
 
 // Each module imports only from those above it.
 mod error;
+mod parallel;
 mod progress;
 
 #[macro_use]

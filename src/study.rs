@@ -4,13 +4,13 @@ use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use rayon::prelude::*;
 use toml::de::{DeTable, DeValue};
 
 use crate::analysis::Returns;
 use crate::backend::Gpu;
 use crate::error::{Error, Result, refuse};
 use crate::num::Isa;
+use crate::parallel;
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::results::{STUDY, Stored, Table, write_whole};
@@ -162,10 +162,11 @@ fn save_returns(stored: &Stored, progress: &Progress) -> Result<()> {
     let summary = stored.table(Table::Summary)?;
     let counts = (0..summary.rows).map(|group| summary.number("runs", group).unwrap_or(1.0) as u64);
     let firsts: Vec<_> = counts.scan(0, |run, count| Some(std::mem::replace(run, *run + count))).collect();
-    firsts.into_par_iter().try_for_each(|run| match Returns::of_run(stored, run, progress) {
+    parallel::try_map(firsts, |run| match Returns::of_run(stored, run, progress) {
         Err(Error::Input(_)) => Ok(()),
         returns => returns?.save(stored, run).map(drop),
     })
+    .map(drop)
 }
 
 /// Adds a line for each algorithm, criterion and precision of `sweep` on each backend here.

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::Returns;
 use crate::engine::{Greedy, Status};
 use crate::error::{Error, Result, refuse};
 use crate::evaluate::Chain;
 use crate::model::{MEASURES, Mdp, Measure, Measured, Outcome};
+use crate::parallel;
 use crate::policy::Policy;
 use crate::progress::Progress;
 use crate::results::{self, Folder, Table, aligned, rounded};
@@ -255,8 +254,10 @@ impl Frontier {
                 (number, returns),
             ))
         };
-        let (policies, returns): (Vec<_>, Vec<_>) =
-            ends.in_pool(|| intervals(&points, solver.resolution, spacing).par_iter().map(measure).collect())?;
+        let (policies, returns): (Vec<_>, Vec<_>) = ends
+            .in_pool(|| parallel::try_map(&intervals(&points, solver.resolution, spacing), measure))?
+            .into_iter()
+            .unzip();
         if policies.is_empty() {
             refuse!("the values do not settle at any λ from {from} to {to}; use a --gamma below 1");
         }

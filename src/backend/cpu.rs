@@ -1,12 +1,11 @@
 //! The CPU: a run in each SIMD lane, and rayon across the cores.
 
-use rayon::prelude::*;
-
 use super::{Backend, memory};
 use crate::engine::planner::{FEW_REGISTERS, WIDE_REGISTERS};
 use crate::engine::{Job, LARGE_RUN, Queue, Solution, Worker};
 use crate::error::{Error, Result, refuse};
 use crate::num::{Float, Isa};
+use crate::parallel;
 use crate::progress::Progress;
 use crate::spec::{BackendChoice, Options};
 
@@ -109,12 +108,12 @@ impl Backend for Cpu {
             let queue = Queue::new(job);
             let (workers, worker) = self.share(&queue, work, progress);
             let solve = |_| (job.kind.algorithm.solve)(&worker);
-            let parts: Vec<_> = (0..workers).into_par_iter().with_max_len(1).map(solve).collect();
+            let parts: Vec<_> = parallel::map(0..workers, solve);
             let mut solutions = Vec::new();
             solutions.resize_with(job.runs.len(), || None);
             parts.into_iter().flatten().for_each(|(index, solution)| solutions[index] = Some(solution));
             solutions.into_iter().collect::<Option<Vec<_>>>().ok_or(Error::Interrupted)
         };
-        jobs.par_iter().with_max_len(1).map(solve_job).collect()
+        parallel::try_map(jobs, solve_job)
     }
 }

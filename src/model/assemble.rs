@@ -3,10 +3,9 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::mdp::Extremes;
 use super::{Footprint, MAX_OUTCOMES, MAX_STATES, MdpBuilder, Outcome, fingerprint};
+use crate::parallel;
 
 /// The state-action pairs that a thread takes at a time.
 const CHUNK: usize = if cfg!(test) { 3 } else { 4096 };
@@ -58,8 +57,7 @@ impl<I: Iterator<Item = Outcome>, Outcomes: Fn(usize) -> I + Sync> Pairs<'_, Out
         if self.states as u64 > MAX_STATES {
             return Err(format!("the states are past the limit of {MAX_STATES}"));
         }
-        let lengths: Vec<_> =
-            (0..self.keys.len()).into_par_iter().with_min_len(CHUNK).map(|pair| self.length(pair)).collect();
+        let lengths: Vec<_> = parallel::map_indices(self.keys.len(), CHUNK, |pair| self.length(pair));
         if lengths.iter().flatten().map(|&length| u64::from(length)).sum::<u64>() > MAX_OUTCOMES {
             return Err(format!("the outcomes are past the limit of {MAX_OUTCOMES}"));
         }
@@ -127,8 +125,7 @@ impl<I: Iterator<Item = Outcome>, Outcomes: Fn(usize) -> I + Sync> Pairs<'_, Out
         let mut room = &mut outcomes.spare_capacity_mut()[..count];
         let chunks = (0..kept.len()).step_by(CHUNK).map(|first| first..kept.len().min(first + CHUNK));
         let chunks = chunks.map(|pairs| (room.split_off_mut(..span(&pairs)).expect("the spans add up"), &kept[pairs]));
-        let filled: Vec<_> =
-            chunks.collect::<Vec<_>>().into_par_iter().map(|(room, pairs)| self.fill(pairs, room)).collect();
+        let filled: Vec<_> = parallel::map(chunks, |(room, pairs)| self.fill(pairs, room));
         let (mut extremes, mut fingerprint) = (Extremes::NONE, self.states as u64);
         for chunk in filled {
             let (own_extremes, own_fingerprint) = chunk?;

@@ -9,6 +9,7 @@ use super::assemble::Origin;
 use super::labels::Labels;
 use super::{Model, Outcome};
 use crate::error::{Error, Result};
+use crate::parallel;
 
 /// What follows this is a [`StoredModel`] in the postcard format. Folders hold these, so neither may ever change.
 const HEADER: &[u8] = b"risksweep model 1\n";
@@ -48,7 +49,7 @@ impl Model {
     }
 
     pub(crate) fn parse(name: &str, bytes: &[u8]) -> std::result::Result<Self, String> {
-        let (model, sha256) = rayon::join(
+        let (model, sha256) = parallel::join(
             || match bytes.strip_prefix(HEADER) {
                 Some(stored) => Self::unpack(stored).ok_or(" is damaged".to_owned()),
                 None => super::file::read(name, bytes),

@@ -14,6 +14,21 @@ macro_rules! accelerated {
     };
 }
 
+/// `for $k in $first..$count`, written out, for a constant count of up to 10. The formulas inline thousands of such loops,
+/// and leaving them for the compiler to unroll takes a large part of the build.
+macro_rules! unrolled {
+    ($k:ident in $first:literal..$count:expr => $body:expr) => {
+        unrolled!($k, $first, $count, $body, 0 1 2 3 4 5 6 7 8 9)
+    };
+    ($k:ident, $first:literal, $count:expr, $body:expr, $($each:literal)*) => {{
+        const { assert!($count <= 10) };
+        $(if const { matches!($each, $first..) && matches!($count.checked_sub($each), Some(1..)) } {
+            let $k: usize = $each;
+            $body;
+        })*
+    }};
+}
+
 mod addresses;
 mod aligned;
 pub(crate) mod elementary;

@@ -80,9 +80,7 @@ pub(crate) trait Real:
     #[inline(always)]
     fn joined<Part: Real<Float = Self::Float>>(isa: Self::Isa, part: impl Fn(usize) -> Part) -> Self {
         let mut lanes = [Self::Float::default(); 64];
-        for index in 0..Self::LANES / Part::LANES {
-            part(index).store(&mut lanes[index * Part::LANES..]);
-        }
+        unrolled!(index in 0..(Self::LANES / Part::LANES) => part(index).store(&mut lanes[index * Part::LANES..]));
         Self::load(isa, &lanes)
     }
 

@@ -20,9 +20,7 @@ macro_rules! each {
     ($k:ident => $register:expr) => {{
         let $k = 0;
         let mut registers = [$register; K];
-        for $k in 1..K {
-            registers[$k] = $register;
-        }
+        unrolled!($k in 1..K => registers[$k] = $register);
         registers
     }};
 }
@@ -53,17 +51,13 @@ impl<S: Simd, M: SimdMask<S>, const K: usize> Mask for PackMask<S, M, K> {
     #[inline(always)]
     fn bits(self) -> u64 {
         let mut bits = 0;
-        for k in 0..K {
-            bits |= self.1[k].to_bitmask() << (k * M::LEN);
-        }
+        unrolled!(k in 0..K => bits |= self.1[k].to_bitmask() << (k * M::LEN));
         bits
     }
     #[inline(always)]
     fn any(self) -> bool {
         let mut any = self.1[0];
-        for k in 1..K {
-            any |= self.1[k];
-        }
+        unrolled!(k in 1..K => any |= self.1[k]);
         any.any_true()
     }
 }
@@ -92,9 +86,7 @@ impl<S: Simd, V: SimdFloat<S, Element: Float>, const K: usize> Real for Pack<S, 
     }
     #[inline(always)]
     fn store(self, to: &mut [V::Element]) {
-        for k in 0..K {
-            self.1[k].store_slice(&mut to[k * V::LEN..][..V::LEN]);
-        }
+        unrolled!(k in 0..K => self.1[k].store_slice(&mut to[k * V::LEN..][..V::LEN]));
     }
     #[inline(always)]
     fn lane(&self, lane: usize) -> V::Element {
@@ -119,9 +111,7 @@ impl<S: Simd, V: SimdFloat<S, Element: Float>, const K: usize> Real for Pack<S, 
     #[inline(always)]
     fn total(self) -> V::Element {
         let mut sum = self.1[0];
-        for k in 1..K {
-            sum += self.1[k];
-        }
+        unrolled!(k in 1..K => sum += self.1[k]);
         sum.reduce_sum()
     }
     #[inline(always)]

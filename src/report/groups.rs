@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::figure::{Scale, Spacing, thinned};
 use crate::error::Result;
 use crate::model::MEASURES;
+use crate::parallel;
 use crate::results::{Stored, Table};
 use crate::spec::Axis;
 use crate::table::{Column, Frame, Kind};
@@ -121,7 +122,8 @@ impl Groups {
             "action_start" if stored.manifest.spec.contains_key("r0") => Kind::IntegerOrText,
             _ => Kind::Skipped,
         };
-        let (summary, runs) = rayon::join(|| stored.table(Table::Summary), || stored.read(Table::Runs, kind, |_| true));
+        let (summary, runs) =
+            parallel::join(|| stored.table(Table::Summary), || stored.read(Table::Runs, kind, |_| true));
         let (summary, runs, mut firsts) = (summary?, runs?, vec![0]);
         for group in 0..summary.rows {
             firsts.push(firsts[group] + summary.number("runs", group).unwrap_or(0.0) as usize);

@@ -15,10 +15,10 @@ use std::path::{Path, PathBuf};
 use figure::Figure;
 use groups::Groups;
 use overview::Section;
-use rayon::prelude::*;
 use svg::escaped;
 
 use crate::error::Result;
+use crate::parallel;
 use crate::results::{Stored, Table, write_whole};
 use crate::table::Frame;
 
@@ -152,7 +152,7 @@ impl Report {
         let write =
             |name: &str, text: &str| write_whole(&folder.join(name), |mut file| file.write_all(text.as_bytes()));
         for Chapter { folder, figures, .. } in &self.chapters {
-            figures.par_iter().try_for_each(|(figure, svg)| {
+            parallel::try_map(figures, |(figure, svg)| {
                 write(&format!("{folder}/{}.svg", figure.name), svg)?;
                 write(&format!("{folder}/{}.csv", figure.name), &figure.csv().0).map(drop)
             })?;

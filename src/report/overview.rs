@@ -4,6 +4,7 @@ use super::figure::{Figure, Marks, OUTCOMES, Panel, Point, Scale, Series, Spacin
 use super::groups::{Groups, NONE, Titled};
 use super::quantity::Quantity;
 use crate::model::{MEASURES, Measure};
+use crate::parallel;
 
 /// These limits keep a report of any sweep to a few megabytes.
 const MOST_PANELS: usize = 16;
@@ -323,7 +324,7 @@ impl<'a> Section<'a> {
         if let Some(axes) = map_axes.filter(|axes| axes.iter().all(is_fine)) {
             return maps(axes).into_iter().chain([self.shares()]).collect();
         }
-        let (main, rest) = rayon::join(
+        let (main, rest) = parallel::join(
             || lines([Quantity::value(), Quantity::regret()].into_iter().chain(measures()).collect()),
             || lines(vec![Quantity::error(), Quantity::iterations(), Quantity::utility()]),
         );

@@ -9,7 +9,6 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use rayon::prelude::*;
 use strum::VariantArray;
 
 use super::checksum::Checksum;
@@ -18,6 +17,7 @@ use super::partial::{PartialTable, partial_name};
 use super::stored::{INPUTS, weights_name};
 use super::{Batch, Manifest, Summary, Table};
 use crate::error::{Error, Result, refuse};
+use crate::parallel;
 use crate::spec::{Format, Inputs};
 use crate::table::{Part, Schema, Text};
 
@@ -180,9 +180,10 @@ impl Folder {
 
     /// Writes the safetensors file of each of these runs.
     pub(super) fn keep_weights(&self, weights: &[(u64, Vec<u8>)]) -> Result<()> {
-        weights.par_iter().try_for_each(|(run, bytes)| {
+        parallel::try_map(weights, |(run, bytes)| {
             write_whole(&self.path.join(weights_name(*run)), |mut file| file.write_all(bytes)).map(drop)
         })
+        .map(drop)
     }
 
     fn table(&mut self, table: Table) -> &mut PartialTable {
@@ -202,7 +203,7 @@ impl Folder {
             }
             weights.extend(batch.weights);
         }
-        self.tables.par_iter_mut().zip(by_table).try_for_each(|(table, parts)| table.append(parts))?;
+        parallel::try_map(self.tables.iter_mut().zip(by_table), |(table, parts)| table.append(parts))?;
         self.keep_weights(&weights)
     }
 

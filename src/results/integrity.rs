@@ -9,6 +9,7 @@ use super::checksum::Checksum;
 use super::records::Records;
 use super::stats::RunColumns;
 use super::{Manifest, Table};
+use crate::parallel;
 use crate::spec::Format;
 use crate::table::{Column, Frame};
 
@@ -33,7 +34,7 @@ impl Manifest {
             let order = self.order(&folder.join(&name), &name, table);
             order.map(|order| (table, order)).ok_or_else(|| format!("{name} has since been changed or removed"))
         };
-        let checked: Vec<_> = wanted.par_iter().filter(|&&table| self.has(table)).map(check).collect();
+        let checked: Vec<_> = parallel::map(wanted.iter().filter(|&&table| self.has(table)), check);
         checked.into_iter().collect()
     }
 

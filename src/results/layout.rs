@@ -2,7 +2,6 @@
 
 use std::io;
 
-use rayon::prelude::*;
 use safetensors::tensor::{Dtype, TensorView};
 
 use super::schema::{Field, RESULTS};
@@ -13,6 +12,7 @@ use crate::engine::Number;
 use crate::error::{Error, Result};
 use crate::model::Mdp;
 use crate::nn::Tensor;
+use crate::parallel;
 use crate::plan::{Plan, Reused};
 use crate::spec::{Axis, Settings, Value};
 use crate::table::{Column, Frame, FrameBuilder, Part, Schema, Sink, Storage, Text};
@@ -107,7 +107,7 @@ impl Layout {
             size += piece.rows.len() * if self.by_run.len() > 1 { 1 + piece.mdp.pair_count() / 16 } else { 1 };
             chunks.last_mut().expect("there is one now").push(piece);
         }
-        chunks.into_par_iter().map(|pieces| self.batch(&pieces)).collect::<io::Result<_>>().map_err(wrong_type)
+        parallel::try_map(chunks, |pieces| self.batch(&pieces)).map_err(wrong_type)
     }
 
     fn batch(&self, pieces: &[Rows]) -> io::Result<Batch> {

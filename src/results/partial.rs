@@ -4,13 +4,12 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use rayon::prelude::*;
-
 use super::Table;
 use super::checksum::Checksum;
 use super::folder::write_whole;
 use super::records::Records;
 use crate::error::{Error, Result};
+use crate::parallel;
 use crate::spec::Format;
 use crate::table::parquet::Spool;
 use crate::table::{Part, Schema, Text};
@@ -65,11 +64,11 @@ impl PartialTable {
     pub fn append(&mut self, parts: Vec<Part>) -> Result<()> {
         let written = match &mut self.spool {
             None => {
-                let texts: Vec<_> = parts.into_par_iter().map(Part::into_text).collect();
+                let texts: Vec<_> = parallel::map(parts, Part::into_text);
                 texts.iter().try_for_each(|text| self.write(text.0.as_bytes()))
             }
             Some(spool) => {
-                let frames = parts.into_par_iter().map(|part| part.into_frame(&self.schema)).collect::<io::Result<_>>();
+                let frames = parallel::try_map(parts, |part| part.into_frame(&self.schema));
                 let records = frames.and_then(|frames| spool.push(frames));
                 records.and_then(|records| records.iter().try_for_each(|record| self.write(record)))
             }

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use rayon::prelude::*;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use strum::VariantArray;
 
@@ -13,6 +12,7 @@ use super::{Batch, Table};
 use crate::engine::Status;
 use crate::error::Result;
 use crate::model::MEASURES;
+use crate::parallel;
 use crate::table::{FrameBuilder, Kind, Part, Schema, Sink, Storage, Text, unguarded};
 
 /// The number of columns of `runs` that are averaged over the seeds, and the index of the regret among them.
@@ -215,7 +215,7 @@ impl Summary {
         let Some(storage) = self.storage else { return Ok(Vec::new()) };
         let part_of = if storage == Storage::Csv { Self::part_of::<Text> } else { Self::part_of::<FrameBuilder> };
         let batch = |groups| Ok(Batch { parts: vec![(Table::Summary, part_of(self, groups)?)], ..Batch::default() });
-        complete.par_chunks(256).map(batch).collect()
+        parallel::try_map(complete.chunks(256), batch)
     }
 
     fn part_of<S: Sink>(&self, groups: &[GroupSummary]) -> Result<Part> {

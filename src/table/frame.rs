@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::builder::ColumnBuilder;
+use crate::parallel;
 
 /// The type of a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -222,6 +221,6 @@ impl Frame {
             (name.clone(), ColumnBuilder::concat(*kind, slices))
         };
         let rows = parts.iter().map(|(_, rows)| rows.len()).sum();
-        Self { columns: schema.par_iter().enumerate().map(column).collect(), rows }
+        Self { columns: parallel::map(schema.iter().enumerate(), column), rows }
     }
 }

@@ -3,9 +3,9 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use csv::{ReaderBuilder, StringRecord};
-use rayon::prelude::*;
 
 use super::{Frame, FrameBuilder, Kind, Schema, Sink, parts_at_once};
+use crate::parallel;
 
 /// A part of this size stays in cache while it is parsed.
 const PART_BYTES: u64 = if cfg!(test) { 16 } else { 1 << 18 };
@@ -33,7 +33,7 @@ pub(super) fn read_rows(
     while !csv.fill_buf()?.is_empty() {
         let mut parts = (0..parts_at_once()).map(|_| next_part(csv, PART_BYTES)).collect::<io::Result<Vec<_>>>()?;
         parts.retain(|part| !part.is_empty());
-        for frame in parts.into_par_iter().map(|part| parse(&part, schema, keep)).collect::<Vec<_>>() {
+        for frame in parallel::map(parts, |part| parse(&part, schema, keep)) {
             table.append(frame?);
         }
     }

@@ -1,7 +1,6 @@
 //! The host's side of `kernels/engine/learner.cuh`.
 
 use cudarc::driver::LaunchConfig;
-use rayon::prelude::*;
 
 use super::Batch;
 use super::device::{Array, Device};
@@ -10,6 +9,7 @@ use crate::engine::Solution;
 use crate::engine::learner::{Experience, LearnerModel, LearnerRun, Transition};
 use crate::error::Result;
 use crate::num::{Float, Pointer, device_struct};
+use crate::parallel;
 
 device_struct! {
     struct LearnerLaunch<T> {
@@ -86,7 +86,7 @@ pub(super) fn train<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
     let (job, config, count) = (batch.job, batch.configs(), batch.runs.len());
     let model = LearnerModel::<T>::new(&job.mdp);
     let slots = model.blank.len();
-    let runs: Vec<_> = config.par_iter().map(|run| LearnerRun::new(job, &model, run)).collect();
+    let runs: Vec<_> = parallel::map_indices(count, 1024, |run| LearnerRun::new(job, &model, &config[run]));
     let (runs, learners) = (device.upload(&runs)?, Learners::new(device, batch, &model)?);
 
     // A step is a chain of dependent loads from the table, so the table goes in shared memory if a multiprocessor

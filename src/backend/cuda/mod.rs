@@ -19,12 +19,12 @@ use std::sync::Mutex;
 use bytesize::ByteSize;
 use device::Device;
 pub use device::Gpu;
-use rayon::prelude::*;
 
 use super::{Backend, Cpu};
 use crate::engine::{Job, Method, Run, Solution};
 use crate::error::{Error, Result};
 use crate::num::Precision;
+use crate::parallel;
 use crate::progress::Progress;
 use crate::spec::Options;
 
@@ -133,7 +133,7 @@ impl Backend for Cuda {
             // After a failure, the other devices finish only the batch that they have.
             solved.collect::<Result<Vec<_>>>().inspect_err(|_| queue().by_ref().for_each(drop))
         };
-        let by_device = self.0.par_iter().with_max_len(1).map(work).collect::<Result<Vec<_>>>()?;
+        let by_device = parallel::try_map(&self.0, work)?;
         let mut parts: Vec<_> = by_device.into_iter().flatten().collect();
         parts.sort_by_key(|&(job, first, _)| (job, first));
         let on_cpu = |job: &&Job| {

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use cudarc::driver::LaunchConfig;
-use rayon::prelude::*;
 
 use super::Batch;
 use super::device::{Array, Device, thread_for_each};
@@ -13,6 +12,7 @@ use crate::engine::planner::{FinishedRun, PlannerModel, PlannerRun, Sweeps, few_
 use crate::error::Result;
 use crate::model::Outcome;
 use crate::num::{Float, Pointer, device_struct};
+use crate::parallel;
 use crate::policy::ActionChange;
 
 /// A block is a warp of runs, times this many warps that share out the states.
@@ -87,7 +87,7 @@ fn wide_workers<T: Float>(model: &PlannerModel<T>, runs: u32) -> Option<u32> {
 pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
     let (job, config, count) = (batch.job, batch.configs(), batch.runs.len());
     let model = PlannerModel::<T>::new(job);
-    let runs: Vec<_> = config.par_iter().map(|run| PlannerRun::new(job, &model, run)).collect();
+    let runs: Vec<_> = parallel::map_indices(count, 1024, |run| PlannerRun::new(job, &model, &config[run]));
     let (runs, stage_bounds) = (device.upload(&runs)?, device.upload(&model.order.bounds)?);
     let (first_pair, first_term) = (device.upload(&model.first_pair)?, device.upload(&model.first_term)?);
     let (places, pairs) = (model.places(), job.mdp.pair_count());
@@ -96,7 +96,7 @@ pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solu
         reward,
         next: next.map_or(places as u64, u64::from),
     };
-    let terms = device.upload(&model.terms().par_iter().map(term).collect::<Vec<_>>())?;
+    let terms = device.upload(&model.terms().iter().map(term).collect::<Vec<_>>())?;
     let (v, q) = (device.zeros((places + 1) * count)?, device.zeros(pairs * count)?);
     let policy = job.chooses_as_it_goes().then(|| device.zeros(places * count)).transpose()?;
     let moves = job.kind.uses_aitken().then(|| device.zeros(places * count)).transpose()?;

@@ -72,9 +72,3 @@ pub(super) fn choosing_word<A: Learner, W: Integer>(stream: &mut [W; 4], next_wo
     let drawn = random::next_word(stream);
     if A::PLANS_AHEAD { std::mem::replace(next_word, drawn) } else { drawn }
 }
-
-/// The action of a step, or [`UNDECIDED`] for a greedy one: that which was `planned`, or else that which is `explored`.
-#[inline(always)]
-pub(super) fn intended<A: Learner, W: Integer>(planned: W, explored: W) -> W {
-    if A::PLANS_AHEAD { W::select(planned.is(UNDECIDED), explored, planned) } else { explored }
-}

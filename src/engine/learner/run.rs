@@ -3,7 +3,7 @@
 use super::episode::AfterStep;
 use super::model::{END, LearnerModel, Transition};
 use super::row::{ROW, Row, UNDECIDED};
-use super::rule::{Learner, NextState, choosing_word, intended};
+use super::rule::{Learner, NextState, choosing_word};
 use super::update::Updated;
 use crate::criterion::Risk;
 use crate::engine::solution::utility_met;
@@ -121,8 +121,11 @@ impl<T: Float> LearnerRun<T> {
     /// An ε-greedy [`step`](Self::step).
     #[inline(always)]
     pub(super) fn act<A: Learner>(&mut self, model: &LearnerModel<T>, table: &[T]) -> (u32, bool) {
-        let (row, word) = (model.row(table, self.state), choosing_word::<A, _>(&mut self.stream, &mut self.next_word));
-        self.step(model, row.take(intended::<A, _>(self.planned, row.explore(word, self.explore_below)), &word).0)
+        let word = choosing_word::<A, _>(&mut self.stream, &mut self.next_word);
+        let is_planned = A::PLANS_AHEAD && self.planned != UNDECIDED;
+        let action =
+            if is_planned { self.planned } else { model.row(table, self.state).choose(word, self.explore_below).0 };
+        self.step(model, action)
     }
 
     /// Moves along `transition`, to `END` if the episode is over or cut. Returns whether a replay batch is due.

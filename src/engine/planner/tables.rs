@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::sweep::{self, Part, Shared, SweepStats, Values, Visit};
 use super::{Basis, PlannerModel, PlannerRun, few_ulps, tie};
 use crate::criterion::Risk;
 use crate::engine::Job;
 use crate::num::{Float, Mask, Real};
+use crate::parallel;
 
 /// A thread takes about this many outcomes of a stage at a time, and a stage with fewer than two shares is not shared.
 const SHARE: usize = if cfg!(test) { 2 } else { 2048 };
@@ -120,10 +119,9 @@ impl<'a, R: Real> Tables<'a, R> {
             if new.len() < 1 << 15 {
                 v[places].copy_from_slice(new);
             } else {
-                v[places]
-                    .par_chunks_mut(1 << 13)
-                    .zip(new.par_chunks(1 << 13))
-                    .for_each(|(v, new)| v.copy_from_slice(new));
+                parallel::map(v[places].chunks_mut(1 << 13).zip(new.chunks(1 << 13)), |(v, new)| {
+                    v.copy_from_slice(new)
+                });
             }
             stats
         };
@@ -184,7 +182,7 @@ fn in_shares<R: Real>(
     let (front, back) = (places.start..places.start + places.len() / 2, places.start + places.len() / 2..places.end);
     let (new, q) = (new.split_at_mut(front.len()), q.split_at_mut(shared.model.pairs(front.clone()).len()));
     let moves = moves.split_at_mut(front.len());
-    let halves = rayon::join(
+    let halves = parallel::join(
         || in_shares(visit, shared, front, old, (new.0, q.0, moves.0)),
         || in_shares(visit, shared, back, old, (new.1, q.1, moves.1)),
     );

@@ -4,7 +4,6 @@
 
 mod search;
 
-use rayon::prelude::*;
 pub(super) use search::EvarSearch;
 use search::{MAX_OCTAVE, lambda_of};
 
@@ -14,6 +13,7 @@ use super::rewards::RewardScale;
 use super::{Chain, Depth, Objective, lambda_at};
 use crate::criterion::{Criterion, Entropic};
 use crate::model::Mdp;
+use crate::parallel;
 use crate::policy::Policy;
 use crate::progress::Progress;
 
@@ -91,7 +91,7 @@ impl StationaryInduction<'_> {
         let (mdp, mut values, mut earlier) = (&self.mdp, self.means.clone(), self.means.clone());
         lambdas.take_while(|_| !self.progress.is_stopped()).map(move |lambda| {
             let objective = Objective::of(Criterion::Entropic, lambda, self.gamma);
-            earlier.par_chunks_mut(CHUNK).enumerate().for_each(|(chunk, earlier)| {
+            parallel::map(earlier.chunks_mut(CHUNK).enumerate(), |(chunk, earlier)| {
                 accelerated!(f64, (), {
                     let bellman = Bellman::<Entropic>::new(&objective);
                     for (state, value) in (chunk * CHUNK..).zip(earlier) {

@@ -1,11 +1,10 @@
 //! The rows of an MDP file. Errors continue the file's name.
 
-use rayon::prelude::*;
-
 use super::ending::{Ending, read_flag};
 use super::sheet::Sheet;
 use crate::model::labels::{Interner, Labels};
 use crate::model::{MAX_OUTCOMES, MAX_STATES};
+use crate::parallel;
 
 const REQUIRED: [&str; 5] = ["idstatefrom", "idaction", "idstateto", "probability", "reward"];
 /// The same columns, as people call them who have not met that layout.
@@ -123,7 +122,9 @@ impl Draft {
         let ((states, state), (actions, action)) = (self.states.finish("state")?, self.actions.finish("action")?);
         let (models, model) = self.models.finish("model")?;
         let places = [state, action, model];
-        self.rows.par_iter_mut().with_min_len(1 << 14).for_each(|row| *row = renumbered(*row, &places));
+        parallel::map(self.rows.chunks_mut(1 << 14), |rows| {
+            rows.iter_mut().for_each(|row| *row = renumbered(*row, &places))
+        });
         Ok(Table { rows: self.rows, states, actions, models: (models.len() > 0).then_some(models), lookalikes })
     }
 }
@@ -148,8 +149,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Table, String> {
                 all.check_limits().map_err(|cause| format!(": {cause}"))
             })
         };
-        let (taken, read) =
-            rayon::join(take_in, || parts.par_iter().map(|part| Draft::read(part, required, place)).collect());
+        let (taken, read) = parallel::join(take_in, || parallel::map(parts, |part| Draft::read(part, required, place)));
         taken?;
         pending = read;
     }

@@ -13,8 +13,8 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::properties::ReaderProperties;
 use parquet::file::reader::{ChunkReader, RowGroupReader};
 use parquet::file::serialized_reader::SerializedRowGroupReader;
-use rayon::prelude::*;
 
+use crate::parallel;
 use crate::table::builder::ColumnBuilder;
 use crate::table::{Column, Frame, FrameBuilder, Kind, Schema, Sink, Text, parts_at_once};
 
@@ -38,7 +38,7 @@ impl<'a> StoredFile<'a> {
     pub fn frame(&self, keep: impl Fn(u64) -> bool + Sync) -> io::Result<Frame> {
         let mut table = FrameBuilder::new(&self.schema);
         for groups in self.groups_at_once() {
-            let frames = groups.into_par_iter().map(|index| self.group(index, &keep)).collect::<Result<Vec<_>>>()?;
+            let frames = parallel::try_map(groups, |index| self.group(index, &keep))?;
             frames.into_iter().for_each(|frame| table.append(frame));
         }
         table.into_frame()
@@ -47,8 +47,9 @@ impl<'a> StoredFile<'a> {
     pub fn to_csv(&self, mut out: impl Write) -> io::Result<()> {
         out.write_all(Text::header(&self.schema).0.as_bytes())?;
         for groups in self.groups_at_once() {
-            let texts = groups.into_par_iter().map(|index| Ok(Text::of_frame(&self.group(index, &|_| true)?)));
-            texts.collect::<Result<Vec<_>>>()?.iter().try_for_each(|text| out.write_all(text.0.as_bytes()))?;
+            let texts =
+                parallel::try_map(groups, |index| self.group(index, &|_| true).map(|frame| Text::of_frame(&frame)));
+            texts?.iter().try_for_each(|text| out.write_all(text.0.as_bytes()))?;
         }
         Ok(())
     }

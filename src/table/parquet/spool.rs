@@ -17,10 +17,10 @@ use std::path::Path;
 use bytes::Bytes;
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use rayon::prelude::*;
 
 use super::read::{read_group, schema_of};
 use super::write::{encode, file_writer};
+use crate::parallel;
 use crate::table::builder::ColumnBuilder;
 use crate::table::{Frame, Kind, Schema, Text};
 
@@ -87,8 +87,7 @@ impl Spool {
             self.pending.push(frame);
         }
         let (size, count) = (self.group_rows(), self.pending_rows() / self.group_rows());
-        let groups = (0..count).into_par_iter().map(|group| record_of(&self.gather(group * size..(group + 1) * size)));
-        let records = groups.collect::<io::Result<_>>()?;
+        let records = parallel::try_map(0..count, |group| record_of(&self.gather(group * size..(group + 1) * size)))?;
 
         (self.consumed, self.saved) = (self.consumed + count * size, self.saved.saturating_sub(count * size));
         let mut finished = 0;

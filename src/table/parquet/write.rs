@@ -11,8 +11,8 @@ use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, Type};
-use rayon::prelude::*;
 
+use crate::parallel;
 use crate::table::{Cells, Column, Frame, Kind, Schema};
 
 /// Starts a Parquet file. Every column can have empty cells.
@@ -35,9 +35,8 @@ pub(super) fn file_writer<W: Write + Send>(out: W, schema: &Schema) -> Result<Se
 /// A Parquet file whose one row group holds `frame`. Its bytes depend only on the frame's cells and types.
 pub(super) fn encode(frame: &Frame) -> Result<Vec<u8>> {
     let mut file = file_writer(Vec::new(), &frame.schema())?;
-    let columns = frame.columns.par_iter().zip(file.schema_descr().columns());
-    let chunks =
-        columns.map(|((_, column), described)| encode_column(column, described)).collect::<Result<Vec<_>>>()?;
+    let columns = frame.columns.iter().zip(file.schema_descr().columns());
+    let chunks = parallel::try_map(columns, |((_, column), described)| encode_column(column, described))?;
     let mut group = file.next_row_group()?;
     chunks.into_iter().try_for_each(|(bytes, chunk)| group.append_column(&bytes, chunk))?;
     group.close()?;

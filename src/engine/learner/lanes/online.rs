@@ -4,8 +4,8 @@ use super::SLICE;
 use super::block::{Block, Trainer, sample_outcomes};
 use super::rows::ShortRow;
 use crate::engine::learner::model::{END, LearnerModel};
-use crate::engine::learner::row::{ROW, Row};
-use crate::engine::learner::rule::{Learner, choosing_word, intended, target};
+use crate::engine::learner::row::{ROW, Row, UNDECIDED};
+use crate::engine::learner::rule::{Learner, choosing_word, target};
 use crate::num::{Integer, Lanes, Mask, U32Lanes, random, set_bits};
 
 pub(super) fn slice<A: Learner, L: Lanes>(blocks: &mut [Block<L>], _: &mut [()], trainer: &mut Trainer<L>) {
@@ -104,8 +104,9 @@ impl<L: Lanes> Block<'_, L> {
     /// The action to take in `row`, and its Q.
     #[inline(always)]
     fn choose<A: Learner>(&self, row: impl Row<Real = L, Integer = U32Lanes<L::Isa>>) -> (U32Lanes<L::Isa>, L) {
-        let actor = &self.actor;
-        row.take(intended::<A, _>(actor.planned, row.explore(actor.word, actor.explore_below)), &actor.word)
+        let (actor, explored) = (&self.actor, row.explore(self.actor.word, self.actor.explore_below));
+        let or_planned = U32Lanes::select(actor.planned.is(UNDECIDED), explored, actor.planned);
+        row.take(if A::PLANS_AHEAD { or_planned } else { explored }, &actor.word)
     }
 
     #[inline(always)]
