@@ -92,8 +92,9 @@ def compare(repeats: int, sizes: list[int]) -> None:
                 best = min(own, key=lambda algo, own=own: own[algo][0])  # type: ignore[misc]
                 entropic, _ = timed(tries, ours, model, gamma, best, lambda_=-0.5)
                 peer, policy = timed(tries, quantecon, model, gamma)
-                # At a million states, its lists alone would take more than 10 GB.
-                other = mdpsolver_seconds(model, gamma) if states < 10**6 else np.inf
+                # At a million states its lists would take more than 10 GB, and on the queue at 0.99 it takes minutes.
+                has_other = states < 10**6 and (name, gamma) != ("queue", 0.99)
+                other = mdpsolver_seconds(model, gamma) if has_other else np.inf
                 times = " | ".join(f"{x:.3g} s" if x < np.inf else "" for x in (own["vi"][0], own["pi"][0], peer, other))
                 ratio, same = min(peer, other) / own[best][0], np.mean(policy == own[best][1])
                 print(f"| {name} | {states:,} | {gamma} | {times} | {ratio:.2f}× | {entropic:.3g} s | {same:.2%} |", flush=True)

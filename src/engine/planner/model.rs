@@ -57,6 +57,20 @@ impl<T: Float> PlannerModel<T> {
         Self { order, place_of, start, pair_of, first_pair, first_term, terms, mdp: job.mdp.clone(), evaluations }
     }
 
+    /// The model in which each place has only its `action`. It serves for sweeps alone, and reuses the memory of `earlier`.
+    pub fn of_policy(&self, action: impl Fn(usize) -> usize, earlier: Option<Self>) -> Self {
+        let (mut terms, mut first_term) = (earlier.map_or(Vec::new(), |earlier| earlier.terms), vec![0]);
+        terms.clear();
+        let all = self.terms();
+        for place in 0..self.places() {
+            let pair = self.first_pair[place] as usize + action(place);
+            terms.extend_from_slice(&all[self.first_term[pair] as usize..self.first_term[pair + 1] as usize]);
+            first_term.push(terms.len() as u32);
+        }
+        let (order, first_pair, mdp) = (self.order.clone(), (0..=self.places() as u32).collect(), self.mdp.clone());
+        Self { order, place_of: Vec::new(), pair_of: Vec::new(), first_pair, first_term, terms, mdp, ..*self }
+    }
+
     pub fn terms(&self) -> &[Outcome<T>] {
         self.mdp.outcomes_in().filter(|_| self.terms.is_empty()).unwrap_or(&self.terms)
     }

@@ -15,6 +15,7 @@ const SYNCHRONOUS: usize = if cfg!(test) { 4 } else { 4096 };
 /// With so many outcomes for each action, values spread so fast that the order of a sweep gains little.
 const DENSE: usize = if cfg!(test) { 4 } else { 8 };
 
+#[derive(Clone)]
 pub(crate) struct Order {
     /// The states that have actions.
     pub states: Vec<u32>,

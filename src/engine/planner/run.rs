@@ -112,6 +112,16 @@ fn excess(lowest: f64, highest: f64) -> f64 {
     0.0.at_least(highest).at_least(-lowest)
 }
 
+/// The move that span bounds carry on to its limit (MacQueen, 1966).
+///
+/// After a synchronous sweep, each value has from `lowest` to `highest` times γ/(1 − γ) still to move. If those are of
+/// like size, their middle is the best guess. Otherwise it takes the move that is nearest to 0. That never overshoots, so
+/// a huge value in one state cannot spoil the others.
+fn shared_move(lowest: f64, highest: f64) -> f64 {
+    let nearest = 0.0.at_least(lowest) + 0.0.at_most(highest);
+    if highest - lowest <= 2.0 * nearest.abs() { 0.5 * (lowest + highest) } else { nearest }
+}
+
 /// A value that moves by no more than this part of itself has settled, as far as its precision goes.
 pub(crate) fn few_ulps(precision: Precision) -> f64 {
     8.0 * precision.rounding()
@@ -256,10 +266,8 @@ impl<T: Float> PlannerRun<T> {
         let is_growing = std::mem::replace(&mut self.last_size, sweep.size).at_least(self.capped_above) < sweep.size;
         let whole = ratio.at_most(self.gamma) / (1.0 - ratio.at_most(self.gamma));
         let most = PLAIN_EXTRAPOLATION.at_least(FARTHEST_EXTRAPOLATION * sweep.size / excess);
-        // If every value rose by at least d, each has at least d·γ/(1 − γ) still to rise (MacQueen, 1966), and likewise if
-        // every value fell. Taking only that much never overshoots, so one huge value cannot spoil the others.
-        let shared_move = 0.0.at_least(sweep.lowest) + 0.0.at_most(sweep.highest);
-        self.shift = if settles || self.shift_factor == 0.0 { 0.0 } else { self.shift_factor * shared_move };
+        let shifts = self.shift_factor > 0.0 && !settles;
+        self.shift = if shifts { self.shift_factor * shared_move(sweep.lowest, sweep.highest) } else { 0.0 };
         if self.shift == 0.0
             && is_steady
             && excess < self.extrapolates_below
@@ -267,7 +275,9 @@ impl<T: Float> PlannerRun<T> {
             && !settles
             && (whole <= most || is_growing)
         {
-            self.extrapolates_below = if whole <= most { 0.5 * excess } else { 2.0 * excess };
+            // Where values drift slowly along a chain, as in a queue, these jumps do harm. So large models try few of them.
+            let progress = if self.shift_factor > 0.0 { 1.0 / 4096.0 } else { 0.5 };
+            self.extrapolates_below = if whole <= most { progress * excess } else { 2.0 * excess };
             self.capped_above = if whole <= most { self.capped_above } else { 2.0 * sweep.size };
             (self.extrapolation, self.last_excess) = (whole.at_most(most), 0.0);
             (self.least_excess, self.least_start_move) = (f64::INFINITY, f64::INFINITY);
@@ -290,6 +300,10 @@ impl<T: Float> PlannerRun<T> {
         // The first policies are poor, and not worth many sweeps.
         self.evaluating = self.evaluations.min(2 << self.iterations.min(9)) as u32;
         self.enough = (slack * self.start_size).at_least(self.unsettled(sweep.lowest, sweep.highest) / 1024.0);
+        if self.shift_factor > 0.0 {
+            // Sweeps of a large model are dear, so it evaluates no further than its tolerance needs.
+            self.enough = self.enough.at_least(0.5 * self.allowed() / self.shift_factor);
+        }
         self.step_back();
         if self.risk.decay > T::default() {
             self.risk.decay_step(T::from_f64((self.iterations + 1) as f64));

@@ -63,8 +63,9 @@ impl<R: Real> Outcomes<R> for Worths<'_, R> {
     #[inline(always)]
     fn worth(&self, index: usize) -> R {
         let term = &self.terms[index];
-        self.v[term.next.map_or(self.v.len() - 1, |next| next as usize)]
-            .fma(self.gamma, R::splat(self.gamma.isa(), term.reward))
+        // The last value is that of the episode's end. Clamping to it takes no branch, and leaves no bound to check.
+        let Some(end) = self.v.len().checked_sub(1) else { unreachable!() };
+        self.v[end.min(term.next.unwrap_or(u32::MAX) as usize)].fma(self.gamma, R::splat(self.gamma.isa(), term.reward))
     }
 }
 

@@ -25,6 +25,9 @@ pub(super) struct Tables<'a, R: Real> {
     pub q: Vec<R>,
     /// The action in each place, if the runs need their policy before the last sweep.
     pub policy: Vec<R>,
+    /// A single run on a large model evaluates its policy on a copy of that policy's outcomes, which is several times
+    /// faster to read than every few actions of the whole model. The flag says whether the copy is up to date.
+    of_policy: (Option<PlannerModel<R::Float>>, bool),
     pub risk: Risk<R>,
     gamma: R,
 }
@@ -53,6 +56,7 @@ impl<'a, R: Real> Tables<'a, R> {
             q: vec![zero; job.mdp.pair_count()],
             policy: vec![zero; if chooses { model.places() } else { 0 }],
             stretches,
+            of_policy: (None, false),
             risk: Risk::zeros(isa),
             gamma: zero,
         }
@@ -95,8 +99,15 @@ impl<'a, R: Real> Tables<'a, R> {
     /// Takes every lane through a sweep with the best actions, or the lanes in `evaluating` through one with their
     /// policies. Either way, the Q of all lanes are overwritten.
     pub fn sweep(&mut self, evaluating: u64) -> SweepStats<R> {
-        let lanes = (evaluating != 0).then(|| self.vector(|lane| (evaluating >> lane & 1) as f64));
+        let is_alone = R::LANES == 1 && self.model.order.has_span_bounds;
+        let uses_copy = evaluating != 0 && is_alone && !self.job.kind.criterion.traits().weighs_worst_action;
+        if uses_copy && !self.of_policy.1 {
+            let action = |place: usize| self.policy[place].lane(0).to_f64() as usize;
+            self.of_policy = (Some(self.model.of_policy(action, self.of_policy.0.take())), true);
+        }
+        let lanes = (evaluating != 0 && !uses_copy).then(|| self.vector(|lane| (evaluating >> lane & 1) as f64));
         let Self { job, model, visit, ref mut v, ref mut fresh, ref mut q, ref mut moves, risk, gamma, .. } = *self;
+        let model = self.of_policy.0.as_ref().filter(|_| uses_copy).unwrap_or(model);
         let lanes = lanes.map(|lanes| gamma.constant(0.0).below(lanes));
         let shared = Shared { model, kind: job.kind, risk, gamma, evaluated: lanes.zip(Some(&self.policy[..])) };
         let sweep = |(places, is_shared): &(Range<usize>, bool)| {
@@ -161,6 +172,7 @@ impl<'a, R: Real> Tables<'a, R> {
                     chosen = R::select(q.below(enough), chosen, tie.constant(other as f64));
                 }
                 for lane in (!chosen.equals(std::mem::replace(action, chosen))).lanes() {
+                    self.of_policy.1 = false;
                     changed(place, lane, chosen.lane(lane).to_f64() as u32);
                 }
             }
@@ -176,7 +188,9 @@ fn in_shares<R: Real>(
     old: &[R],
     (new, q, moves): (&mut [R], &mut [R], &mut [R]),
 ) -> SweepStats<R> {
-    if places.len() == 1 || shared.model.term_count(places.clone()) < 2 * SHARE {
+    // A very wide stage is cut into no more shares than it takes to keep many threads busy.
+    let share = SHARE.max(shared.model.term_count(0..shared.model.places()) / 512);
+    if places.len() == 1 || shared.model.term_count(places.clone()) < 2 * share {
         return visit(shared, Part { places, v: Values::Apart { old, new }, q, moves });
     }
     let (front, back) = (places.start..places.start + places.len() / 2, places.start + places.len() / 2..places.end);
