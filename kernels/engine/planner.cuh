@@ -63,10 +63,19 @@ DEVICE double shared_move(double lowest, double highest) {
     return highest - lowest <= 2.0 * magnitude(nearest) ? 0.5 * (lowest + highest) : nearest;
 }
 
+template <class T> DEVICE bool settles_by_span(PlannerRun<T>& run, const SweepStats<T>& sweep, double start, double noise) {
+    double lowest = sweep.lowest, highest = sweep.highest, shift = run.shift_factor * 0.5 * (lowest + highest), size = magnitude(start + shift);
+    double bound = run.shift_factor * 0.5 * (highest - lowest) + noise / (1.0 - run.gamma) + run.per_size * magnitude(shift);
+    if (!(bound <= AIM * run.tolerance * at_most(size, 1.0))) return false;
+    run.shift = shift, run.error_bound = bound, run.start_size = size;
+    return true;
+}
+
 // Counts an iteration toward a fixed point, and returns whether it is there.
 template <class T> DEVICE bool settles(PlannerRun<T>& run, const SweepStats<T>& sweep, double start, double noise, double slack) {
     double change = sweep.change, excess = sweep.excess(), size = magnitude(start), start_move = magnitude(start - run.start);
     run.error_bound = (run.gamma * change + noise) / (1.0 - run.gamma);
+    if (run.shift_factor > 0.0 && settles_by_span(run, sweep, start, noise + slack * sweep.size)) return true;
     bool is_fading = size <= magnitude(run.start) && (size > 0.0 || run.iterations > run.places);
     run.start = start;
     run.start_size = is_fading ? at_least(size, run.least_size) : size;

@@ -25,7 +25,10 @@ impl<T: Float> FinishedRun<'_, T> {
     /// `q(pair)` is the run's table, by pair of the planner's model.
     pub fn solution(&self, Sweeps { curve, choices }: Sweeps, q: impl Fn(usize) -> T) -> Solution {
         let Self { job, model, config, run, .. } = *self;
-        let (run_state, q) = (RunState::from_code(run.run_state), || model.by_pair(&q));
+        // A run that has settled by its span bounds has yet to add their shift.
+        let run_state = RunState::from_code(run.run_state);
+        let shift = T::from_f64(if run_state == RunState::Finished { run.shift } else { 0.0 });
+        let q = || model.by_pair(|pair| q(pair) + shift);
         let run_state = if job.kind.algorithm.is_damped() { self.unless_stuck(run_state, q) } else { run_state };
         let backs_up = job.kind.algorithm.backs_up() && job.inputs.basis.is_none();
         let (run_state, found) = if backs_up && job.kind.span == Span::Undiscounted {

@@ -65,7 +65,8 @@ device_struct! {
         last_size: f64,
         last_excess: f64,
         last_ratio: f64,
-        /// What span bounds add to every V after this sweep, and the factor that gives it: γ/(1 − γ), or 0 without them.
+        /// What span bounds add to every V after this sweep, and to every Q if it was the last. The factor is γ/(1 − γ),
+        /// or 0 without span bounds.
         shift: f64,
         shift_factor: f64,
         iterations: u64,
@@ -230,6 +231,19 @@ impl<T: Float> PlannerRun<T> {
         self.tolerance * self.start_size.at_most(1.0)
     }
 
+    /// Whether span bounds already enclose every value closely enough. If so, it takes the middle of each interval.
+    #[inline]
+    fn settles_by_span(&mut self, sweep: &SweepReport, noise: f64) -> bool {
+        let shift = self.shift_factor * 0.5 * (sweep.lowest + sweep.highest);
+        let bound = self.shift_factor * 0.5 * (sweep.highest - sweep.lowest) + noise / (1.0 - self.gamma);
+        let (bound, size) = (bound + self.per_size * shift.abs(), (sweep.start + shift).abs());
+        let settles = self.shift_factor > 0.0 && bound <= AIM * self.tolerance * size.at_most(1.0);
+        if settles {
+            (self.shift, self.error_bound, self.start_size) = (shift, bound, size);
+        }
+        settles
+    }
+
     /// Counts an iteration toward a fixed point, and returns whether it is there. `slack` is [`few_ulps`].
     ///
     /// A sweep in place is a γ-contraction like any other. So if it changed V by Δ, and rounding moved no backup by
@@ -238,6 +252,9 @@ impl<T: Float> PlannerRun<T> {
     #[inline]
     fn settles(&mut self, sweep: &SweepReport, noise: f64, slack: f64) -> bool {
         self.error_bound = (self.gamma * sweep.change + noise) / (1.0 - self.gamma);
+        if self.settles_by_span(sweep, noise + slack * sweep.size) {
+            return true;
+        }
         let excess = excess(sweep.lowest, sweep.highest);
         let (size, start_move) = (sweep.start.abs(), (sweep.start - self.start).abs());
         let is_fading = size <= self.start.abs() && (size > 0.0 || self.iterations > u64::from(self.places));
