@@ -95,6 +95,11 @@ def compare(repeats: int, sizes: list[int]) -> None:
                 # At a million states its lists would take more than 10 GB, and on the queue at 0.99 it takes minutes.
                 has_other = states < 10**6 and (name, gamma) != ("queue", 0.99)
                 other = mdpsolver_seconds(model, gamma) if has_other else np.inf
-                times = " | ".join(f"{x:.3g} s" if x < np.inf else "" for x in (own["vi"][0], own["pi"][0], peer, other))
+                times = " | ".join(
+                    f"{x:.3g} s" if x < np.inf else "" for x in (own["vi"][0], own["pi"][0], peer, other)
+                )
                 ratio, same = min(peer, other) / own[best][0], np.mean(policy == own[best][1])
-                print(f"| {name} | {states:,} | {gamma} | {times} | {ratio:.2f}× | {entropic:.3g} s | {same:.2%} |", flush=True)
+                print(
+                    f"| {name} | {states:,} | {gamma} | {times} | {ratio:.2f}× | {entropic:.3g} s | {same:.2%} |",
+                    flush=True,
+                )

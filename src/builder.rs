@@ -178,3 +178,46 @@ impl Results {
         &self.0
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Progress, Returns, Stored, Transition};
+
+    #[test]
+    fn it_gives_the_rows_of_the_same_sweep_as_text() {
+        let typed = Sweep::on([Env::River, Env::Cliff])
+            .size(Size { rows: 3, columns: 4 })
+            .algo([Algo::Pi, Algo::ExpectedSarsa])
+            .lambda(steps(-0.3..=0.3, 0.1))
+            .q_init(["-1", "optimistic"])
+            .episodes(20)
+            .precision(Precision::F32)
+            .seed(3..6);
+        let text = "env=river,cliff size=3x4 algo=pi,expected-sarsa lambda=-0.3,-0.2,-0.1,0,0.1,0.2,0.3 \
+                    q-init=-1,optimistic episodes=20 precision=f32 seed=3,4,5";
+        let (typed, expected) =
+            (typed.run().unwrap(), Sweep::new(Spec::parse(text).unwrap()).unwrap().collect().unwrap());
+        assert_eq!(typed.runs().count(), 2 * 7 * (1 + 2 * 3));
+        assert!(typed.runs().eq(expected.iter().flat_map(|group| &group.rows)));
+    }
+
+    #[test]
+    fn a_bad_value_is_refused_by_the_name_of_its_axis() {
+        let refusal = |sweep: SweepBuilder| sweep.run().unwrap_err().to_string();
+        assert!(refusal(Sweep::on(Env::River).gamma(1.5).seeds(2)).starts_with("gamma: '1.5' is not valid"));
+        assert!(refusal(Sweep::on(Env::River).lambda(f64::NAN)).starts_with("lambda: 'NaN' is not valid"));
+        assert!(refusal(Sweep::on(Env::River).algo(Algo::Ql).seeds(0)).starts_with("seed: the list is empty"));
+    }
+
+    #[test]
+    fn a_folder_keeps_a_model_that_was_made_in_memory() {
+        let pays = |state, reward| Transition { state, action: 0, next: None, probability: 1.0, reward };
+        let model = Model::from_outcomes(&[pays(0, 4.0), pays(1, 8.0)]).unwrap().with_start(&[0.75, 0.25]).unwrap();
+        let (folder, progress) = (tempfile::tempdir().unwrap(), Progress::default());
+        let sweep = Sweep::on(model).options(|options| options.out = Some(folder.path().into()));
+        sweep.build().unwrap().run(&progress).unwrap();
+        let returns = Returns::of_run(&Stored::open(&folder).unwrap(), 0, &progress).unwrap();
+        assert_eq!(returns.atoms, [(4.0, 0.75), (8.0, 0.25)]);
+    }
+}

@@ -23,10 +23,17 @@ template <class T> struct Worths {
     DEVICE T worth(u32 i) const { return fused(v[terms[i].next], gamma, terms[i].reward); }
 };
 
+u32 word_like(float);
+u64 word_like(double);
+
+// The bits of `failures`.
+constexpr u32 OVERFLOWED = 1, VANISHED = 2, UNDERFLOWED = 4;
+
 // What a sweep, or one worker's part of it, did to a run. Extremes and flags merge in any order to the same bits.
 template <class T> struct SweepStats {
     T change, lowest, highest, size, largest;
-    bool overflowed, vanished, underflowed;
+    // As wide as the others, since a narrower load would meet bank conflicts.
+    decltype(word_like(T())) failures;
 
     static DEVICE SweepStats none() { return {0, infinity<T>(), -infinity<T>()}; }
     DEVICE T excess() const { return at_least(at_least(T(0), highest), -lowest); }
@@ -37,10 +44,14 @@ template <class T> struct SweepStats {
         highest = at_least(highest, other.highest);
         size = at_least(size, other.size);
         largest = at_least(largest, other.largest);
-        overflowed |= other.overflowed;
-        vanished |= other.vanished;
-        underflowed |= other.underflowed;
+        failures |= other.failures;
     }
+};
+
+// For shared memory, where an odd number of words for each thread avoids bank conflicts.
+template <class T> struct PaddedStats {
+    SweepStats<T> stats;
+    T padding;
 };
 
 static_assert(sizeof(SweepStats<float>) == SWEEP_STATS_LENGTH * 4 && sizeof(SweepStats<double>) == SWEEP_STATS_LENGTH * 8);
@@ -63,8 +74,8 @@ DEVICE double shared_move(double lowest, double highest) {
     return highest - lowest <= 2.0 * magnitude(nearest) ? 0.5 * (lowest + highest) : nearest;
 }
 
-template <class T> DEVICE bool settles_by_span(PlannerRun<T>& run, const SweepStats<T>& sweep, double start, double noise) {
-    double lowest = sweep.lowest, highest = sweep.highest, shift = run.shift_factor * 0.5 * (lowest + highest), size = magnitude(start + shift);
+template <class T> DEVICE bool settles_by_span(PlannerRun<T>& run, double lowest, double highest, double start, double noise) {
+    double shift = run.shift_factor * 0.5 * (lowest + highest), size = magnitude(start + shift);
     double bound = run.shift_factor * 0.5 * (highest - lowest) + noise / (1.0 - run.gamma) + run.per_size * magnitude(shift);
     if (!(bound <= AIM * run.tolerance * at_most(size, 1.0))) return false;
     run.shift = shift, run.error_bound = bound, run.start_size = size;
@@ -73,9 +84,9 @@ template <class T> DEVICE bool settles_by_span(PlannerRun<T>& run, const SweepSt
 
 // Counts an iteration toward a fixed point, and returns whether it is there.
 template <class T> DEVICE bool settles(PlannerRun<T>& run, const SweepStats<T>& sweep, double start, double noise, double slack) {
+    if (run.shift_factor > 0.0 && settles_by_span(run, sweep.lowest, sweep.highest, start, noise + slack * sweep.size)) return true;
     double change = sweep.change, excess = sweep.excess(), size = magnitude(start), start_move = magnitude(start - run.start);
     run.error_bound = (run.gamma * change + noise) / (1.0 - run.gamma);
-    if (run.shift_factor > 0.0 && settles_by_span(run, sweep, start, noise + slack * sweep.size)) return true;
     bool is_fading = size <= magnitude(run.start) && (size > 0.0 || run.iterations > run.places);
     run.start = start;
     run.start_size = is_fading ? at_least(size, run.least_size) : size;
@@ -125,12 +136,12 @@ template <class T> DEVICE RunState count_iteration(PlannerRun<T>& run, const Swe
     if (!run.is_settling && 0 < run.steps_left && run.steps_left <= run.risky_steps) set_parameter(run.risk, lambda_at(run, run.steps_left - 1));
     if (run.risk.decay > T(0)) decay_step(run.risk, T(double(run.iterations + 1)));
 
-    if (sweep.overflowed) return RunState::Overflowed;
-    if (sweep.vanished) return RunState::Vanished;
-    if (!run.is_settling && run.steps_left == 0) return sweep.underflowed ? RunState::Underflowed : RunState::Finished;
+    if (sweep.failures & OVERFLOWED) return RunState::Overflowed;
+    if (sweep.failures & VANISHED) return RunState::Vanished;
+    if (!run.is_settling && run.steps_left == 0) return sweep.failures & UNDERFLOWED ? RunState::Underflowed : RunState::Finished;
     if (!run.is_settling || run.iterations < run.max_iterations) return RunState::Running;
     if (run.gamma == 1.0) return RunState::Diverged;
-    return sweep.underflowed ? RunState::Underflowed : RunState::Exhausted;
+    return sweep.failures & UNDERFLOWED ? RunState::Underflowed : RunState::Exhausted;
 }
 
 // One of the `workers` threads that share a run. Each of its three steps has to wait until all have done the last.
@@ -162,7 +173,7 @@ template <class T, bool DAMPED> struct Planner {
                 if (sets_q) q[pair] = value;
                 chosen = !evaluating ? at_least(chosen, value) : pair == taken ? value : chosen;
                 worst = at_most(worst, value);
-                stats.overflowed |= !is_finite(value);
+                stats.failures |= OVERFLOWED * !is_finite(value);
             }
             if (!sets_v) continue;
             T value = rule.weighs_worst_action() ? stored(rule.precision, mixed_with_worst(chosen, worst, risk.parameter)) : chosen;
@@ -175,7 +186,7 @@ template <class T, bool DAMPED> struct Planner {
             v[place] = value;
         }
         stats.largest = at_least(stats.largest, monitor.largest);
-        stats.overflowed |= !is_finite(monitor.largest), stats.vanished |= monitor.vanished, stats.underflowed |= monitor.underflowed();
+        stats.failures |= OVERFLOWED * !is_finite(monitor.largest) | VANISHED * monitor.vanished | UNDERFLOWED * monitor.underflowed();
     }
 
     // For one worker: takes in a whole sweep, if the run took part in it.
@@ -184,7 +195,7 @@ template <class T, bool DAMPED> struct Planner {
         report.is_fresh() = report.goes_on() && own.evaluating == 0;
         if (report.is_fresh()) {
             report.run_state() = own.run_state = u32(count_iteration(own, stats, column(launch.v)[launch.slice.starts[0]], launch.slack));
-            report.is_fresh() = !stats.overflowed && !stats.vanished;
+            report.is_fresh() = !(stats.failures & (OVERFLOWED | VANISHED));
             if (report.is_fresh() && own.has_policy && launch.slice.room > 0) report.add(stats.largest, T(0), 0);
         } else if (report.goes_on()) {
             own.evaluations--;
@@ -217,7 +228,7 @@ template <class T, bool DAMPED> struct Planner {
 };
 
 template <class T, bool DAMPED> DEVICE void plan(const PlannerLaunch<T>& launch) {
-    __shared__ SweepStats<T> parts[PLANNER_WARPS][32];
+    __shared__ PaddedStats<T> parts[PLANNER_WARPS][32];
     u32 place = blockIdx.x * 32 + threadIdx.x;
     bool is_run = place < launch.slice.places;
     Planner<T, DAMPED> planner{launch, {launch.slice, place}, threadIdx.y, PLANNER_WARPS};
@@ -228,11 +239,11 @@ template <class T, bool DAMPED> DEVICE void plan(const PlannerLaunch<T>& launch)
         auto stats = SweepStats<T>::none();
         for (u32 pass = 0; pass < launch.passes; pass++) {
             if (running) planner.pass(pass, stats);
-            parts[threadIdx.y][threadIdx.x] = stats;
+            parts[threadIdx.y][threadIdx.x].stats = stats;
             __syncthreads();
         }
         if (running && threadIdx.y == 0) {
-            for (u32 warp = 1; warp < PLANNER_WARPS; warp++) stats.merge(parts[warp][threadIdx.x]);
+            for (u32 warp = 1; warp < PLANNER_WARPS; warp++) stats.merge(parts[warp][threadIdx.x].stats);
             planner.conclude(stats);
         }
         __syncthreads();
@@ -243,17 +254,17 @@ template <class T, bool DAMPED> DEVICE void plan(const PlannerLaunch<T>& launch)
 // Does `launch.pass`. The two after the last conclude the sweep, with a block for each run, and note it.
 template <class T, bool DAMPED> DEVICE void plan_wide(const PlannerLaunch<T>& launch) {
     constexpr u32 THREADS = 32 * PLANNER_WARPS;
-    __shared__ SweepStats<T> merged[THREADS];
+    __shared__ PaddedStats<T> merged[THREADS];
     SweepStats<T>* parts = reinterpret_cast<SweepStats<T>*>(launch.parts);
     u32 places = launch.slice.places, thread = blockIdx.x * THREADS + threadIdx.x;
 
     if (launch.pass == launch.passes) {
         auto stats = SweepStats<T>::none();
         for (u32 worker = threadIdx.x; worker < launch.workers; worker += THREADS) stats.merge(parts[worker * places + blockIdx.x]);
-        merged[threadIdx.x] = stats;
+        merged[threadIdx.x].stats = stats;
         __syncthreads();
         if (threadIdx.x > 0) return;
-        for (u32 other = 1; other < THREADS; other++) stats.merge(merged[other]);
+        for (u32 other = 1; other < at_most(+THREADS, launch.workers); other++) stats.merge(merged[other].stats);
         Planner<T, DAMPED>{launch, {launch.slice, blockIdx.x}, 0, 1}.conclude(stats);
         return;
     }

@@ -25,15 +25,16 @@ class Rows:
     """Whether each entry ends the episode. It is empty if none does."""
 
 
-def indices(numbers: Any, what: str = "an index") -> NDArray[np.uint32]:
-    numbers = np.ascontiguousarray(numbers)
-    if numbers.dtype == np.int32 and what == "an index":
-        # A negative one becomes too large, and is refused with the others that are out of range.
-        return numbers.view(np.uint32)
-    converted: NDArray[np.uint32] = numbers.astype(np.uint32)
+def indices(numbers: Any, what: str) -> NDArray[np.uint32]:
+    converted = np.ascontiguousarray(numbers).astype(np.uint32)
     if not np.array_equal(converted, numbers):
         raise ValueError(f"{what} has to be a whole number, 0 or more")
     return converted
+
+
+def _without_copy(numbers: NDArray[Any]) -> NDArray[np.uint32]:
+    """A negative index becomes too large, and is later refused with the others that are out of range."""
+    return np.ascontiguousarray(numbers).view(np.uint32) if numbers.dtype == np.int32 else indices(numbers, "an index")
 
 
 def by_action(P: Any, R: Any, ends: Any) -> tuple[list[Rows], int]:
@@ -125,7 +126,9 @@ def _rows(states: NDArray[np.uint32], actions: NDArray[np.uint32], matrix: Any, 
 
     def at_entries(other: Any) -> Any:
         other = _matrix(other)
-        is_alike = _is_sparse(other) and np.array_equal(other.indptr, offsets) and np.array_equal(other.indices, columns)
+        is_alike = (
+            _is_sparse(other) and np.array_equal(other.indptr, offsets) and np.array_equal(other.indices, columns)
+        )
         if is_alike and other.has_canonical_format:
             return other.data
         rows = np.repeat(np.arange(len(states)), np.diff(offsets))
@@ -135,8 +138,8 @@ def _rows(states: NDArray[np.uint32], actions: NDArray[np.uint32], matrix: Any, 
     return Rows(
         states,
         actions,
-        indices(offsets),
-        indices(columns),
+        _without_copy(offsets),
+        _without_copy(columns),
         np.ascontiguousarray(probabilities, float),
         np.ascontiguousarray(at_entries(rewards) if pays_by_entry else rewards, float),
         pays_by_entry,

@@ -110,7 +110,7 @@ class Mdp:
         rows = Rows(
             states=indices(states, "a state"),
             actions=indices(actions, "an action"),
-            offsets=indices(np.cumsum([0, *map(len, pairs.values())])),
+            offsets=indices(np.cumsum([0, *map(len, pairs.values())]), "an offset"),
             next=indices(following, "a state"),
             probabilities=probabilities,
             rewards=rewards,

@@ -93,6 +93,7 @@ def merge(shards: Iterable[Location], out: Location) -> Result:
     return Result(out)
 
 
+@declare_settings
 def frontier(*, require: str | None = None, **settings: Unpack[Settings]) -> Frontier:
     """Finds every policy that is optimal under `entropic` for some λ in the interval `lambda_`, such as (-1.5, 1.5).
 

@@ -77,7 +77,7 @@ impl Model {
             if let Some(probabilities) = start {
                 model = model.with_start(probabilities)?;
             }
-            Ok(Self(model.with_title(title).into()))
+            Ok(Self(model.with_title(title)?.into()))
         })
     }
 

@@ -78,7 +78,12 @@ def test_quantecons_pairs_in_any_order_give_the_same_model():
         runs = risksweep.run(env=model, gamma=0.9, lambda_=-0.7, start=range(6)).runs
         np.testing.assert_allclose(runs["v_start"], entropic_values(P, full, 0.9, -0.7), atol=1e-6)
         assert model.name == Mdp.from_arrays(P, np.broadcast_to(full, P.shape)).name
-    for indices, clue in [((s * 0, a), "two rows"), ((s + 1, a), "no state 6"), ((s - 1, a), "0 or more"), ((s, None), "both")]:
+    for indices, clue in [
+        ((s * 0, a), "two rows"),
+        ((s + 1, a), "no state 6"),
+        ((s - 1, a), "0 or more"),
+        ((s, None), "both"),
+    ]:
         with pytest.raises(ValueError, match=clue):
             Mdp.from_arrays(P[a, s], R[a, s], s_indices=indices[0], a_indices=indices[1])
 

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import inspect
 import os
 import pickle
 import signal
@@ -198,3 +199,11 @@ print(peak() - before)
 """
     said = subprocess.run([sys.executable, "-c", script, *flags.split()], check=True, capture_output=True)
     assert int(said.stdout) < 96 * 1024
+
+
+def test_the_keywords_have_types_and_help():
+    for function in (risksweep.run, risksweep.frontier):
+        parameters = inspect.signature(function).parameters
+        assert parameters["lambda_"].annotation == "Numbers | None"
+        assert parameters["no_evaluate"].annotation == "bool | None"
+        assert "max_steps: The steps after which" in function.__doc__

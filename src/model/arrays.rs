@@ -125,9 +125,9 @@ impl Model {
             action.map_or(format!("state {state}"), |action| format!("state {state}, action {action}"))
         };
         let assembled = Pairs { origin, states, keys, outcomes, describe }.assemble().map_err(Error::Input)?;
-        let (actions, fingerprint) = (keys.iter().map(|key| key.1 as usize + 1).max(), Some(assembled.fingerprint));
+        let (actions, fingerprint) = (keys.iter().map(|key| key.1 as usize + 1).max(), assembled.fingerprint);
         let model = Self::new("", Labels::Counting(states), Labels::Counting(actions.unwrap_or(0)), vec![assembled]);
-        Ok(Self { fingerprint, ..model }.with_title("model"))
+        model.renamed("model", fingerprint)
     }
 }
 

@@ -107,6 +107,15 @@ pub(crate) enum Environment {
 }
 
 impl Environment {
+    /// The grid world called `name`, as far as its map and its moves go.
+    pub fn grid(name: &str, size: Size, slip: f64) -> Option<Self> {
+        match Env::BUILT_IN.into_iter().find(|env| env.name() == name)? {
+            Env::River => Some(Self::River(River { size, cost: 1.0, slip })),
+            Env::Cliff => Some(Self::Cliff(Cliff { size, slip })),
+            Env::Bandit | Env::Model(_) => None,
+        }
+    }
+
     pub fn describe(&self) -> MdpBuilder {
         match self {
             Self::River(river) => river.describe(),

@@ -104,23 +104,33 @@ impl Model {
     }
 
     /// Gives it another title. Its name is that title and a fingerprint of its content, which tells two models apart.
-    pub fn with_title(mut self, title: &str) -> Self {
-        let title = title.replace(|c: char| !c.is_alphanumeric() && !"_.-".contains(c), "_");
+    ///
+    /// This and the methods below refuse a file that holds several models.
+    pub fn with_title(self, title: &str) -> Result<Self> {
         let fingerprint = self.fingerprint.unwrap_or_else(|| super::fingerprint(0, self.sha256().as_bytes()));
-        (self.name, self.fingerprint) = (format!("{title}-{:08x}", fingerprint >> 32), Some(fingerprint));
-        self
+        self.renamed(title, fingerprint)
+    }
+
+    pub(super) fn renamed(self, title: &str, fingerprint: u64) -> Result<Self> {
+        if self.variant_labels.is_some() {
+            refuse!("{} holds several models, and can only be used as it is", self.name);
+        }
+        let title = title.replace(|c: char| !c.is_alphanumeric() && !"_.-".contains(c), "_");
+        // It is no longer the file that it may have been read from.
+        let (name, (source, sha256)) = (format!("{title}-{:08x}", fingerprint >> 32), Default::default());
+        Ok(Self { name, fingerprint: Some(fingerprint), source, sha256, ..self })
     }
 
     /// Names its states, in order. The tables then use these names, and so does the setting `start`.
     pub fn with_state_names(mut self, names: &[impl AsRef<str>]) -> Result<Self> {
         self.states = Labels::named(names, self.states(), "state").map_err(Error::Input)?.into();
-        Ok(self.relabelled())
+        self.relabelled()
     }
 
     /// Names its actions, in order.
     pub fn with_action_names(mut self, names: &[impl AsRef<str>]) -> Result<Self> {
         self.actions = Labels::named(names, self.actions(), "action").map_err(Error::Input)?.into();
-        Ok(self.relabelled())
+        self.relabelled()
     }
 
     /// Sets the probability that an episode begins in each state. Without this, it begins in the first state.
@@ -139,10 +149,10 @@ impl Model {
             }
         }
         self.has_start = true;
-        Ok(self.changed(bytemuck::cast_slice(probabilities)))
+        self.changed(bytemuck::cast_slice(probabilities))
     }
 
-    fn relabelled(mut self) -> Self {
+    fn relabelled(mut self) -> Result<Self> {
         for (mdp, _) in &mut self.variants {
             Arc::make_mut(mdp).relabel(self.states.clone(), self.actions.clone());
         }
@@ -150,14 +160,13 @@ impl Model {
         self.changed(&labels)
     }
 
-    /// Takes a `change` into its fingerprint. It is then no longer the file that it may have been read from.
-    fn changed(mut self, change: &[u8]) -> Self {
-        let title = self.name.rsplit_once('-').filter(|_| self.fingerprint.is_some()).map(|(title, _)| title);
-        let title = title.unwrap_or(&self.name).to_owned();
-        self = self.with_title(&title);
-        self.fingerprint = self.fingerprint.map(|earlier| super::fingerprint(earlier, change));
-        (self.source, self.sha256) = Default::default();
-        self.with_title(&title)
+    /// Takes a `change` into its fingerprint, and keeps its title.
+    fn changed(self, change: &[u8]) -> Result<Self> {
+        let (title, earlier) = match self.fingerprint.zip(self.name.rsplit_once('-')) {
+            Some((fingerprint, (title, _))) => (title.to_owned(), fingerprint),
+            None => (self.name.clone(), super::fingerprint(0, self.sha256().as_bytes())),
+        };
+        self.renamed(&title, super::fingerprint(earlier, change))
     }
 
     /// Whether it exists only in memory, so that a results folder has to keep a copy.

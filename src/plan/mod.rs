@@ -128,7 +128,9 @@ impl Plan {
         }
         let has_network = users[Axis::Algo as usize].iter().any(|run| run.algo.declared().method == Method::Network);
         if plan.options.save_weights && !has_network {
-            refuse!("--save weights applies to no run of this sweep, since none has a network; leave it out");
+            refuse!(
+                "--save weights applies to no run of this sweep, since none has a network like that of dqn; leave it out"
+            );
         }
         if runs > MAX_RUNS {
             refuse!("{runs} runs are past the limit of {MAX_RUNS} (100 million) in a sweep; use fewer values or seeds");

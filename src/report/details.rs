@@ -14,7 +14,7 @@ use super::ruler::brief;
 use crate::criterion::Criterion;
 use crate::error::Result;
 use crate::evaluate::{Chain, Objective};
-use crate::model::{Cliff, Environment, MEASURES, Mdp, Outcome, River, Size};
+use crate::model::{Environment, MEASURES, Mdp, Outcome, Size};
 use crate::progress::Progress;
 use crate::results::{Stored, Table};
 use crate::table::Frame;
@@ -255,11 +255,7 @@ impl Section<'_> {
 fn grid(env: &str, size: &str, slip: f64) -> Option<Mdp> {
     let (rows, columns) = size.split_once('x')?;
     let size = Size { rows: rows.parse().ok()?, columns: columns.parse().ok()? };
-    let environment = if env == "cliff" {
-        Environment::Cliff(Cliff { size, slip })
-    } else {
-        Environment::River(River { size, cost: 1.0, slip })
-    };
+    let environment = Environment::grid(env, size, slip)?;
     (size.rows.min(size.columns) >= 2 && size.rows.checked_mul(size.columns)? <= MOST_ARROWS)
         .then(|| environment.describe().finish())
 }

@@ -17,7 +17,7 @@ fn the_bytes_are_those_of_the_cpu() {
 #[test]
 fn selftest_passes() {
     let selftest = said(&mut on_standin("", "selftest --require-gpu --no-rates"));
-    assert_eq!((selftest.code, selftest.stdout.matches("stand-in").count()), (Some(0), 11), "{}", selftest.stderr);
+    assert_eq!((selftest.code, selftest.stdout.matches("stand-in").count()), (Some(0), 12), "{}", selftest.stderr);
 }
 
 #[test]

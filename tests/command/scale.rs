@@ -68,7 +68,7 @@ fn a_full_disk_loses_nothing_and_other_numbers_are_not_mixed_in() {
     fails(limited.arg(folder.path()), 1, &["cannot write", "runs.csv"]);
 
     let (path, text) = (folder.path().join("manifest.json"), manifest(folder.path()).to_string());
-    fs::write(&path, text.replace("\"numbers\":2", "\"numbers\":1").replace("\"done\":0", "\"done\":1")).unwrap();
+    fs::write(&path, text.replace("\"numbers\":3", "\"numbers\":1").replace("\"done\":0", "\"done\":1")).unwrap();
     fails(risksweep(&format!("run {flags} --out")).arg(folder.path()), 2, &["gives other numbers"]);
     fs::write(&path, text).unwrap();
     assert_eq!(said(risksweep(&format!("run {flags} --out")).arg(folder.path())).code, Some(0));
