@@ -87,7 +87,7 @@ def compare(repeats: int, sizes: list[int]) -> None:
     for states in sizes:
         for name, make in [("random", random_model), ("queue", queue)]:
             model, tries = make(states), repeats if states < 10**6 else 1
-            for gamma in (0.95, 0.99):
+            for gamma in (0.95, 0.99) if name == "random" or states < 10**6 else (0.95,):
                 own = {algo: timed(tries, ours, model, gamma, algo, criterion="neutral") for algo in ("vi", "pi")}
                 best = min(own, key=lambda algo, own=own: own[algo][0])  # type: ignore[misc]
                 entropic, _ = timed(tries, ours, model, gamma, best, lambda_=-0.5)

@@ -101,7 +101,7 @@ given_as! {
 macro_rules! setters {
     ($($axis:ident $name:ident: $type:ty,)*) => {
         $(
-            #[doc = concat!("Sets the values of [`Settings::", stringify!($name), "`](crate::Settings::", stringify!($name), ").")]
+            #[doc = concat!("Sets the values of [`Settings::", stringify!($name), "`](field@crate::Settings::", stringify!($name), ").")]
             pub fn $name<'a>(self, values: impl Into<Grid<<$type as Setting>::Given<'a>>>) -> Self {
                 self.set(Axis::$axis, values.into())
             }
