@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import inspect
 import os
 import pickle
 import signal
