@@ -89,7 +89,8 @@ def terminal_states(terminal: Any, count: int, names: Sequence[str] | None) -> N
         if listed.shape != (count,):
             raise ValueError(f"terminal must have a flag for each of the {count} states")
         return np.ascontiguousarray(listed)
-    if len(listed) == count > 2 and listed.dtype.kind in "iuf" and np.isin(listed, [0, 1]).all():
+    # As a list of states, as many zeros and ones as there are states would leave none to act in, or repeat one.
+    if len(listed) == count and listed.dtype.kind in "iuf" and np.isin(listed, [0, 1]).all():
         return listed.astype(bool)
     numbers = {name: number for number, name in enumerate(names or [])}
     flags = np.zeros(count, bool)

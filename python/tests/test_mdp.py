@@ -93,7 +93,7 @@ def test_names_and_endings(tmp_path):
     P = np.array([[[0.5, 0.5], [1, 0]], [[0, 1], [1, 0]]])
     R = np.array([[1, 1.5], [100, 100]])
     names = dict(states=["sound", "gone"], actions=["work", "sell"])
-    for terminal in [["gone"], [1], "gone", [False, True], np.broadcast_to([0, 1], P.shape)]:
+    for terminal in [["gone"], [1], "gone", [False, True], [0, 1], np.broadcast_to([0, 1], P.shape)]:
         model = pickle.loads(pickle.dumps(Mdp.from_arrays(P, R, terminal=terminal, **names)))
         result = risksweep.run(env=model, gamma=1, lambda_=[0, -5], start="sound", save="policy")
         assert result.runs["action_start"].tolist() == ["work", "sell"]

@@ -3,8 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::mdp::Extremes;
-use super::{Footprint, MAX_OUTCOMES, MAX_STATES, MdpBuilder, Outcome, fingerprint};
+use super::{Extremes, Footprint, MAX_OUTCOMES, MAX_STATES, MdpBuilder, Outcome, fingerprint};
 use crate::parallel;
 
 /// The state-action pairs that a thread takes at a time.
@@ -87,7 +86,7 @@ impl<I: Iterator<Item = Outcome>, Outcomes: Fn(usize) -> I + Sync> Pairs<'_, Out
         if let Some((_, (&(state, _), _))) = listed.next() {
             return Err(format!("there is no state {state}, since the model has {}", self.states));
         } else if kept.is_empty() {
-            return Err("the probabilities are all zeros, so no state has an action".into());
+            return Err("no state has an action, since each is terminal or its probabilities are all zeros".into());
         }
 
         let (outcomes, extremes, fingerprint) = self.all_outcomes(&kept, &first_outcome)?;

@@ -6,8 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::labels::whole;
-use super::{Grid, Labels, Measure};
-use crate::num::Real;
+use super::{Extremes, Grid, Labels, Measure};
 
 /// One thing that can follow an action.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -35,7 +34,7 @@ pub(crate) struct Names {
 pub(crate) struct Mdp {
     first_pair: Vec<u32>,
     first_outcome: Vec<u32>,
-    outcomes: Vec<Outcome>,
+    pub(super) outcomes: Vec<Outcome>,
     /// Where an episode begins, as the outcomes of a step that pays nothing.
     pub starts: Vec<Outcome>,
     pub extremes: Extremes,
@@ -46,62 +45,9 @@ pub(crate) struct Mdp {
     /// It came from [`Mdp::mixed`], so its actions are none of the user's.
     pub is_mixed: bool,
     names: Option<Names>,
-    has_proper_policy: OnceLock<bool>,
-    is_always_proper: OnceLock<bool>,
-    charges_for_going_on: OnceLock<bool>,
-}
-
-/// The extreme numbers of a model.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Extremes {
-    /// The largest |reward|. It may be a penalty that no good policy pays, so it must set the scale of no result.
-    pub reward_bound: f64,
-    /// The smallest |reward| that is not 0, or 1 if all are 0.
-    pub smallest_reward: f64,
-    /// The largest reward, or 0 if that is more.
-    pub best_reward: f64,
-    pub smallest_probability: f64,
-    /// The longest list of outcomes.
-    pub most_outcomes: usize,
-    /// Whether some outcome is marked as ending the episode.
-    ends: bool,
-}
-
-impl Extremes {
-    pub(super) const NONE: Self = Self {
-        reward_bound: 0.0,
-        smallest_reward: f64::INFINITY,
-        best_reward: 0.0,
-        smallest_probability: 1.0,
-        most_outcomes: 0,
-        ends: false,
-    };
-
-    /// Takes in the outcomes of one action.
-    #[inline(always)]
-    pub(super) fn add(&mut self, outcomes: &[Outcome]) {
-        let of_outcome = |&Outcome { next, probability, reward }: &Outcome| Self {
-            reward_bound: reward.abs(),
-            smallest_reward: if reward == 0.0 { f64::INFINITY } else { reward.abs() },
-            best_reward: reward,
-            smallest_probability: probability,
-            most_outcomes: outcomes.len(),
-            ends: next.is_none(),
-        };
-        *self = outcomes.iter().map(of_outcome).fold(*self, Self::merge);
-    }
-
-    #[inline(always)]
-    pub(super) fn merge(self, other: Self) -> Self {
-        Self {
-            reward_bound: self.reward_bound.at_least(other.reward_bound),
-            smallest_reward: self.smallest_reward.at_most(other.smallest_reward),
-            best_reward: self.best_reward.at_least(other.best_reward),
-            smallest_probability: self.smallest_probability.at_most(other.smallest_probability),
-            most_outcomes: self.most_outcomes.max(other.most_outcomes),
-            ends: self.ends | other.ends,
-        }
-    }
+    pub(super) has_proper_policy: OnceLock<bool>,
+    pub(super) is_always_proper: OnceLock<bool>,
+    pub(super) charges_for_going_on: OnceLock<bool>,
 }
 
 impl Mdp {
@@ -259,93 +205,6 @@ impl Mdp {
     /// Where any action of `state` can lead, with repeats.
     pub fn successors(&self, state: usize) -> impl Iterator<Item = Option<usize>> {
         self.all_outcomes(state).iter().map(|outcome| outcome.next.map(|next| next as usize))
-    }
-
-    /// Whether every step that does not end the episode costs something, so that no loop is free.
-    pub fn charges_for_going_on(&self) -> bool {
-        let charges = || self.outcomes.iter().all(|outcome| outcome.reward < 0.0 || outcome.next.is_none());
-        *self.charges_for_going_on.get_or_init(charges)
-    }
-
-    /// By state, whether the start leads there through pairs that `takes(state, pair)`. It asks about each pair of those
-    /// states once, in order within a state.
-    pub fn reached(&self, mut takes: impl FnMut(usize, usize) -> bool) -> Vec<bool> {
-        let (mut is_reached, mut waiting) = (vec![false; self.states()], self.start_states().collect::<Vec<_>>());
-        waiting.retain(|&state| !std::mem::replace(&mut is_reached[state], true));
-        while let Some(state) = waiting.pop() {
-            let outcomes = self.pairs(state).filter(|&pair| takes(state, pair)).flat_map(|pair| self.outcomes(pair));
-            let next = outcomes.filter_map(|outcome| Some(outcome.next? as usize));
-            waiting.extend(next.filter(|&next| !std::mem::replace(&mut is_reached[next], true)));
-        }
-        is_reached
-    }
-
-    /// The states from which the `allowed` pairs can end the episode, nearest to the end first.
-    pub fn states_that_can_end(&self, allowed: impl Fn(usize) -> bool) -> Vec<u32> {
-        let end = self.states();
-        if !self.can_end {
-            return Vec::new();
-        }
-        let edges = || {
-            let pairs = (0..end).flat_map(|state| self.pairs(state).map(move |pair| (state, pair)));
-            pairs.filter(|&(_, pair)| allowed(pair)).flat_map(|(state, pair)| {
-                self.outcomes(pair).iter().map(move |outcome| (state, outcome.next.map_or(end, |next| next as usize)))
-            })
-        };
-        // A counting sort of the edges by where they lead.
-        let mut bounds = vec![0u32; end + 3];
-        edges().for_each(|(_, to)| bounds[to + 2] += 1);
-        (1..bounds.len()).for_each(|i| bounds[i] += bounds[i - 1]);
-        let mut sources = vec![0u32; bounds[end + 2] as usize];
-        for (from, to) in edges() {
-            sources[bounds[to + 1] as usize] = from as u32;
-            bounds[to + 1] += 1;
-        }
-
-        let (mut order, mut seen) = (vec![end as u32], vec![false; end]);
-        let mut visited = 0;
-        while let Some(&to) = order.get(visited) {
-            let arrivals = &sources[bounds[to as usize] as usize..bounds[to as usize + 1] as usize];
-            order.extend(arrivals.iter().filter(|&&from| !std::mem::replace(&mut seen[from as usize], true)));
-            visited += 1;
-        }
-        order.split_off(1)
-    }
-
-    /// Whether some policy ends the episode from the start with probability 1.
-    pub fn has_proper_policy(&self) -> bool {
-        *self.has_proper_policy.get_or_init(|| self.can_surely_end())
-    }
-
-    /// Whether it is plain that every policy ends the episode with probability 1, as where any move can slip anywhere.
-    pub fn is_always_proper(&self) -> bool {
-        *self.is_always_proper.get_or_init(|| {
-            // A state can end whatever it does if each of its actions can end, or can reach such a state.
-            let (mut ends, mut left) = (vec![false; self.states()], self.states_that_can_end(|_| true));
-            let has_all = left.len() == self.acting_states().count();
-            left.retain(|&state| {
-                let can_end = |pair| self.outcomes(pair).iter().any(|o| o.next.is_none_or(|next| ends[next as usize]));
-                ends[state as usize] = self.pairs(state as usize).all(can_end);
-                !ends[state as usize]
-            });
-            has_all && left.is_empty()
-        })
-    }
-
-    fn can_surely_end(&self) -> bool {
-        // Drop the states that cannot end, then the actions that risk reaching them, until nothing changes.
-        let mut hopeful = vec![true; self.states()];
-        let mut count = usize::MAX;
-        loop {
-            let safe = |pair| self.outcomes(pair).iter().all(|o| o.next.is_none_or(|next| hopeful[next as usize]));
-            let remaining = self.states_that_can_end(safe);
-            hopeful.fill(false);
-            remaining.iter().for_each(|&state| hopeful[state as usize] = true);
-            let from_every_start = self.start_states().all(|state| hopeful[state]);
-            if !from_every_start || std::mem::replace(&mut count, remaining.len()) == remaining.len() {
-                return from_every_start;
-            }
-        }
     }
 }
 

@@ -32,7 +32,9 @@ impl<T: Float> PlannerModel<T> {
         let mut place_of = vec![order.states.len() as u32; mdp.states()];
         (0..).zip(&order.states).for_each(|(place, &state)| place_of[state as usize] = place);
         let is_in_order = (0..).zip(&order.states).all(|(place, &state)| place == state);
-        let copies_terms = !is_in_order || mdp.outcomes_in::<T>().is_none();
+        // A copy is a little faster to sweep if episodes end, but for a large model it takes longer to make than it saves.
+        let is_worth_copying = mdp.can_end && mdp.outcome_count() < 1 << 20;
+        let copies_terms = !is_in_order || is_worth_copying || mdp.outcomes_in::<T>().is_none();
         let (mut first_pair, mut first_term) = (vec![0], Vec::with_capacity(mdp.pair_count() + 1));
         let (mut terms, mut count) = (Vec::with_capacity(if copies_terms { mdp.outcome_count() } else { 0 }), 0);
         let mut pair_of = vec![0; mdp.pair_count()];
@@ -45,7 +47,8 @@ impl<T: Float> PlannerModel<T> {
                     terms.extend(mdp.outcomes(pair).iter().map(|outcome| Outcome {
                         probability: T::from_f64(outcome.probability),
                         reward: T::from_f64(outcome.reward),
-                        next: outcome.next.map(|next| place_of[next as usize]),
+                        // Never `None`, so that the sweep's test for it is always predicted.
+                        next: Some(outcome.next.map_or(order.states.len() as u32, |next| place_of[next as usize])),
                     }));
                 }
             }
