@@ -110,8 +110,10 @@ template <class T> DEVICE bool settles(PlannerRun<T>& run, const SweepStats<T>& 
     run.last_size = sweep.size;
     double whole = at_most(ratio, run.gamma) / (1.0 - at_most(ratio, run.gamma)), most = at_least(+PLAIN_EXTRAPOLATION, FARTHEST_EXTRAPOLATION * sweep.size / excess);
     run.shift = settled || run.shift_factor == 0.0 ? 0.0 : run.shift_factor * shared_move(sweep.lowest, sweep.highest);
-    if (run.shift == 0.0 && is_steady && excess < run.extrapolates_below && !is_close && !settled && (whole <= most || is_growing)) {
-        run.extrapolates_below = whole <= most ? (run.shift_factor > 0.0 ? 1.0 / 4096.0 : 0.5) * excess : 2.0 * excess;
+    if (run.shift_factor > 0.0 && is_steady && 1.0 - ratio < 4.0 * (1.0 - run.gamma) && excess > 2.0 * run.extrapolates_below) run.extrapolates_below = 0.0;
+    bool needs_jump = !is_close && !settled && magnitude(run.shift) <= 0.01 * run.shift_factor * excess;
+    if (is_steady && excess < run.extrapolates_below && needs_jump && (whole <= most || is_growing)) {
+        run.extrapolates_below = whole <= most ? 0.5 * excess : 2.0 * excess;
         run.capped_above = whole <= most ? run.capped_above : 2.0 * sweep.size;
         run.extrapolation = at_most(whole, most), run.last_excess = 0.0;
         run.least_excess = run.least_start_move = infinity<double>();
@@ -132,7 +134,7 @@ template <class T> DEVICE RunState count_iteration(PlannerRun<T>& run, const Swe
     }
     run.evaluating = u32(at_most(run.evaluations, 2ull << at_most(run.iterations, 9ull)));
     run.enough = at_least(slack * run.start_size, unsettled(run, sweep) / 1024.0);
-    if (run.shift_factor > 0.0) run.enough = at_least(run.enough, 0.5 * allowed(run) / run.shift_factor);
+    if (run.shift_factor > 0.0) run.enough = at_least(at_least(run.enough, 0.5 * allowed(run) / run.shift_factor), 2.0 * noise);
     if (!run.is_settling && 0 < run.steps_left && run.steps_left <= run.risky_steps) set_parameter(run.risk, lambda_at(run, run.steps_left - 1));
     if (run.risk.decay > T(0)) decay_step(run.risk, T(double(run.iterations + 1)));
 

@@ -82,8 +82,27 @@ def marks_outcomes(terminal: Any) -> bool:
     return _is_sparse(terminal) or (np.iterable(terminal) and any(_is_sparse(own) or np.ndim(own) for own in terminal))
 
 
+def in_state_order(values: Any, count: int, names: Sequence[str] | None, what: str) -> Any:
+    """A pandas Series goes by its index if that names states. Those that it leaves out get 0."""
+    if not hasattr(values, "reindex"):
+        return values
+    labels, numbers = [*map(str, values.index)], {name: number for number, name in enumerate(names or [])}
+    is_counting = labels == [*map(str, range(len(labels)))]
+    if len(set(labels)) == len(labels) and numbers.keys() >= set(labels):
+        ordered = np.zeros(count, values.to_numpy().dtype)
+        ordered[[numbers[label] for label in labels]] = values.to_numpy()
+        return ordered
+    if not is_counting:
+        raise ValueError(
+            f"the index of {what} is not the states' names; pass it as an array, in the order of the states"
+        )
+    return values.to_numpy()
+
+
 def terminal_states(terminal: Any, count: int, names: Sequence[str] | None) -> NDArray[np.bool_]:
     """A flag for each state, from such flags or from a list of states."""
+    if getattr(terminal, "dtype", None) == np.dtype(bool):
+        terminal = in_state_order(terminal, count, names, "terminal")
     listed = np.atleast_1d(list(terminal) if isinstance(terminal, set | frozenset) else terminal)
     if listed.dtype == bool:
         if listed.shape != (count,):

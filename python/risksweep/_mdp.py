@@ -75,6 +75,11 @@ class Mdp:
         from . import _arrays
 
         state_names, action_names = (None if names is None else [*map(str, names)] for names in (states, actions))
+        if state_names and isinstance(terminal, list | set):
+            # A name can be a tuple, which would otherwise look like a row of flags.
+            terminal = [
+                str(state) if isinstance(state, tuple) and str(state) in state_names else state for state in terminal
+            ]
         ends = terminal if _arrays.marks_outcomes(terminal) else None
         if s_indices is None and a_indices is None:
             rows, count = _arrays.by_action(P, R, ends)
@@ -82,6 +87,7 @@ class Mdp:
             rows, count = _arrays.by_pair(P, R, ends, s_indices, a_indices)
         listed = [] if terminal is None or ends is not None else terminal
         is_terminal = _arrays.terminal_states(listed, count, state_names)
+        start = _arrays.in_state_order(start, count, state_names, "start")
         if start is not None and np.shape(start) != (count,):
             raise ValueError(f"start must have a probability for each of the {count} states")
         chances = None if start is None else np.ascontiguousarray(start, float)

@@ -4,6 +4,7 @@ import pickle
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 import risksweep
 from risksweep import Mdp
@@ -109,6 +110,20 @@ def test_names_and_endings(tmp_path):
     ]:
         with pytest.raises(ValueError, match=clue):
             Mdp.from_arrays(P, R, **wrong)
+
+
+def test_a_series_goes_by_its_index_and_a_name_can_be_a_tuple():
+    P, R = np.roll(np.eye(3), 1, axis=1)[None], np.ones(3)
+
+    def value(**given):
+        return risksweep.run(env=Mdp.from_arrays(P, R, **given), gamma=0.9).runs["v_start"][0]
+
+    assert value(states="abc", terminal=pd.Series({"a": False, "c": True, "b": False})) == 1.9
+    assert value(states="abc", terminal=["c"], start=pd.Series({"b": 1.0})) == 1
+    assert value(states=[(0, 0), (0, 1), (1, 1)], terminal=[(1, 1)]) == 1.9
+    assert value(terminal=[2], start=pd.Series([0, 1, 0])) == 1
+    with pytest.raises(ValueError, match="the index of start"):
+        value(start=pd.Series({1: 1, 0: 0, 2: 0}))
 
 
 def test_a_gymnasium_environment_can_be_the_env():

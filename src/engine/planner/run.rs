@@ -285,16 +285,14 @@ impl<T: Float> PlannerRun<T> {
         let most = PLAIN_EXTRAPOLATION.at_least(FARTHEST_EXTRAPOLATION * sweep.size / excess);
         let shifts = self.shift_factor > 0.0 && !settles;
         self.shift = if shifts { self.shift_factor * shared_move(sweep.lowest, sweep.highest) } else { 0.0 };
-        if self.shift == 0.0
-            && is_steady
-            && excess < self.extrapolates_below
-            && !is_close
-            && !settles
-            && (whole <= most || is_growing)
-        {
-            // Where values drift slowly along a chain, as in a queue, these jumps do harm. So large models try few of them.
-            let progress = if self.shift_factor > 0.0 { 1.0 / 4096.0 } else { 0.5 };
-            self.extrapolates_below = if whole <= most { progress * excess } else { 2.0 * excess };
+        // Where values drift slowly along a chain, as in a queue, a jump does lasting harm. It is then the last one.
+        let is_slow = is_steady && 1.0 - ratio < 4.0 * (1.0 - self.gamma);
+        if self.shift_factor > 0.0 && is_slow && excess > 2.0 * self.extrapolates_below {
+            self.extrapolates_below = 0.0;
+        }
+        let needs_jump = !is_close && !settles && self.shift.abs() <= 0.01 * self.shift_factor * excess;
+        if is_steady && excess < self.extrapolates_below && needs_jump && (whole <= most || is_growing) {
+            self.extrapolates_below = if whole <= most { 0.5 * excess } else { 2.0 * excess };
             self.capped_above = if whole <= most { self.capped_above } else { 2.0 * sweep.size };
             (self.extrapolation, self.last_excess) = (whole.at_most(most), 0.0);
             (self.least_excess, self.least_start_move) = (f64::INFINITY, f64::INFINITY);
@@ -318,8 +316,8 @@ impl<T: Float> PlannerRun<T> {
         self.evaluating = self.evaluations.min(2 << self.iterations.min(9)) as u32;
         self.enough = (slack * self.start_size).at_least(self.unsettled(sweep.lowest, sweep.highest) / 1024.0);
         if self.shift_factor > 0.0 {
-            // Sweeps of a large model are dear, so it evaluates no further than its tolerance needs.
-            self.enough = self.enough.at_least(0.5 * self.allowed() / self.shift_factor);
+            // Sweeps of a large model are dear, so it evaluates no further than its tolerance needs or rounding allows.
+            self.enough = self.enough.at_least(0.5 * self.allowed() / self.shift_factor).at_least(2.0 * noise);
         }
         self.step_back();
         if self.risk.decay > T::default() {

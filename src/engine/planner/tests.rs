@@ -187,6 +187,16 @@ fn span_bounds_need_few_sweeps_where_states_mix_at_once() {
 }
 
 #[test]
+fn separate_parts_of_a_model_that_never_ends_need_few_sweeps() {
+    let action =
+        |state: u32| (0..10).map(|next| (Some(next), f64::from(1 + (state * next) % 7), f64::from(state))).collect();
+    let island = vec![vec![(Some(10), 1.0, 0.1)]];
+    let states = (0..10).map(|state| vec![action(state)]).chain([island]).collect();
+    let solution = Planner(Algo::Vi, Criterion::Neutral, Run { gamma: 0.999, ..RUN }).solve(&states);
+    assert!(solution.status == Status::Ok && solution.iterations < Some(500), "{:?}", solution.iterations);
+}
+
+#[test]
 fn a_rare_prize_leaves_each_backup_its_digits() {
     // Each of these gives the prize no weight, so it is worth what the prize at 1,000 is.
     for (criterion, parameter) in [
