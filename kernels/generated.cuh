@@ -143,6 +143,7 @@ template <class T> struct PlannerRun {
     double enough;
     double extrapolation;
     double extrapolates_below;
+    double harmful_above;
     double capped_above;
     double last_size;
     double last_excess;
@@ -163,7 +164,7 @@ template <class T> struct PlannerRun {
     u32 has_policy;
     u32 run_state;
 };
-static_assert(sizeof(PlannerRun<float>) == 288 && sizeof(PlannerRun<double>) == 328);
+static_assert(sizeof(PlannerRun<float>) == 296 && sizeof(PlannerRun<double>) == 336);
 
 template <class T> struct PlannerLaunch {
     Slice<T> slice;

@@ -110,10 +110,12 @@ template <class T> DEVICE bool settles(PlannerRun<T>& run, const SweepStats<T>& 
     run.last_size = sweep.size;
     double whole = at_most(ratio, run.gamma) / (1.0 - at_most(ratio, run.gamma)), most = at_least(+PLAIN_EXTRAPOLATION, FARTHEST_EXTRAPOLATION * sweep.size / excess);
     run.shift = settled || run.shift_factor == 0.0 ? 0.0 : run.shift_factor * shared_move(sweep.lowest, sweep.highest);
-    if (run.shift_factor > 0.0 && is_steady && 1.0 - ratio < 4.0 * (1.0 - run.gamma) && excess > 2.0 * run.extrapolates_below) run.extrapolates_below = 0.0;
+    if (run.shift_factor > 0.0 && is_steady && 1.0 - ratio < 4.0 * (1.0 - run.gamma) && excess > run.harmful_above)
+        run.extrapolates_below /= 64.0, run.harmful_above = infinity<double>();
     bool needs_jump = !is_close && !settled && magnitude(run.shift) <= 0.01 * run.shift_factor * excess;
     if (is_steady && excess < run.extrapolates_below && needs_jump && (whole <= most || is_growing)) {
         run.extrapolates_below = whole <= most ? 0.5 * excess : 2.0 * excess;
+        run.harmful_above = 2.0 * run.extrapolates_below;
         run.capped_above = whole <= most ? run.capped_above : 2.0 * sweep.size;
         run.extrapolation = at_most(whole, most), run.last_excess = 0.0;
         run.least_excess = run.least_start_move = infinity<double>();

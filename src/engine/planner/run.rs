@@ -59,6 +59,8 @@ device_struct! {
         /// `extrapolates_below`, so that a bad jump cannot repeat for ever.
         extrapolation: f64,
         extrapolates_below: f64,
+        /// The last jump has done harm if the excess is above this once it shrinks slowly again.
+        harmful_above: f64,
         /// A cycle that the policy is about to leave also has a steady ratio, but its series ends much too far away. So
         /// a long jump is capped, and it is taken only while the values are growing and have passed this size.
         capped_above: f64,
@@ -185,6 +187,7 @@ impl<T: Float> PlannerRun<T> {
             floor,
             reward_noise: per_size * mdp.extremes.reward_bound,
             least_size: f64::ROUNDING * mdp.extremes.smallest_reward,
+            harmful_above: f64::INFINITY,
             least_excess: f64::INFINITY,
             least_start_move: f64::INFINITY,
             extrapolates_below: if kind.uses_aitken() { f64::INFINITY } else { 0.0 },
@@ -285,14 +288,15 @@ impl<T: Float> PlannerRun<T> {
         let most = PLAIN_EXTRAPOLATION.at_least(FARTHEST_EXTRAPOLATION * sweep.size / excess);
         let shifts = self.shift_factor > 0.0 && !settles;
         self.shift = if shifts { self.shift_factor * shared_move(sweep.lowest, sweep.highest) } else { 0.0 };
-        // Where values drift slowly along a chain, as in a queue, a jump does lasting harm. It is then the last one.
+        // Where values drift slowly along a chain, as in a queue, a jump does lasting harm. The next then waits longer.
         let is_slow = is_steady && 1.0 - ratio < 4.0 * (1.0 - self.gamma);
-        if self.shift_factor > 0.0 && is_slow && excess > 2.0 * self.extrapolates_below {
-            self.extrapolates_below = 0.0;
+        if self.shift_factor > 0.0 && is_slow && excess > self.harmful_above {
+            (self.extrapolates_below, self.harmful_above) = (self.extrapolates_below / 64.0, f64::INFINITY);
         }
         let needs_jump = !is_close && !settles && self.shift.abs() <= 0.01 * self.shift_factor * excess;
         if is_steady && excess < self.extrapolates_below && needs_jump && (whole <= most || is_growing) {
             self.extrapolates_below = if whole <= most { 0.5 * excess } else { 2.0 * excess };
+            self.harmful_above = 2.0 * self.extrapolates_below;
             self.capped_above = if whole <= most { self.capped_above } else { 2.0 * sweep.size };
             (self.extrapolation, self.last_excess) = (whole.at_most(most), 0.0);
             (self.least_excess, self.least_start_move) = (f64::INFINITY, f64::INFINITY);
