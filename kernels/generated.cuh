@@ -47,7 +47,8 @@ constexpr u32 UNDECIDED = 2147483648u;
 constexpr u32 FIRST_VISIT = 2147483648u;
 constexpr u32 MOST_KL_STEPS = 100u;
 
-constexpr u32 PLANNER_WARPS = 8;
+constexpr u32 MOST_LEARNERS = 512;
+constexpr u32 PLANNER_THREADS = 256;
 constexpr u32 SWEEP_STATS_LENGTH = 6;
 constexpr u32 REPORT_LENGTH = 3;
 constexpr u32 RECORD_HEAD = 3;
@@ -57,6 +58,11 @@ constexpr double CLEAR = 16.0;
 constexpr double AIM = 0.9;
 constexpr double PLAIN_EXTRAPOLATION = 128.0;
 constexpr double FARTHEST_EXTRAPOLATION = 4.0;
+
+constexpr u32 NO_ACTION = 4294967295u;
+constexpr u32 MAX_STALLED_SWEEPS = 32u;
+constexpr u32 SWEEPS_BEFORE_NEWTON = 128u;
+constexpr double STEADY_RATIO = 0.01;
 
 constexpr u32 DQN_THREADS = 256;
 constexpr u32 MOST_FITTED = 256;
@@ -80,9 +86,14 @@ enum class Precision : u32 { F64, F32, F16, Bf16 };
 enum class RunState : u32 { Running, Finished, Underflowed, Exhausted, Diverged, Overflowed, Vanished };
 enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd, Piecewise, WorstCase, Pessimistic, Cvar, RobustL1, RobustL2, RobustKl, RobustInterval, Erm, Evar, Shortfall };
 enum class Experience : u32 { Online, Replay, Episodes };
+enum class Worth : u32 { Open, Optimal, Found };
 enum class Phase : u32 { Forward, Backward, Adam };
 
+DEVICE bool leaves_values(RunState s) { return s == RunState::Finished || s == RunState::Underflowed || s == RunState::Exhausted || false; }
+
 DEVICE bool weighs_worst_action(Criterion c) { return c == Criterion::Pessimistic || false; }
+
+DEVICE bool computes_utility(Criterion c) { return c == Criterion::Eeu || c == Criterion::EeuTrunc || c == Criterion::Etd || c == Criterion::EtdTrunc || false; }
 
 DEVICE double smallest_normal(Precision p) { return p == Precision::F64 ? 2.2250738585072014e-308 : p == Precision::F32 ? 1.1754943508222875e-38 : p == Precision::F16 ? 6.103515625e-5 : p == Precision::Bf16 ? 1.1754943508222875e-38 : 0; }
 
@@ -103,24 +114,34 @@ template <class T> struct Risk {
 };
 static_assert(sizeof(Risk<float>) == 40 && sizeof(Risk<double>) == 80);
 
+struct Tally {
+    u64 deadline;
+    u64 work;
+    u32 taken;
+    u32 ended;
+};
+static_assert(sizeof(Tally) == 24);
+
 template <class T> struct Slice {
     u32* active;
     u32* reports;
     T* records;
     u32* starts;
-    u64* deadline;
+    Tally* tally;
     u32 start_count;
     u32 record_length;
     u32 places;
     u32 room;
-    u64 rule;
+    u32 rule;
+    u32 nanoseconds;
 };
 static_assert(sizeof(Slice<float>) == 64 && sizeof(Slice<double>) == 64);
 
 template <class T> struct Term {
     T probability;
     T reward;
-    u64 next;
+    u32 next;
+    u32 count;
 };
 static_assert(sizeof(Term<float>) == 16 && sizeof(Term<double>) == 24);
 
@@ -178,25 +199,33 @@ template <class T> struct PlannerLaunch {
     u32* first_pair;
     u32* first_term;
     Term<T>* terms;
+    u32* route;
+    u32* route_steps;
     double slack;
-    u32 run_count;
+    u32 route_length;
+    u32 group;
     u32 places;
+    u32 pairs;
     u32 is_synchronous;
+    u32 evaluates;
+    u32 extrapolates;
+    u32 v_is_shared;
     u32 passes;
     u32 pass;
-    u32 workers;
+    u64 workers;
 };
-static_assert(sizeof(PlannerLaunch<float>) == 176 && sizeof(PlannerLaunch<double>) == 176);
+static_assert(sizeof(PlannerLaunch<float>) == 216 && sizeof(PlannerLaunch<double>) == 216);
 
-template <class T> struct ColumnsLaunch {
-    T* from;
-    T* to;
-    u64 pairs;
+struct GatherLaunch {
+    u32* from;
+    u32* to;
+    u64* firsts;
+    u64 items;
     u64 stride;
-    u64 first;
-    u64 runs;
+    u32 words;
+    u32 width;
 };
-static_assert(sizeof(ColumnsLaunch<float>) == 48 && sizeof(ColumnsLaunch<double>) == 48);
+static_assert(sizeof(GatherLaunch) == 48);
 
 template <class T> struct Transition {
     T reward;
@@ -241,6 +270,7 @@ template <class T> struct LearnerLaunch {
     u32* first_bucket;
     u32* chances;
     Transition<T>* transitions;
+    T* packed;
     u32* starts;
     u32 slots;
     u32 buffer;
@@ -248,8 +278,75 @@ template <class T> struct LearnerLaunch {
     u32 start_buckets;
     u32 start;
     u32 narrow;
+    u64 shared_threads;
 };
-static_assert(sizeof(LearnerLaunch<float>) == 160 && sizeof(LearnerLaunch<double>) == 160);
+static_assert(sizeof(LearnerLaunch<float>) == 176 && sizeof(LearnerLaunch<double>) == 176);
+
+struct Brief {
+    u64 steps;
+    u64 updates;
+    double max_utility;
+    double error_bound;
+    double start_size;
+    double largest_q;
+    double v_start;
+    double v_policy;
+    u32 run_state;
+    u32 action_start;
+    u32 route_steps;
+    u32 worth;
+    u64 is_proper;
+};
+static_assert(sizeof(Brief) == 88);
+
+struct Found {
+    Brief* briefs;
+    u32* policies;
+    double* start_values;
+    u32 runs;
+    u32 states;
+};
+static_assert(sizeof(Found) == 32);
+
+template <class T> struct FindingsLaunch {
+    LearnerLaunch<T> learner;
+    PlannerLaunch<T> planner;
+    Found found;
+    u32* known_as;
+    u32* start_states;
+    u64 start_count;
+    u32 first;
+    u32 count;
+};
+static_assert(sizeof(FindingsLaunch<float>) == 456 && sizeof(FindingsLaunch<double>) == 456);
+
+struct Case {
+    double gamma;
+    double parameter;
+    u64 optimum;
+};
+static_assert(sizeof(Case) == 24);
+
+struct JudgeLaunch {
+    Found found;
+    Found optima;
+    Case* cases;
+    u32* first_pair;
+    u32* first_term;
+    Term<double>* terms;
+    Term<double>* starts;
+    u32* route;
+    u32* words;
+    double* numbers;
+    u32 first;
+    u32 count;
+    u32 route_length;
+    u32 rule;
+    u32 has_horizon;
+    u32 follows;
+    u64 evaluates;
+};
+static_assert(sizeof(JudgeLaunch) == 160);
 
 template <class T> struct DqnRun {
     LearnerRun<T> learner;
@@ -304,7 +401,7 @@ template <class T> struct DqnLaunch {
     u32 acting;
     u32 largest_batch;
 };
-static_assert(sizeof(DqnLaunch<float>) == 384 && sizeof(DqnLaunch<double>) == 384);
+static_assert(sizeof(DqnLaunch<float>) == 400 && sizeof(DqnLaunch<double>) == 400);
 
 template <class T> struct CriterionProbeLaunch {
     T* gambles;

@@ -102,4 +102,4 @@ pub use spec::{BackendChoice, Format, Label, Options, Setting, Settings, Shard, 
 pub use study::Study;
 pub use sweep::Sweep;
 pub use table::{Cells, Column, Frame};
-pub use threads::with_threads;
+pub use threads::{wait_for_gpus, with_threads};

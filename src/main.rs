@@ -4,6 +4,8 @@
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> std::process::ExitCode {
-    risksweep::cli::main(std::env::args_os()).into()
+fn main() {
+    let code = risksweep::cli::main(std::env::args_os());
+    // An ordinary exit would shut a GPU's driver down, which is slow, and unsafe while a thread is still starting it.
+    signal_hook::low_level::exit(code.into())
 }

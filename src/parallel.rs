@@ -3,7 +3,7 @@
 //! Each use of rayon's iterators compiles its whole scheduler again for that closure, which added up to a large part of
 //! the build. These functions hide the closure behind a `dyn`, so that the scheduler is compiled once.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
@@ -52,4 +52,9 @@ pub(crate) fn join<A: Send, B: Send>(first: impl FnOnce() -> A + Send, second: i
     let (mut first, mut second, mut a, mut b) = (Some(first), Some(second), None, None);
     join_erased(&mut || a = first.take().map(|work| work()), &mut || b = second.take().map(|work| work()));
     a.zip(b).expect("both have run")
+}
+
+/// Takes a lock, even after a thread has panicked with it. That panic reaches the caller in its own way.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::algo::Algo;
-use crate::backend::{Backend, Cpu};
+use crate::backend::Cpu;
 use crate::criterion::{Criterion, Parameter, Utility};
 use crate::engine::{Job, JobInputs, Kind, Memory, Outputs, Run, Solution, Span, Targets};
 use crate::engine::{LearnerSettings, NetworkSettings, PlannerSettings};

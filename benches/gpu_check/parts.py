@@ -8,7 +8,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -37,14 +37,25 @@ class Workload:
 
 def learning(algo: str, precision: str, episodes: int = 300) -> Workload:
     sizes = ["--seeds 1 --episodes 3 --max-steps 500"]
-    sizes += [f"--seeds {seeds} --episodes {episodes} --max-steps 10000" for seeds in [256, 4096, 32768]]
-    flags = f"--algo {algo} --precision {precision} --lambda {evenly(30)}"
+    sizes += [f"--seeds {seeds} --episodes {episodes} --max-steps 10000" for seeds in [256, 4096, 65536]]
+    flags = f"--algo {algo} --precision {precision} --lambda {evenly(30)} --no-evaluate"
     return Workload(flags, sizes, "updates", f"{algo.replace('-', '_')}_{precision}")
 
 
 def planning(precision: str) -> Workload:
     sizes = [f"--lambda -1.5:1.5:{step}" for step in ["0.1", "0.0001", "0.00001", "0.000003"]]
-    return Workload(f"--algo vi --precision {precision}", sizes, None, f"vi_{precision}")
+    return Workload(f"--algo vi --precision {precision} --no-evaluate", sizes, None, f"vi_{precision}")
+
+
+def evaluated_learning() -> Workload:
+    """With the default episodes and precision."""
+    sizes = ["--seeds 1 --episodes 3 --max-steps 500", *(f"--seeds {seeds}" for seeds in [256, 4096, 32768])]
+    return Workload(f"--algo ql --lambda {evenly(30)}", sizes, "updates", "ql_f64")
+
+
+def evaluated_planning(flags: str = "") -> Workload:
+    sizes = [f"--lambda -1.5:1.5:{step}" for step in ["1", "0.0003", "0.00002", "0.000003"]]
+    return Workload(f"--algo vi --size 30 {flags}", sizes, None, "vi_f64")
 
 
 def deep(flags: str) -> Workload:
@@ -52,21 +63,27 @@ def deep(flags: str) -> Workload:
     sizes += [
         f"--lambda -1.5:1.5:0.1 --seeds {seeds} --episodes {count}" for seeds, count in [(1, 15), (17, 15), (17, 150)]
     ]
-    return Workload(f"--algo dqn {flags}", sizes, "updates", "dqn")
+    return Workload(f"--algo dqn {flags} --no-evaluate", sizes, "updates", "dqn")
 
 
 WORKLOADS = {
     "ql f32": learning("ql", "f32"),
     "ql f64": learning("ql", "f64"),
+    "ql f64, evaluated": evaluated_learning(),
     "vi f64": planning("f64"),
+    "vi 30×30, evaluated": evaluated_planning(),
     "dqn table": deep("--targets table"),
     "dqn direct": deep("--targets direct"),
     "dqn mlp": deep("--net mlp"),
+    "vi 30×30, horizon 200": evaluated_planning("--horizon 200"),
     "vi f32": planning("f32"),
     "mc f32": learning("mc", "f32"),
     "ql-replay f32": learning("ql-replay", "f32", episodes=30),
 }
-PROFILED = ["ql f32", "ql f64", "vi f64", "dqn table", "dqn mlp"]
+PROFILED = ["ql f32", "ql f64", "vi 30×30, evaluated", "dqn table", "dqn mlp"]
+TUNED = ["ql f32", "ql f64, evaluated", "vi 30×30, evaluated"]
+# More than any kernel has.
+MOST_LAYOUTS = 12
 
 # Each peer's workload and its command. The slowest to compile come last.
 PEERS = {
@@ -119,12 +136,12 @@ class Check:
     def command(self, flags: str, backend: str) -> list[str]:
         return [self.binary, "run", *flags.split(), "--backend", backend]
 
-    def sweep(self, flags: str, backend: str) -> tuple[Path, float]:
-        """Its folder, and the seconds of the whole process."""
+    def sweep(self, flags: str, backend: str, variables: Mapping[str, str] = {}) -> tuple[Path, float]:
+        """Its folder, and the seconds of the whole process, which has these further environment variables."""
         out = self.scratch / backend
         shutil.rmtree(out, ignore_errors=True)
         began = time.perf_counter()
-        self.runner.output([*self.command(flags, backend), "--out", str(out)])
+        self.runner.output([*self.command(flags, backend), "--out", str(out)], variables=variables)
         return out, time.perf_counter() - began
 
     def growing(self, sizes: Sequence[str], attempt: Callable[[str], str]) -> str:
@@ -149,17 +166,21 @@ class Check:
             self.runner.output(words)
             return "ok"
 
-        def same_bytes(size: str) -> str:
-            cuda, cpu = (self.sweep(f"{README_SWEEP} {size}", backend)[0] for backend in ["cuda", "cpu"])
-            for table in ["runs.csv", "summary.csv"]:
-                if (cuda / table).read_bytes() != (cpu / table).read_bytes():
-                    raise RuntimeError(f"{table} differs with {size}")
+        def same_bytes(size: str, layouts: Sequence[int | None] = (None,)) -> str:
+            cpu = self.sweep(f"{README_SWEEP} {size}", "cpu")[0]
+            for layout in layouts:
+                variables = {} if layout is None else {"RISKSWEEP_LAYOUT": str(layout)}
+                cuda = self.sweep(f"{README_SWEEP} {size}", "cuda", variables)[0]
+                for table in ["runs.csv", "summary.csv"]:
+                    if (cuda / table).read_bytes() != (cpu / table).read_bytes():
+                        raise RuntimeError(f"{table} differs with {size}, in layout {layout}")
             return f"equal with {size}"
 
         sanitizer = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
         return {
             "selftest": partial(passes, selftest),
             "the README's sweep beside the CPU": partial(self.growing, ["--seeds 2", "--seeds 100"], same_bytes),
+            "the same in each layout": partial(same_bytes, "--seeds 2 --episodes 20", range(MOST_LAYOUTS)),
             "memcheck": partial(passes, [*sanitizer, "memcheck", *selftest]),
             "racecheck": partial(passes, [*sanitizer, "racecheck", *self.command(WITH_BARRIERS, "cuda")]),
         }
@@ -171,12 +192,11 @@ class Check:
     def timings(self, backend: str) -> Steps:
         def timed(name: str, size: str) -> str:
             workload = WORKLOADS[name]
-            out, seconds = self.sweep(f"{workload.flags} {size} --no-evaluate", backend)
-            with open(out / "runs.csv", newline="", encoding="utf-8") as table:
-                rows = csv.reader(table)
-                header = next(rows)
-                column = header.index(workload.work) if workload.work else None
-                counts = [1 if column is None else int(row[column]) for row in rows]
+            out, seconds = self.sweep(f"{workload.flags} {size}", backend)
+            # No cell of these sweeps is quoted, and the csv module would take longer than the sweep.
+            header, *rows = (out / "runs.csv").read_bytes().splitlines()
+            last = header.decode().split(",")[::-1].index(workload.work) + 1 if workload.work else 0
+            counts = [int(row.rsplit(b",", last)[-last]) for row in rows] if last else [1] * len(rows)
             rate = sum(counts) / seconds
             self.rates[name, backend] = max(rate, self.rates.get((name, backend), 0))
             return f"{len(counts):,} runs in {seconds:.2f} s, {rate:.3g} {workload.work or 'runs'}/s"
@@ -186,6 +206,36 @@ class Check:
             return results + (self.beside_cuda(name, self.rates[name, backend]) if backend == "cpu" else "")
 
         return {name: partial(step, name) for name in WORKLOADS}
+
+    def starts(self) -> Steps:
+        def seconds(flags: str, backend: str, variables: Mapping[str, str] = {}) -> str:
+            out, taken = self.sweep(flags, backend, variables)
+            return f"{taken:.2f} s on {json.loads((out / 'manifest.json').read_bytes())['backend']}"
+
+        tiny, learning = f"{README_SWEEP} --episodes 1 --max-steps 9", WORKLOADS["ql f64, evaluated"]
+        return {
+            "a tiny sweep, compiling its kernels": partial(seconds, tiny, "cuda", {"CUDA_CACHE_DISABLE": "1"}),
+            "a tiny sweep, with them cached": partial(seconds, tiny, "cuda"),
+            "auto, on ql in growing sizes": partial(
+                self.growing, learning.sizes, lambda size: seconds(f"{learning.flags} {size}", "auto")
+            ),
+        }
+
+    def layouts(self) -> Steps:
+        def timed(name: str) -> str:
+            workload, cache = WORKLOADS[name], self.scratch / "cache"
+            shutil.rmtree(cache, ignore_errors=True)
+            size = workload.sizes[0 if self.only_smallest else 2]
+            self.sweep(f"{workload.flags} {size}", "cuda", {"XDG_CACHE_HOME": str(cache)})
+            kernels = [own for file in cache.glob("risksweep/*.json") for own in json.loads(file.read_bytes()).items()]
+            if not kernels:
+                raise Skipped("the sweep did not fill the GPU for long enough")
+            return "".join(
+                f"\n  - {kernel}: " + "; ".join(f"{layout} {rate:.3g}" for layout, rate in rates.items())
+                for kernel, rates in kernels
+            )
+
+        return {name: partial(timed, name) for name in TUNED}
 
     def peers(self) -> Steps:
         def rate(name: str, words: list[str]) -> str:
@@ -215,7 +265,7 @@ class Check:
         def profile(workload: Workload) -> str:
             ncu = ["ncu", "--clock-control", "none", "--csv", "--metrics", ",".join(METRICS), "--kill", "yes"]
             ncu += ["--kernel-name", f"regex:^{workload.kernel}", "--launch-count", "1"]
-            flags = f"{workload.flags} {workload.sizes[0 if self.only_smallest else 2]} --no-evaluate"
+            flags = f"{workload.flags} {workload.sizes[0 if self.only_smallest else 2]}"
             # ncu ends the sweep after one launch, so the exit code says nothing.
             lines = self.runner.output([*ncu, *self.command(flags, "cuda")], may_fail=True).splitlines()
             rows = list(csv.DictReader(line for line in lines if line.startswith('"')))
@@ -237,8 +287,10 @@ class Part:
 
 PARTS = {
     "checks": Part("Checks", 10, Check.checks),
-    "cuda": Part("The kernels, as whole processes with results written", 10, lambda check: check.timings("cuda")),
-    "cpu": Part("The CPU backend, likewise", 6, lambda check: check.timings("cpu")),
+    "layouts": Part("Each layout, in steps or sweeps a second", 2, Check.layouts),
+    "starts": Part("Starting a GPU", 2, Check.starts),
+    "cuda": Part("The kernels, as whole processes with results written", 16, lambda check: check.timings("cuda")),
+    "cpu": Part("The CPU backend, likewise", 10, lambda check: check.timings("cpu")),
     "peers": Part("The peers on the GPU, without starting and compiling", 13, Check.peers),
     "profiles": Part("The first launch of each main kernel, by ncu", 6, Check.profiles),
 }

@@ -67,13 +67,13 @@ class Runner:
                 report.failed.append(name)
             report.write(f"- {name}: {result}")
 
-    def output(self, words: Sequence[str], *, may_fail: bool = False) -> str:
+    def output(self, words: Sequence[str], *, may_fail: bool = False, variables: Mapping[str, str] = {}) -> str:
         """Runs a program to its end or to the deadline, and returns what it printed."""
         if not shutil.which(words[0]):
             raise Skipped(f"there is no {words[0]}")
         limit = max(self.left(), 0)
-        pipe = subprocess.PIPE
-        with subprocess.Popen(words, stdout=pipe, stderr=pipe, cwd=ROOT, start_new_session=True) as process:
+        pipe, env = subprocess.PIPE, {**os.environ, **variables}
+        with subprocess.Popen(words, stdout=pipe, stderr=pipe, cwd=ROOT, env=env, start_new_session=True) as process:
             try:
                 printed, complaints = (text.decode(errors="replace") for text in process.communicate(timeout=limit))
             except subprocess.TimeoutExpired:

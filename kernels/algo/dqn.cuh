@@ -133,8 +133,8 @@ DEVICE void train_dqn(const DqnLaunch<float>& launch) {
     const LearnerLaunch<float>& model = launch.learner;
     const Slice<float>& slice = model.slice;
     auto in_time = [&] { return __syncthreads_or(threadIdx.x == 0 && has_time(slice)); };
-    if (!in_time()) return;
     Report<float> report{slice, blockIdx.x};
+    if (!report.goes_on() || !in_time()) return;
     u64 index = report.run();
     auto table = [&](float* tables) {
         return Learner<float, GlobalTable<float>>{model, run.learner, {reinterpret_cast<Row<float>*>(tables + index * model.slots), 0}, Rule(slice.rule), index};
@@ -183,7 +183,7 @@ DEVICE void train_dqn(const DqnLaunch<float>& launch) {
     } while (agent.learner.running() && in_time());
     in_one_thread([&] {
         launch.runs[index] = run;
-        report.run_state() = counters.run_state;
+        report.set_state(counters.run_state);
     });
 }
 

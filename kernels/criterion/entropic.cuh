@@ -6,12 +6,14 @@ struct Entropic {
     template <class T> static DEVICE T blend(T q, T y, T keep, T weight, const Risk<T>& risk) {
         T limit = Float<T>::EXP_SAFE, exponent = risk.parameter * (y - q);
         bool follows_y = limit < exponent || (exponent < -limit && keep == T(0));
-        Reduced<T> reduced(follows_y ? T(0) : at_least(exponent, -limit));
+        // Where the curve is not used, its exponent is taken as 1. A 0 would send the whole warp down a division's slow path.
+        bool is_curved = Float<T>::ROUNDING < magnitude(exponent);
+        Reduced<T> reduced(follows_y ? T(0) : is_curved ? at_least(exponent, -limit) : T(1));
         T scaled = weight * shift_into_exponent(reduced.rounded);
         T excess = fused(scaled, reduced.rest, scaled - (follows_y ? T(1) : weight));
         T sum = fused(scaled, reduced.rest, scaled + (follows_y ? T(0) : keep));
         T value = fused(log_one_plus(excess, sum), risk.inverse, follows_y ? y : q);
-        return Float<T>::ROUNDING < magnitude(exponent) ? value : toward(q, y, weight);
+        return is_curved ? value : toward(q, y, weight);
     }
 
     template <class T, class O> static DEVICE T log_sum_exp(const O& outcomes, const Risk<T>& risk) {

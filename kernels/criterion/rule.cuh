@@ -1,5 +1,4 @@
-// Applies the launch's criterion. All threads take the same case, so the switch costs a few instructions, and it keeps
-// the PTX several times smaller than a kernel for each criterion would.
+// Applies the launch's criterion. The host fixes that, so the driver compiles only its case of each switch.
 #pragma once
 #include "all.cuh"
 #include "risk.cuh"
@@ -8,8 +7,9 @@ struct Rule {
     Criterion criterion;
     Precision precision;
 
-    DEVICE explicit Rule(u32 code) : criterion(Criterion(code & 0xFFFF)), precision(Precision(code >> 16)) {}
+    DEVICE explicit Rule(u32 code) : criterion(Criterion(FIXED(rule, code) & 0xFFFF)), precision(Precision(FIXED(rule, code) >> 16)) {}
 
+    DEVICE bool computes_utility() const { return ::computes_utility(criterion); }
     DEVICE bool weighs_worst_action() const { return ::weighs_worst_action(criterion); }
 
     template <class T, class O> DEVICE T backup(const O& outcomes, const Risk<T>& risk, UtilityMonitor<T>& monitor) const {

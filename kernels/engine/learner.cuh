@@ -1,4 +1,4 @@
-// The tabular learners: a thread for each run, with its counters in registers for the length of a launch.
+// The tabular learners: a thread trains one run at a time, with its counters in registers.
 #pragma once
 #include "../criterion/rule.cuh"
 #include "../num/random.cuh"
@@ -13,19 +13,29 @@ template <class T> struct alignas(16) Row {
 template <class T> struct GlobalTable {
     Row<T>* rows;
     DEVICE GlobalTable(Row<T>* home, u32) : rows(home) {}
-    DEVICE Row<T>& row(u32 slot) const { return rows[slot / ROW]; }
+    DEVICE Row<T> row(u32 slot) const { return *reinterpret_cast<Row<T>*>(&entry(slot)); }
+    DEVICE T& entry(u32 slot) const { return reinterpret_cast<T*>(rows)[slot]; }
     DEVICE void save(Row<T>*, u32) const {}
 };
 
-// A run's table, in shared memory for the length of a launch. The rows of a warp's runs alternate, so that each thread
-// keeps to its own banks whichever rows they are in.
+// A run's table, in shared memory while a thread has the run. The slots of a warp's runs alternate, so that each thread
+// keeps to its own bank whichever slot it is at.
 template <class T> struct SharedTable {
-    Row<T>* rows;
-    DEVICE SharedTable(Row<T>* home, u32 slots) : rows(static_cast<Row<T>*>(dynamic_shared()) + threadIdx.x) {
-        for (u32 slot = 0; slot < slots; slot += ROW) row(slot) = home[slot / ROW];
+    T* first;
+    DEVICE SharedTable(Row<T>* home, u32 slots) : first(static_cast<T*>(dynamic_shared()) + threadIdx.x / 32 * 32 * slots + threadIdx.x % 32) {
+#pragma unroll 8
+        for (u32 slot = 0; slot < slots; slot += ROW) {
+            Row<T> row = home[slot / ROW];
+            for (u32 i = 0; i < ROW; i++) (&entry(slot))[32 * i] = row.q[i];
+        }
     }
-    DEVICE Row<T>& row(u32 slot) const { return rows[slot / ROW * 32]; }
+    DEVICE Row<T> row(u32 slot) const {
+        const T* q = &entry(slot);
+        return {{q[0], q[32], q[64], q[96]}};
+    }
+    DEVICE T& entry(u32 slot) const { return first[32 * slot]; }
     DEVICE void save(Row<T>* home, u32 slots) const {
+#pragma unroll 1
         for (u32 slot = 0; slot < slots; slot += ROW) home[slot / ROW] = row(slot);
     }
 };
@@ -61,7 +71,11 @@ template <class T, class Table> struct Learner {
     Rule rule;
     u64 index;
 
-    DEVICE u32 actions(u32 state) const { return launch.narrow > 0 ? launch.narrow : launch.actions[state / ROW]; }
+    DEVICE u32 narrow() const { return FIXED(narrow, launch.narrow); }
+    DEVICE u32 actions(u32 state) const { return narrow() > 0 ? narrow() : launch.actions[state / ROW]; }
+
+    // No table holds a NaN while its run goes on, so this is the CPU's maximum but for the sign of a 0.
+    static DEVICE T largest(const Row<T>& row) { return larger(larger(row.q[0], row.q[1]), larger(row.q[2], row.q[3])); }
 
     // The largest Q of a state, and the first action that has it. The padding of its last row never wins.
     DEVICE Best<T> best(u32 state) const {
@@ -77,11 +91,11 @@ template <class T, class Table> struct Learner {
         return best;
     }
 
-    DEVICE T& entry(u32 slot) const { return table.row(slot).q[slot % ROW]; }
+    DEVICE T& entry(u32 slot) const { return table.entry(slot); }
 
     // What a state is worth: its best Q, mixed with its worst if the criterion gives that a weight.
     DEVICE T worth(u32 state) const {
-        T chosen = best(state).q, worst = chosen;
+        T chosen = narrow() > 0 ? largest(table.row(state)) : best(state).q, worst = chosen;
         if (!rule.weighs_worst_action()) return chosen;
 #pragma unroll 1
         for (u32 action = 0; action < actions(state); action++) worst = at_most(worst, entry(state + action));
@@ -95,10 +109,15 @@ template <class T, class Table> struct Learner {
         if (count > ROW) return explores ? below(spread, count) : any_best_of_many(state, count, spread & ~3u);
         // Without a branch, since the threads of a warp seldom agree on whether there is a tie.
         Row<T> row = table.row(state);
-        T most = at_least(at_least(row.q[0], row.q[1]), at_least(row.q[2], row.q[3]));
-        u32 to_a = row.q[0] == most, to_b = to_a + (row.q[1] == most), to_c = to_b + (row.q[2] == most);
-        u32 drawn = below(spread & ~3u, explores ? count : to_c + (row.q[3] == most));
-        return explores ? drawn : (drawn >= to_a) + (drawn >= to_b) + (drawn >= to_c);
+        T most = largest(row);
+        // Byte i counts the actions up to i that may be drawn.
+        u32 so_far = 0;
+#pragma unroll
+        for (u32 i = 0; i < ROW; i++) so_far += row.q[i] == most ? 0x01010101u << 8 * i : 0;
+        so_far = explores ? count << 24 | 0x030201 : so_far;
+        u32 drawn = below(spread & ~3u, so_far >> 24);
+        // The action is the number of those bytes that `drawn` reaches, each of which keeps its top bit.
+        return __popc((drawn * 0x010101 + (0x808080 - so_far)) & 0x808080);
     }
 
     DEVICE u32 any_best_of_many(u32 state, u32 count, u32 word) const {
@@ -111,39 +130,57 @@ template <class T, class Table> struct Learner {
         return action;
     }
 
-    DEVICE u32 sample(u32 slot) {
-        u32 bucket = slot, word = next_word(run.stream);
-        if (launch.first_bucket) {
-            u32 buckets = launch.first_bucket[slot + 1] - launch.first_bucket[slot];
-            bucket = launch.first_bucket[slot] + below(word, buckets);
-            word *= buckets;
-        }
-        return 2 * bucket + (word < launch.chances[bucket]);
+    // The bucket that a random `word` picks for a slot. What is left of the word picks its side.
+    DEVICE u32 bucket(u32 slot, u32& word) const {
+        if (!FIXED(has_buckets, launch.first_bucket != nullptr)) return slot;
+        u32 first = launch.first_bucket[slot], buckets = launch.first_bucket[slot + 1] - first, picked = below(word, buckets);
+        word *= buckets;
+        return first + picked;
     }
 
-    // Takes a step, and returns its transition. The state is then END if the episode has ended or is cut.
+    // The index of a random transition of a slot.
+    DEVICE u32 sample(u32 slot) {
+        u32 word = next_word(run.stream), picked = bucket(slot, word);
+        return 2 * picked + (word < launch.chances[picked]);
+    }
+
+    // The same transition itself. A packed bucket has both its sides, so that it takes one load and not two in a row.
+    DEVICE Transition<T> outcome(u32 slot) {
+        if (!FIXED(is_packed, launch.packed != nullptr)) return launch.transitions[sample(slot)];
+        u32 word = next_word(run.stream);
+        Row<T> sides = reinterpret_cast<const Row<T>*>(launch.packed)[bucket(slot, word)];
+        bool is_second = word < u32(to_bits(sides.q[0]));
+        u32 rows = u32(to_bits(sides.q[1]));
+        return {is_second ? sides.q[3] : sides.q[2], (is_second ? rows >> 16 : rows & 0xFFFF) * ROW, slot};
+    }
+
+    // The state is then END if the episode has ended or is cut.
+    DEVICE void move_along(const Transition<T>& transition) {
+        if (keeps_records(launch.slice)) run.episode_return += transition.reward;
+        run.steps++;
+        run.state = ++run.episode_steps == run.max_steps ? END : transition.next;
+    }
+
+    // Takes a step, and returns the index of its transition.
     DEVICE u32 step() { return step(choose(run.state, next_word(run.stream))); }
 
     DEVICE u32 step(u32 action) {
         u32 taken = sample(run.state + action);
-        const Transition<T>& transition = launch.transitions[taken];
-        run.episode_return += transition.reward;
-        run.steps++;
-        run.state = ++run.episode_steps == run.max_steps ? END : transition.next;
+        move_along(launch.transitions[taken]);
         return taken;
     }
 
     // The criterion's update of a slot's q toward y. It may stop the run.
     DEVICE T apply(u32 slot, T q, T y) {
-        if (launch.counts) decay_step(run.risk, launch.counts[index * launch.slots + slot] += T(1));
+        if (FIXED(decays, launch.counts != nullptr)) decay_step(run.risk, launch.counts[index * launch.slots + slot] += T(1));
         UtilityMonitor<T> monitor(rule.precision);
         T value = rule.update(q, Certain<T>{y}, run.risk, monitor);
-        run.underflows += monitor.underflowed();
+        if (rule.computes_utility()) run.underflows += monitor.underflowed();
         if (!is_finite(value) || !is_finite(monitor.largest)) {
             run.run_state = u32(RunState::Overflowed);
             return value;
         }
-        run.episode_utility = at_least(run.episode_utility, monitor.largest);
+        if (rule.computes_utility()) run.episode_utility = at_least(run.episode_utility, monitor.largest);
         if (monitor.vanished) run.run_state = u32(RunState::Vanished);
         return value;
     }
@@ -158,16 +195,19 @@ template <class T, class Table> struct Learner {
 
     template <class A> DEVICE T next_value(u32 state) const { return A::next_value(NextState<T, Learner>{*this, state}); }
 
-    template <class A> DEVICE void learn_from(u32 taken) {
-        Transition<T> transition = launch.transitions[taken];
-        update(transition, next_value<A>(transition.next));
-    }
+    template <class A> DEVICE void learn_from(Transition<T> transition) { update(transition, next_value<A>(transition.next)); }
 
-    // Takes the step that the last update planned, and draws the word that will choose the next one.
-    DEVICE u32 planned_step() {
+    // The action that the last update planned. It also draws the word that will choose the next one.
+    DEVICE u32 planned_action() {
         u32 action = run.planned == UNDECIDED ? choose(run.state, run.next_word) : run.planned;
         run.next_word = next_word(run.stream);
-        return step(action);
+        return action;
+    }
+
+    template <class A> DEVICE void step_and_learn() {
+        Transition<T> transition = outcome(run.state + (A::PLANS_AHEAD ? planned_action() : choose(run.state, next_word(run.stream))));
+        move_along(transition);
+        learn_from<A>(transition);
     }
 
     // Takes a step, and learns from the episode if that ends it. After the trajectory comes a flag for each ROW slots.
@@ -215,70 +255,91 @@ template <class T, class Table> struct Learner {
         do step_into(ring);
         while (!at_batch());
         u32 size = due();
-        for (u32 drawn = 0; drawn < size && running(); drawn++) learn_from<A>(draw(drawn, ring));
+        for (u32 drawn = 0; drawn < size && running(); drawn++) learn_from<A>(launch.transitions[draw(drawn, ring)]);
         return PERIOD + size;
     }
 
     DEVICE u32 start() {
-        if (launch.start_buckets == 0) return launch.start;
+        if (!FIXED(has_starts, launch.start_buckets > 0)) return launch.start;
         u32 word = next_word(run.stream);
         const u32* bucket = launch.starts + 3 * below(word, launch.start_buckets);
         return word * launch.start_buckets < bucket[0] ? bucket[2] : bucket[1];
     }
 
     DEVICE void end_episode(u64 updates) {
-        run.max_utility = at_least(run.max_utility, run.episode_utility);
-        if (--run.episodes_left == 0) {
-            bool underflowed = run.underflows > 0 && 5 * run.underflows >= updates;
-            run.run_state = u32(underflowed ? RunState::Underflowed : RunState::Finished);
+        bool underflowed = false;
+        if (rule.computes_utility()) {
+            underflowed = run.underflows > 0 && 5 * run.underflows >= updates;
+            run.max_utility = at_least(run.max_utility, run.episode_utility);
+            run.episode_utility = T(0), run.underflows = 0, run.earlier_updates = run.updates;
         }
-        run.state = start();
-        run.episode_steps = 0;
-        run.episode_return = run.episode_utility = T(0);
-        run.earlier_updates = run.updates;
-        run.underflows = 0;
+        if (--run.episodes_left == 0) run.run_state = u32(underflowed ? RunState::Underflowed : RunState::Finished);
+        run.state = start(), run.episode_steps = 0, run.episode_return = T(0);
     }
 };
 
-// The steps and updates between two looks at the clock.
-constexpr u32 WORK_BETWEEN_LOOKS = 256;
+// The steps and updates that a thread does before it looks at the clock, or takes a new run. Its warp does that together.
+constexpr u32 WORK_BETWEEN_LOOKS = 64;
 
-// A is an algorithm's struct from kernels/algo.
-template <class T, class Table, class A> DEVICE void learn(const LearnerLaunch<T>& launch) {
-    const Slice<T>& slice = launch.slice;
-    Report<T> report{slice, blockIdx.x * blockDim.x + threadIdx.x};
-    if (report.place >= slice.places || !has_time(slice)) return;
-    u64 index = report.run();
-    auto* home = reinterpret_cast<Row<T>*>(launch.tables + index * launch.slots);
-    u32* memory = launch.buffers + index * launch.buffer_words;
-    LearnerRun<T> run = launch.runs[index];
-    Learner<T, Table> learner{launch, run, Table(home, launch.slots), Rule(slice.rule), index};
-
+// A is an algorithm's struct from kernels/algo. Returns the work done, which ends early if the run has to stop or wait.
+template <class A, class T, class Table> DEVICE u32 train_a_while(Learner<T, Table>& learner, const Report<T>& report) {
+    LearnerRun<T>& run = learner.run;
+    u32 work = 0, *memory = learner.launch.buffers + learner.index * learner.launch.buffer_words;
     bool is_full = false;
-    for (u32 work = 0; learner.running() && !is_full; work++) {
-        if (work >= WORK_BETWEEN_LOOKS) {
-            if (!has_time(slice)) break;
-            work = 0;
-        }
+#pragma unroll 1
+    do {
         if constexpr (A::EXPERIENCE == Experience::Replay) work += learner.template step_and_replay<A>(memory);
         else if constexpr (A::EXPERIENCE == Experience::Episodes) work += learner.template step_in_episode<A>(memory);
-        else learner.template learn_from<A>(A::PLANS_AHEAD ? learner.planned_step() : learner.step());
+        else learner.template step_and_learn<A>(), work++;
 
-        if (run.state != END || !learner.running()) continue;
-        if (slice.room > 0) {
-            report.add(run.episode_utility, run.episode_return, run.episode_steps);
-            for (u32 i = 0; i < slice.start_count; i++) report.notes()[i] = learner.best(slice.starts[i]).q;
-            is_full = report.is_full();
+        if (run.state == END && learner.running()) {
+            if (keeps_records(report.slice)) {
+                report.add(run.episode_utility, run.episode_return, run.episode_steps);
+                for (u32 i = 0; i < report.slice.start_count; i++) report.notes()[i] = learner.best(report.slice.starts[i]).q;
+                is_full = report.is_full();
+            }
+            learner.end_episode(run.updates - run.earlier_updates);
         }
-        learner.end_episode(run.updates - run.earlier_updates);
-    }
-    learner.table.save(home, launch.slots);
-    launch.runs[index] = run;
-    report.run_state() = run.run_state;
+    } while (work < WORK_BETWEEN_LOOKS && learner.running() && !is_full);
+    return work;
 }
 
-#define LEARNER_KERNELS_IN(name, T, A)                                                       \
-    KERNEL(name##_shared, 32, 1, LearnerLaunch<T>) { learn<T, SharedTable<T>, A>(launch); }  \
-    KERNEL(name##_global, 128, 4, LearnerLaunch<T>) { learn<T, GlobalTable<T>, A>(launch); }
+// Takes runs from the slice, one after the other, so that a thread whose run is short does not wait for its warp.
+template <class T, class Table, class A> DEVICE void learn(const LearnerLaunch<T>& launch) {
+    const Slice<T>& slice = launch.slice;
+    Deadline deadline(slice);
+    Report<T> report{slice};
+    LearnerRun<T> run;
+    Learner<T, Table> learner{launch, run, Table(nullptr, 0), Rule(slice.rule)};
+    auto home = [&] { return reinterpret_cast<Row<T>*>(launch.tables + learner.index * launch.slots); };
+    u32 work = 0;
+    for (bool has_run = false, in_time = deadline.is_ahead(); in_time;) {
+        if (!has_run) {
+            do report.place = atomicAdd(&slice.tally->taken, 1);
+            while (report.place < slice.places && !report.goes_on());
+            if (report.place >= slice.places) break;
+            learner.index = report.run();
+            run = launch.runs[learner.index];
+            learner.table = Table(home(), launch.slots);
+        }
+        work += train_a_while<A>(learner, report);
+        in_time = deadline.is_ahead();
+        has_run = in_time && learner.running() && !report.is_full();
+        if (!has_run) {
+            learner.table.save(home(), launch.slots);
+            launch.runs[learner.index] = run;
+            report.set_state(run.run_state);
+        }
+    }
+    atomicAdd(&slice.tally->work, u64(work));
+}
 
-#define LEARNER_KERNELS(name, A) LEARNER_KERNELS_IN(name##_f32, float, A) LEARNER_KERNELS_IN(name##_f64, double, A)
+// A step is a chain of dependent loads, which are quickest from shared memory. That holds few tables, so the block's
+// other threads, if it has any, fill the gaps with tables in global memory.
+#define LEARNER_KERNEL(name, T, A)                                                      \
+    KERNEL(name, MOST_LEARNERS, 1, LearnerLaunch<T>) {                                  \
+        if (threadIdx.x < launch.shared_threads) learn<T, SharedTable<T>, A>(launch);   \
+        else learn<T, GlobalTable<T>, A>(launch);                                       \
+    }
+
+#define LEARNER_KERNELS(name, A) LEARNER_KERNEL(name##_f32, float, A) LEARNER_KERNEL(name##_f64, double, A)

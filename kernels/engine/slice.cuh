@@ -2,18 +2,30 @@
 #pragma once
 #include "../num/real.cuh"
 
-// A kernel watches the GPU's clock, and ends at its first sweep or step after so long. The host could only guess how much
-// work fits: a step of dqn is a thousand times dearer after its warm-up than during it.
-constexpr u64 LAUNCH_NANOSECONDS = 50'000'000;
+// A kernel watches the GPU's clock, and ends at its first sweep or step after a deadline. The host could only guess how
+// much work fits: a step of dqn is a thousand times dearer after its warm-up than during it.
+struct Deadline {
+    u64 nanoseconds;
 
-// Whether the launch may go on. The first thread to ask sets the deadline for all, so it also holds for the blocks that
-// had to wait for a multiprocessor.
-template <class T> DEVICE bool has_time(const Slice<T>& slice) {
-    u64 now, deadline = *static_cast<volatile u64*>(slice.deadline);
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-    if (deadline == 0) deadline = atomicCAS(slice.deadline, 0, now + LAUNCH_NANOSECONDS);
-    return deadline == 0 || now < deadline;
-}
+    static DEVICE u64 now() {
+        u64 now;
+        asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+        return now;
+    }
+
+    // The first thread to ask sets it for all, so it also holds for the blocks that had to wait for a multiprocessor.
+    template <class T> DEVICE explicit Deadline(const Slice<T>& slice) : nanoseconds(*static_cast<volatile u64*>(&slice.tally->deadline)) {
+        if (nanoseconds > 0) return;
+        u64 own = now() + slice.nanoseconds, earlier = atomicCAS(&slice.tally->deadline, 0, own);
+        nanoseconds = earlier == 0 ? own : earlier;
+    }
+
+    DEVICE bool is_ahead() const { return now() < nanoseconds; }
+};
+
+template <class T> DEVICE bool has_time(const Slice<T>& slice) { return Deadline(slice).is_ahead(); }
+
+template <class T> DEVICE bool keeps_records(const Slice<T>& slice) { return FIXED(keeps_records, slice.room > 0); }
 
 template <class T> struct Report {
     const Slice<T>& slice;
@@ -25,8 +37,13 @@ template <class T> struct Report {
     // A planner's last sweep was an iteration that it has yet to note.
     DEVICE u32& is_fresh() const { return slice.reports[REPORT_LENGTH * place + 2]; }
 
-    DEVICE bool is_full() const { return slice.room > 0 && recorded() == slice.room; }
+    DEVICE bool is_full() const { return keeps_records(slice) && recorded() == slice.room; }
     DEVICE bool goes_on() const { return run_state() == u32(RunState::Running) && !is_full(); }
+
+    DEVICE void set_state(u32 state) const {
+        run_state() = state;
+        if (state != u32(RunState::Running)) atomicAdd(&slice.tally->ended, 1);
+    }
 
     // What follows the head of the latest record: the start states' values, and then any policy.
     DEVICE T* notes() const { return slice.records + (u64(place) * slice.room + recorded() - 1) * slice.record_length + RECORD_HEAD; }

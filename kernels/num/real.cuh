@@ -8,6 +8,9 @@ DEVICE float magnitude(float x) { return fabsf(x); }
 DEVICE double magnitude(double x) { return fabs(x); }
 DEVICE float root(float x) { return sqrtf(x); }
 DEVICE double root(double x) { return sqrt(x); }
+// One instruction, where at_least takes two. It may differ from that for a NaN, and in the sign of a 0.
+DEVICE float larger(float a, float b) { return fmaxf(a, b); }
+DEVICE double larger(double a, double b) { return a < b ? b : a; }
 DEVICE u32 to_bits(float x) { return __float_as_uint(x); }
 DEVICE u64 to_bits(double x) { return u64(__double_as_longlong(x)); }
 DEVICE float from_bits(u32 bits) { return __uint_as_float(bits); }

@@ -7,12 +7,17 @@ Rewards are maximised, and λ < 0 is risk-averse.
 [9, 1]
 """
 
+import atexit
+
+from . import _native
 from ._criteria import backup, calibrate, update
 from ._mdp import Mdp
 from ._native import VERSION as __version__
 from ._native import Returns
 from ._results import Frontier, Result, load
 from ._sweep import frontier, merge, run
+
+atexit.register(_native.wait_for_gpus)
 
 __all__ = [
     "Frontier",

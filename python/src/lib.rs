@@ -18,7 +18,7 @@ mod _native {
     #[pymodule_export]
     use super::model::Model;
     #[pymodule_export]
-    use super::sweep::{Sweep, Tables, check, main, merge, settings};
+    use super::sweep::{Sweep, Tables, check, main, merge, settings, wait_for_gpus};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -134,3 +134,8 @@ pub fn merge(py: Python, shards: Vec<PathBuf>, out: PathBuf) -> PyResult<()> {
 pub fn main(py: Python, arguments: Vec<OsString>) -> u8 {
     py.detach(|| risksweep::cli::main(arguments))
 }
+
+#[pyfunction]
+pub fn wait_for_gpus(py: Python) {
+    py.detach(risksweep::wait_for_gpus);
+}

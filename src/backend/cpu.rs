@@ -1,6 +1,6 @@
 //! The CPU: a run in each SIMD lane, and rayon across the cores.
 
-use super::{Backend, memory};
+use super::memory;
 use crate::engine::planner::{FEW_REGISTERS, WIDE_REGISTERS};
 use crate::engine::{Job, LARGE_RUN, Queue, Solution, Worker};
 use crate::error::{Error, Result, refuse};
@@ -82,27 +82,28 @@ impl Cpu {
         let shares_sweeps = self.threads > 1 && job.runs.len() <= workers * width;
         (workers, Worker { queue, progress, isa: self.isa, width, uses_vectors, shares_sweeps })
     }
-}
 
-impl Backend for Cpu {
-    fn name(&self) -> &'static str {
+    pub fn name(&self) -> &'static str {
         if self.isa.is_some() { "cpu" } else { "scalar" }
     }
 
-    fn device(&self) -> String {
+    pub fn device(&self) -> String {
         let plural = if self.threads == 1 { "" } else { "s" };
         format!("{}, {} thread{plural}", self.isa.map_or("one run at a time", <&str>::from), self.threads)
     }
 
-    fn arithmetic(&self) -> String {
+    /// What the last digits of `dqn` depend on.
+    pub fn arithmetic(&self) -> String {
         self.isa.map_or("scalar", <&str>::from).into()
     }
 
-    fn lanes(&self) -> u64 {
+    /// How many runs it can usefully have in progress at once.
+    pub fn lanes(&self) -> u64 {
         (self.threads * LANES_PER_THREAD) as u64
     }
 
-    fn solve(&self, jobs: &[&Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {
+    /// The solutions of each job's runs, in order. Called from within a thread pool.
+    pub fn solve(&self, jobs: &[&Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {
         let work = jobs.iter().map(|job| job.work).sum();
         let solve_job = |job: &&Job| {
             let queue = Queue::new(job);

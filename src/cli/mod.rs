@@ -15,7 +15,7 @@ mod selftest;
 mod study;
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 
 use clap::error::{ContextKind, ContextValue};
 use clap::{ArgMatches, Command};
@@ -49,7 +49,14 @@ fn command() -> Command {
 }
 
 /// Runs the command with these `arguments`, the first being its own name, and returns its exit code.
+/// All its output has been flushed by then.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let code = execute(arguments.into_iter().collect());
+    _ = std::io::stdout().flush();
+    code
+}
+
+fn execute(arguments: Vec<OsString>) -> u8 {
     let mut command = command();
     let matches = match command.try_get_matches_from_mut(arguments) {
         Ok(matches) => matches,
@@ -93,6 +100,5 @@ fn with_advice(mut usage: clap::Error) -> clap::Error {
 
 /// Writes a line to stderr. Unlike `eprintln!`, it does not panic if that is closed.
 fn notice(line: impl std::fmt::Display) {
-    use std::io::Write;
     _ = writeln!(std::io::stderr(), "{line}");
 }

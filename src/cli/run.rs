@@ -68,7 +68,9 @@ pub fn carry_out(sweep: &Sweep, progress: &Progress) -> crate::Result<Option<Sum
         notice(format_args!("Resuming after {} of {} runs.", sweep.done(), sweep.runs()));
     }
     notice(format_args!("Running on {}.", sweep.backend()));
-    progress::with_bar(sweep.runs(), progress, || sweep.run(progress))
+    let summary = progress::with_bar(sweep.runs(), progress, || sweep.run(progress));
+    introduce(std::iter::empty(), sweep.remarks().into_iter());
+    summary
 }
 
 /// Says where the results are, and how to see them.

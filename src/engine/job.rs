@@ -107,9 +107,11 @@ impl Kind {
     }
 }
 
-/// What each run has to produce, beyond its row and its policy.
+/// What each run has to produce, beyond its row.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Outputs {
+    /// The policy itself is needed. Otherwise a backend may give a [`Verdict`](super::Verdict) on it instead.
+    pub policy: bool,
     pub values: bool,
     pub curves: bool,
     pub weights: bool,
@@ -120,7 +122,7 @@ pub(crate) struct Outputs {
 }
 
 /// Tables that a job's runs are given.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct JobInputs {
     /// The Q that learners start from, by pair.
     pub values: Option<Vec<f64>>,
@@ -134,7 +136,7 @@ pub(crate) struct JobInputs {
 pub(crate) type PreparedModel = Arc<OnceLock<Box<dyn Any + Send + Sync>>>;
 
 /// Runs that can share vectors or a kernel launch.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Job {
     pub mdp: Arc<Mdp>,
     /// Set if it shares its prepared model with earlier or later jobs. Otherwise that lasts only while the job is

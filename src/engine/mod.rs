@@ -16,5 +16,5 @@ pub(crate) use algorithm::{Algorithm, Column, Hyperparameter, Memory, Method, Nu
 pub(crate) use job::{Job, JobInputs, Kind, LARGE_RUN, Outputs, PreparedModel, Queue, Solved, Span, Worker};
 pub use run::Targets;
 pub(crate) use run::{LearnerSettings, NetworkSettings, PlannerSettings, Run};
-pub(crate) use solution::RunState;
 pub use solution::{CurvePoint, Greedy, Solution, Status};
+pub(crate) use solution::{RunState, Verdict, Worth, utility_met};

@@ -1,7 +1,7 @@
 //! What an algorithm gives back for one run.
 
 use crate::engine::{Job, Run};
-use crate::model::Mdp;
+use crate::model::{Mdp, Measured};
 use crate::nn::Tensor;
 use crate::num::Real;
 use crate::policy::{ActionChange, Policy};
@@ -92,7 +92,7 @@ impl CurvePoint {
 }
 
 /// The `largest` utility, if the run computes utilities and met any.
-pub(super) fn utility_met(job: &Job, run: &Run, largest: f64) -> Option<f64> {
+pub(crate) fn utility_met(job: &Job, run: &Run, largest: f64) -> Option<f64> {
     let is_curved = || run.parameter.abs() >= job.kind.precision.arithmetic().smallest_normal();
     (job.kind.criterion.traits().computes_utility && largest > 0.0 && is_curved()).then_some(largest)
 }
@@ -151,6 +151,28 @@ impl Greedy {
     }
 }
 
+/// What a GPU found out about a run's policy, which it then need not send.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Verdict {
+    /// It means nothing with a horizon, or on a model where all policies are alike in this.
+    pub is_proper: bool,
+    pub measures: Measured,
+    pub worth: Worth,
+    pub value: f64,
+}
+
+/// What a [`Verdict`] knows of the policy's exact value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr, strum::VariantArray)]
+#[repr(u32)]
+pub(crate) enum Worth {
+    /// Nothing. If the value is wanted, the solution has the policy.
+    Open,
+    /// The policy agrees with the optimal one wherever it goes.
+    Optimal,
+    /// It is the verdict's `value`.
+    Found,
+}
+
 /// What a run found. `None` means "does not apply" or "not known".
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -173,6 +195,7 @@ pub struct Solution {
     pub curve: Vec<CurvePoint>,
     /// The final network of `dqn`. Empty unless `weights` are saved.
     pub weights: Vec<Tensor>,
+    pub(crate) verdict: Option<Verdict>,
 }
 
 /// How far, relative to their size, the values of a short run with a network may differ between two backends.
@@ -207,6 +230,12 @@ impl Solution {
             max_utility: None,
             curve,
             weights: Vec::new(),
+            verdict: None,
         }
+    }
+
+    /// A run of which nothing is known yet but its `curve`.
+    pub(crate) fn of_curve(curve: Vec<CurvePoint>) -> Self {
+        Self::new(RunState::Running, curve, || unreachable!("a run that has not ended leaves no values"))
     }
 }

@@ -5,7 +5,7 @@ use super::{Mdp, river};
 /// The action that a policy takes at a step in a state, if it takes any.
 pub(crate) type Actions<'a> = &'a dyn Fn(u32, usize) -> Option<u32>;
 
-/// A count that describes a policy.
+/// A count that describes a policy: the steps for which it keeps to a route.
 ///
 /// Listing one in [`MEASURES`] gives it its columns in the runs, the summary and a frontier, its figures in a report,
 /// and a name that `--require` can bound.
@@ -13,7 +13,8 @@ pub(crate) type Actions<'a> = &'a dyn Fn(u32, usize) -> Option<u32>;
 pub(crate) struct Measure {
     /// The name of its column, in snake case.
     pub name: &'static str,
-    pub of: fn(&Mdp, Actions) -> u32,
+    /// The route's state and action at a step, until it ends.
+    pub route: fn(&Mdp, u32) -> Option<(usize, u32)>,
 }
 
 /// The measures of all environments, in the order of their columns.
@@ -37,7 +38,22 @@ impl Measure {
 impl Mdp {
     /// Measures a policy.
     pub fn measure(&self, actions: Actions) -> Measured {
+        let keeps_to = |&(step, (state, action)): &(u32, _)| actions(step, state) == Some(action);
+        self.measured(|measure| (0..).zip(self.route(measure)).take_while(keeps_to).count() as u32)
+    }
+
+    /// The `value` of each of its own measures.
+    pub fn measured(&self, value: impl Fn(&Measure) -> u32) -> Measured {
         let is_own = |measure: &Measure| self.measures.iter().any(|own| own.name == measure.name);
-        MEASURES.map(|measure| is_own(&measure).then(|| (measure.of)(self, actions)))
+        MEASURES.map(|measure| is_own(&measure).then(|| value(&measure)))
+    }
+
+    fn route(&self, &Measure { route, .. }: &Measure) -> impl Iterator<Item = (usize, u32)> {
+        (0..).map_while(move |step| route(self, step))
+    }
+
+    /// The route of each of its own measures.
+    pub fn routes(&self) -> impl Iterator<Item = impl Iterator<Item = (usize, u32)>> {
+        self.measures.iter().map(|measure| self.route(measure))
     }
 }

@@ -28,7 +28,7 @@ pub use grid::Size;
 pub(crate) use grid::{Grid, Terrain};
 pub(crate) use labels::Labels;
 pub(crate) use mdp::{Mdp, MdpBuilder, Names, Outcome};
-pub(crate) use measure::{Actions, MEASURES, Measure, Measured};
+pub(crate) use measure::{MEASURES, Measure, Measured};
 pub(crate) use river::River;
 pub use user::Model;
 

@@ -1,6 +1,6 @@
 //! River Crossing (Freire and Delgado, 2017).
 
-use super::{Actions, Footprint, Grid, Mdp, MdpBuilder, Measure, Outcome, Size, Terrain};
+use super::{Footprint, Grid, Mdp, MdpBuilder, Measure, Outcome, Size, Terrain};
 
 const NORTH: u32 = 0;
 
@@ -51,10 +51,9 @@ impl River {
 }
 
 /// How often a policy goes north from the start before it does anything else.
-pub(super) const SAFE_STEPS: Measure = Measure { name: "safe_steps", of: safe_steps };
+pub(super) const SAFE_STEPS: Measure = Measure { name: "safe_steps", route: up_the_left_bank };
 
-fn safe_steps(river: &Mdp, action: Actions) -> u32 {
+fn up_the_left_bank(river: &Mdp, step: u32) -> Option<(usize, u32)> {
     let size = river.grid.as_ref().expect("a river is a grid").size;
-    let left_bank = (1..size.rows).rev().map(|y| (y * size.columns) as usize);
-    (0..).zip(left_bank).take_while(|&(step, state)| action(step, state) == Some(NORTH)).count() as u32
+    (step + 1 < size.rows).then(|| (((size.rows - 1 - step) * size.columns) as usize, NORTH))
 }

@@ -41,8 +41,31 @@ impl<X: DeviceType> DeviceType for Pointer<X> {
     }
 }
 
-/// Declares a plain-data struct, generic over the float type `T`, and what C++ should declare to match it.
+/// Declares a plain-data struct, which may be generic over the float type `T`, and what C++ should declare to match it.
 macro_rules! device_struct {
+    ($(#[$attribute:meta])* struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
+        $(#[$attribute])*
+        #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+        #[repr(C)]
+        pub(crate) struct $name {
+            $($(#[$doc])* pub $field: $type,)*
+        }
+
+        #[cfg(test)]
+        impl $crate::num::DeviceType for $name {
+            fn cpp() -> String {
+                stringify!($name).into()
+            }
+
+            fn definition() -> String {
+                let (name, fields) = (Self::cpp(), device_struct!(@in_cpp $($field: $type,)*));
+                format!("struct {name} {{\n{fields}}};\nstatic_assert(sizeof({name}) == {});\n", size_of::<Self>())
+            }
+        }
+    };
+    (@in_cpp $($field:ident: $type:ty,)*) => {
+        [$(format!("    {} {};\n", <$type as $crate::num::DeviceType>::cpp(), stringify!($field))),*].concat()
+    };
     ($(#[$attribute:meta])* struct $name:ident<T> { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
         $(#[$attribute])*
         #[derive(Clone, Copy, Debug, Default)]
@@ -67,6 +90,13 @@ macro_rules! device_struct {
         };
 
         #[cfg(test)]
+        impl $crate::num::DeviceType for $name<f64> {
+            fn cpp() -> String {
+                concat!(stringify!($name), "<double>").into()
+            }
+        }
+
+        #[cfg(test)]
         impl $crate::num::DeviceType for $name<f32> {
             fn cpp() -> String {
                 concat!(stringify!($name), "<T>").into()
@@ -74,7 +104,7 @@ macro_rules! device_struct {
 
             fn definition() -> String {
                 type T = f32;
-                let fields = [$(format!("    {} {};\n", <$type as $crate::num::DeviceType>::cpp(), stringify!($field))),*].concat();
+                let fields = device_struct!(@in_cpp $($field: $type,)*);
                 let (name, single, double) = (stringify!($name), size_of::<Self>(), size_of::<$name<f64>>());
                 format!(
                     "template <class T> struct {name} {{\n{fields}}};\n\

@@ -25,6 +25,7 @@ pub(crate) struct Demand {
     /// The bytes that the largest run needs to be computed.
     pub largest_run: u64,
     pub output: u64,
+    pub has_networks: bool,
 }
 
 /// Whether `axis` bears on the memory or the limits of a run.
@@ -39,16 +40,18 @@ impl Plan {
         self.product(group, |axis| !sizing(axis) && !axis.shapes_model()) as u64
     }
 
-    /// Roughly the host memory that it takes within a `budget`, with windows for so many `lanes` of a backend, of which
-    /// the CPU has `host_lanes`.
-    pub fn memory(&self, budget: u64, lanes: u64, host_lanes: u64) -> u64 {
+    /// Roughly the host memory that it takes within a `budget`, with so many `windows` at a time for so many `lanes` of
+    /// a backend, where the CPU has `host_lanes`.
+    pub fn memory(&self, budget: u64, windows: u64, lanes: u64, host_lanes: u64) -> u64 {
         let of_group = |group: Settings| {
             let (kind, bytes) = (group.kind(&self.options), Bytes::of(&group, &self.options));
-            let full =
-                ample_bytes(lanes).max(bytes.held.saturating_mul(2 * lanes / bytes.lanes)).min(most_bytes(budget));
+            let full = ample_bytes(lanes)
+                .max(bytes.held.saturating_mul(2 * lanes / bytes.lanes))
+                .min(most_bytes(budget / windows));
             let in_progress = self.job_runs(&group).min(2 * host_lanes / bytes.lanes).min(host_lanes / kind.lanes());
             let working = kind.memory(&group.environment().footprint()).run.saturating_mul(1 + in_progress);
-            (bytes.model + bytes.held + bytes.held.saturating_mul(self.runs).min(full)).saturating_add(working)
+            (bytes.model + bytes.held + bytes.held.saturating_mul(self.runs).min(windows * full))
+                .saturating_add(working)
         };
         Combinations::new(self, sizing).map(of_group).max().unwrap_or(0)
     }
@@ -121,6 +124,7 @@ impl Plan {
             let is_large = !kind.algorithm.is_learner() && model.states >= 1000 * wide;
             demand.largest_run = demand.largest_run.max(bytes.model + working);
             demand.work += work;
+            demand.has_networks |= kind.net.is_some();
             demand.wide_work += if kind.has_kernel() && (self.job_runs(&group) * kind.lanes() >= wide || is_large) {
                 work
             } else {

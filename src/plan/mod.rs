@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub(crate) use check::Demand;
 use combinations::Combinations;
 use shard::{ByAlgo, Dealer};
-pub(crate) use window::{Piece, Reused, Window};
+pub(crate) use window::{Appetite, Piece, Reused, Window, Windows};
 
 use crate::engine::{Method, Span};
 use crate::error::{Result, refuse};

@@ -1,5 +1,6 @@
 //! Cuts the sweep into windows of consecutive runs that fit in memory, and sorts each window into jobs.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
@@ -84,6 +85,7 @@ pub(crate) struct Piece {
 }
 
 /// Consecutive runs of one group that are taken from another folder. A planner's has the seed 0.
+#[derive(Clone)]
 pub(crate) struct Reused {
     pub group: Arc<Settings>,
     pub first_run: u64,
@@ -104,27 +106,25 @@ pub(crate) struct Window {
 impl Window {
     /// The solutions of each job, through `solve`. Those whose policies others follow go first.
     pub fn solve(
-        &mut self,
+        &self,
         progress: &Progress,
         solve: impl Fn(&[&Job]) -> Result<Vec<Vec<Solution>>>,
     ) -> Result<Vec<Vec<Solution>>> {
         let leaders: BTreeSet<_> = self.followed.iter().map(|&(_, (job, _))| job).collect();
         let led = solve(&leaders.iter().map(|&job| &self.jobs[job]).collect::<Vec<_>>())?;
         let mut led: BTreeMap<_, _> = leaders.into_iter().zip(led).collect();
-        for ((follower, index), (job, run)) in self.followed.drain(..) {
+        let mut jobs: Vec<_> = self.jobs.iter().map(Cow::Borrowed).collect();
+        for &((follower, index), (job, run)) in &self.followed {
             // Where there is no optimum, any policy will do: the rows are then marked as not converged.
-            let (greedy, Job { mdp, inputs, .. }) = (led[&job][run].greedy.as_ref(), &mut self.jobs[follower]);
+            let (greedy, Job { mdp, inputs, .. }) = (led[&job][run].greedy.as_ref(), jobs[follower].to_mut());
             inputs.policies[index] =
                 greedy.map_or_else(|| vec![0; mdp.states()], |greedy| greedy.policy.actions.clone());
         }
-        for (index, job) in self.jobs.iter_mut().enumerate().filter(|(_, job)| job.kind.criterion.traits().is_whole) {
-            // Its many rounds of solves share one prepared model.
-            job.prepared.get_or_insert_default();
+        for (index, job) in jobs.iter().enumerate().filter(|(_, job)| job.kind.criterion.traits().is_whole) {
             led.insert(index, whole_return::solve(job, &|erm| Ok(solve(&[erm])?.remove(0)))?);
             job.count_finished(job.runs.len(), progress);
         }
-        let rest: Vec<_> =
-            (0..self.jobs.len()).filter(|job| !led.contains_key(job)).map(|job| &self.jobs[job]).collect();
+        let rest: Vec<_> = (0..jobs.len()).filter(|job| !led.contains_key(job)).map(|job| &*jobs[job]).collect();
         let mut rest = solve(&rest)?.into_iter();
         Ok((0..self.jobs.len()).filter_map(|job| led.remove(&job).or_else(|| rest.next())).collect())
     }
@@ -189,7 +189,8 @@ impl CurrentModel {
             });
             jobs.push(Job {
                 mdp,
-                prepared,
+                // The many rounds of solves for a whole return share one prepared model.
+                prepared: prepared.or_else(|| kind.criterion.traits().is_whole.then(PreparedModel::default)),
                 kind,
                 outputs: group.map(|(_, keep)| keep).unwrap_or_default(),
                 inputs: group
@@ -246,26 +247,40 @@ pub(crate) struct Windows<'a> {
     next_run: u64,
     /// The runs of this shard that are yet to be passed over.
     done: u64,
-    /// Those of the backend.
-    lanes: u64,
-    most_bytes: u64,
+    /// Whether the caller sees each run's policy, saved or not.
+    shows_policies: bool,
+}
+
+/// The size of window that suits a backend.
+#[derive(Clone, Copy)]
+pub(crate) struct Appetite {
+    /// It should have about this much work, and more if it would otherwise not fill so many `lanes` twice.
+    pub work: f64,
+    pub lanes: u64,
+    /// The budget for solving and writing it.
+    pub memory: u64,
+    /// It has at most so many runs, so that other GPUs get some too.
+    pub runs: u64,
 }
 
 impl Plan {
-    /// Windows that fill a backend's `lanes` at least twice, as far as `memory` allows, after the runs that are `done`.
-    pub fn windows(&self, lanes: u64, memory: u64, done: u64) -> Windows<'_> {
-        let (groups, most_bytes) = (Combinations::new(self, |axis| axis != Axis::Seed), most_bytes(memory));
-        let dealer = Dealer::new(self.options.shard, self.by_algo);
-        Windows { plan: self, groups, cursor: None, model: None, dealer, next_run: 0, done, lanes, most_bytes }
+    /// The windows after the runs that are `done`.
+    pub fn windows(&self, done: u64, shows_policies: bool) -> Windows<'_> {
+        let (groups, dealer) =
+            (Combinations::new(self, |axis| axis != Axis::Seed), Dealer::new(self.options.shard, self.by_algo));
+        Windows { plan: self, groups, cursor: None, model: None, dealer, next_run: 0, done, shows_policies }
     }
 }
 
 impl Windows<'_> {
-    /// The next window, of about so much `work`. `held(group)` are the seeds that can be reused.
-    pub fn next(&mut self, work: f64, held: impl Fn(&Settings) -> Vec<RangeInclusive<u64>>) -> Option<Window> {
-        let (plan, mut window, mut bytes, mut lanes) = (self.plan, Window::default(), 0, 0);
-        let (fewest_lanes, ample_bytes) = (2 * self.lanes, ample_bytes(self.lanes));
-        while bytes <= self.most_bytes && (bytes < ample_bytes && window.work < work || lanes < fewest_lanes) {
+    /// The next window. `held(group)` are the seeds that can be reused.
+    pub fn next(&mut self, appetite: Appetite, held: impl Fn(&Settings) -> Vec<RangeInclusive<u64>>) -> Option<Window> {
+        let (plan, mut window, mut bytes, mut lanes, mut runs) = (self.plan, Window::default(), 0, 0, 0);
+        let (most_bytes, ample_bytes) = (most_bytes(appetite.memory), ample_bytes(appetite.lanes));
+        while bytes <= most_bytes
+            && runs < appetite.runs
+            && (bytes < ample_bytes && window.work < appetite.work || lanes < 2 * appetite.lanes)
+        {
             let fresh = || Some(Cursor { group: Arc::new(self.groups.next()?), place: 0, held: None });
             let Some(mut cursor) = self.cursor.take().or_else(fresh) else { break };
             let (group, algo) = (&cursor.group, cursor.group.algo as usize);
@@ -278,8 +293,9 @@ impl Windows<'_> {
                 self.done -= count;
             } else if is_own {
                 let size = Bytes::of(group, &plan.options);
-                count =
-                    count.min((self.most_bytes.saturating_sub(bytes) / size.held).clamp(1, PIECE_RUNS / size.lanes));
+                count = count
+                    .min(appetite.runs - runs)
+                    .min((most_bytes.saturating_sub(bytes) / size.held).clamp(1, PIECE_RUNS / size.lanes));
                 let seed =
                     |place| if let Some(Value::Whole(seed)) = seeds.map(|seeds| seeds.get(place)) { seed } else { 0 };
                 let held = cursor.held.get_or_insert_with(|| held(group));
@@ -297,6 +313,7 @@ impl Windows<'_> {
                 } else {
                     bytes += if self.add(&mut window, group, &seeds) { size.model } else { 0 };
                 }
+                runs += count;
                 (lanes, bytes) = (lanes + count * size.lanes, bytes + count * size.held + size_of::<Settings>() as u64);
             }
             self.dealer.pass(algo, count);
@@ -326,6 +343,7 @@ impl Windows<'_> {
         let model = self.model.get_or_insert_with(|| CurrentModel::of(group));
 
         let keep = Outputs {
+            policy: options.save_policy || self.shows_policies,
             values: options.save_values,
             curves: options.save_curves,
             weights: options.save_weights,

@@ -143,6 +143,9 @@ impl Folder {
         };
         if let Some(stored) = stored.filter(|stored| resumes && is_intact(stored)) {
             (manifest.done, manifest.seconds) = (stored.done, stored.seconds);
+            if stored.done > 0 {
+                manifest.credit(&stored.backend, &stored.device);
+            }
             (manifest.tables, manifest.checksums) = (stored.tables, stored.checksums);
         }
 

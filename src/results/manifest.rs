@@ -1,13 +1,12 @@
 //! `manifest.json`: which sweep a folder holds, and whether it is complete.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::checksum::Checksum;
-use crate::backend::Backend;
 use crate::plan::Plan;
 use crate::spec::{Axis, Format, Settings, Shard};
 use crate::table::Storage;
@@ -44,7 +43,7 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     /// The manifest of a sweep that has not begun. It lacks the inputs until [`Manifest::with_inputs`] adds them.
-    pub fn new(plan: &Plan, backend: &dyn Backend) -> Self {
+    pub fn new(plan: &Plan, [backend, device, arithmetic]: [String; 3]) -> Self {
         let mut spec = Map::new();
         for (axis, users) in &plan.columns {
             let values = |run| plan.recorded(*axis, run);
@@ -81,9 +80,9 @@ impl Manifest {
             inputs: BTreeMap::new(),
             runs: plan.runs,
             done: 0,
-            backend: backend.name().into(),
-            device: backend.device(),
-            arithmetic: plan.uses(Axis::Net).then(|| backend.arithmetic()),
+            backend,
+            device,
+            arithmetic: plan.uses(Axis::Net).then_some(arithmetic),
             seconds: 0.0,
             complete: false,
             tables: BTreeMap::new(),
@@ -96,10 +95,23 @@ impl Manifest {
         Self { inputs: plan.inputs(), ..self.clone() }
     }
 
+    /// Adds to the backends and the devices that have taken part.
+    pub fn credit(&mut self, backend: &str, device: &str) {
+        for (all, added) in [(&mut self.backend, backend), (&mut self.device, device)] {
+            let distinct: BTreeSet<_> = all.split("; ").chain(added.split("; ")).collect();
+            *all = Vec::from_iter(distinct).join("; ");
+        }
+    }
+
+    /// What the `dqn` runs in `folder` were made with, if it has any runs.
+    pub fn arithmetic_in(folder: &Path) -> Option<String> {
+        Self::read(folder).ok().filter(|stored| stored.done > 0)?.arithmetic
+    }
+
     /// The manifest of the unsharded sweep, before it has any rows.
     pub(super) fn merged<'a>(shards: impl Iterator<Item = &'a Self> + Clone) -> Self {
         let all = |of: fn(&Self) -> Option<&String>| {
-            let distinct: std::collections::BTreeSet<_> = shards.clone().filter_map(of).map(String::as_str).collect();
+            let distinct: BTreeSet<_> = shards.clone().filter_map(of).flat_map(|own| own.split("; ")).collect();
             distinct.into_iter().collect::<Vec<_>>().join("; ")
         };
         let mut first = shards.clone().next().expect("there is a shard").clone();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use crate::engine::{Greedy, Job, Run, Solution, Span, Status};
+use crate::engine::{Greedy, Job, Run, Solution, Span, Status, Verdict, Worth};
 use crate::evaluate::Chain;
 use crate::model::{Mdp, Measure, Measured};
 use crate::plan::{Piece, Window};
@@ -100,6 +100,11 @@ pub(crate) fn evaluate<'a>(window: &'a Window, solutions: Vec<Vec<Solution>>, pr
     pieces.par_iter().zip(claimed).map_init(Chain::default, evaluate_piece).collect()
 }
 
+fn is_proper<'a>(chain: &mut Chain<'a>, mdp: &'a Mdp, greedy: &Greedy) -> bool {
+    chain.follow(mdp, &greedy.policy.actions);
+    chain.is_proper()
+}
+
 /// Whether a policy that depends on the step is proper, if it repeats the actions of its last step for ever.
 fn is_proper_over_time(mdp: &Mdp, greedy: &Greedy) -> bool {
     let (mut states, mut seen): (Vec<_>, _) = (mdp.start_states().collect(), vec![u32::MAX; mdp.states()]);
@@ -132,33 +137,38 @@ impl<'a> Evaluator<'a, '_> {
         let optimum = if kind.is_exact() && self.piece.is_evaluated { Some(&solution) } else { self.optimum };
         let best = optimum.filter(|optimum| optimum.status == Status::Ok).and_then(|optimum| optimum.greedy.as_ref());
         let (mut proper, mut measures, mut v_policy) = (false, Measured::default(), None);
-        let measure = |greedy: &Greedy| mdp.measure(&|step, state| greedy.policy.action(step, state));
+        let measure = |greedy: &Greedy, verdict: Option<Verdict>| {
+            verdict.map_or_else(|| mdp.measure(&|step, state| greedy.policy.action(step, state)), |own| own.measures)
+        };
         // A run that only predicts the value of a given policy is not compared with the optimum.
         let rival = best.filter(|_| !kind.algorithm.predicts());
-        let (v_optimal, optimal_measures) = (rival.map(|best| best.v_start), rival.map(measure).unwrap_or_default());
+        let v_optimal = rival.map(|best| best.v_start);
+        let optimal_measures = rival.zip(optimum).map(|(best, own)| measure(best, own.verdict)).unwrap_or_default();
         if kind.algorithm.predicts() && optimum.is_some() && best.is_none() {
             // There was no optimal policy to follow.
             solution = Solution { status: Status::NotConverged, greedy: None, curve: Vec::new(), ..solution };
         } else if let Some(greedy) = &solution.greedy {
             if kind.span != Span::Horizon {
                 proper = mdp.has_proper_policy()
-                    && (mdp.is_always_proper() || {
-                        chain.follow(mdp, &greedy.policy.actions);
-                        chain.is_proper()
-                    });
+                    && (mdp.is_always_proper()
+                        || solution.verdict.map_or_else(|| is_proper(chain, mdp, greedy), |own| own.is_proper));
             } else {
                 proper =
                     self.piece.group.horizon.is_some() || mdp.has_proper_policy() && is_proper_over_time(mdp, greedy);
             }
             if !mdp.is_mixed {
-                measures = measure(greedy);
+                measures = measure(greedy, solution.verdict);
             }
-            v_policy = self.piece.is_evaluated.then(|| self.exact_value(chain, run, greedy, best)).flatten();
+            v_policy = self
+                .piece
+                .is_evaluated
+                .then(|| self.exact_value(chain, run, (greedy, solution.verdict), best))
+                .flatten();
         }
         Row {
             run: self.piece.first_run + offset as u64,
             seed: kind.algorithm.is_learner().then_some(run.learner.seed),
-            solution,
+            solution: Solution { verdict: None, ..solution },
             proper: mdp.has_proper_policy().then_some(proper),
             v_optimal,
             v_policy,
@@ -167,10 +177,18 @@ impl<'a> Evaluator<'a, '_> {
         }
     }
 
-    /// The exact value of `greedy`.
-    fn exact_value(&self, chain: &mut Chain<'a>, run: &Run, greedy: &Greedy, best: Option<&Greedy>) -> Option<f64> {
+    /// The exact value of `greedy`, of which a GPU may have given a verdict.
+    fn exact_value(
+        &self,
+        chain: &mut Chain<'a>,
+        run: &Run,
+        (greedy, verdict): (&Greedy, Option<Verdict>),
+        best: Option<&Greedy>,
+    ) -> Option<f64> {
         let (mdp, objective) = (&*self.job.mdp, self.job.kind.objective(run));
-        let value = if self.job.kind.span == Span::Horizon {
+        let value = if let Some(verdict) = verdict.filter(|own| own.worth != Worth::Open) {
+            if verdict.worth == Worth::Optimal { best.map(|best| best.v_start) } else { Some(verdict.value) }
+        } else if self.job.kind.span == Span::Horizon {
             if let Some(best) = best.filter(|best| {
                 (&best.policy.actions, &best.policy.changes) == (&greedy.policy.actions, &greedy.policy.changes)
             }) {
@@ -179,7 +197,7 @@ impl<'a> Evaluator<'a, '_> {
             objective.over_time(mdp, &greedy.policy, run.planner.horizon, self.progress)
         } else {
             chain.follow_for(objective, mdp, &greedy.policy.actions);
-            if let Some(best) = best.filter(|best| chain.agrees_with(&best.policy.actions)) {
+            if let Some(best) = best.filter(|best| verdict.is_none() && chain.agrees_with(&best.policy.actions)) {
                 return Some(best.v_start);
             }
             chain.value(objective, self.progress)

@@ -14,7 +14,7 @@ use crate::num::Isa;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub enum BackendChoice {
-    /// A usable GPU, unless the CPU would finish first.
+    /// The CPU, which any usable GPU joins if the sweep is long. A sweep with `dqn` keeps to one of the two.
     #[default]
     Auto,
     /// A GPU, or an error.

@@ -104,19 +104,55 @@ fn each_way_of_having_no_gpu_has_its_own_message() {
     }
 }
 
+/// Planners with and without a horizon, and learners, none of which needs its table on the host.
+const JUDGED: [&str; 3] = [
+    "--algo vi,pi,vi-damped --size 5 --lambda -1.5:1.5:0.07 --precision f64,f32 --max-iterations 60",
+    "--algo vi --size 5 --lambda -1.5:1.5:0.07 --horizon 3,12",
+    "--algo ql,sarsa,mc --size 5 --lambda -1,0.5 --seeds 40 --episodes 15 --max-steps 30 --precision f64,f32",
+];
+
 #[test]
-fn auto_takes_a_gpu_only_for_a_sweep_that_repays_it() {
-    let choice = |part, flags| said(&mut on_standin(part, &format!("run --dry-run --threads 2 {flags}"))).stdout;
-    assert!(choice("", "--algo ql --seeds 100000").contains("backend: cuda"));
-    assert!(choice("", "--algo ql --seeds 100").contains("too short"));
-    assert!(choice("", "--algo ql --episodes 1e8").contains("too few runs"));
-    assert!(choice("REJECT_PTX=1", "--algo ql --seeds 100000").contains("threads): the driver rejected"));
+fn every_layout_gives_the_same_bytes_and_little_comes_back() {
+    for flags in JUDGED {
+        let expected = run(&format!("{flags} --backend cpu"));
+        let words = format!("run {flags} --backend cuda");
+        let (results, counts) = counted("", &words);
+        let per_run = counts["bytes_from_device"].as_u64().unwrap() / expected.table("runs").len() as u64;
+        assert!(results.bytes() == expected.bytes() && per_run <= 256, "{flags}: {per_run} bytes a run");
+        for layout in 0..8 {
+            // With room for the tables of one warp of learners in f64, and with launches that are cut short.
+            let mut command = on_standin("SHARED=40000 MULTIPROCESSORS=1 TICK=2000", &words);
+            let results = Results::of(command.env("RISKSWEEP_LAYOUT", layout.to_string()));
+            assert!(results.bytes() == expected.bytes(), "{flags}, in layout {layout}");
+        }
+    }
+}
+
+#[test]
+fn layouts_are_timed_once_for_a_device_and_its_driver() {
+    let (cache, flags) = (tempfile::tempdir().unwrap(), "--algo ql --size 4 --episodes 20 --max-steps 30 --seeds 2000");
+    let expected = run(&format!("{flags} --backend cpu")).bytes();
+    let timings_after = |part: &str| {
+        let mut command = on_standin(
+            &format!("RACES=0 MULTIPROCESSORS=1 SHARED=40000 TICK=400 {part}"),
+            &format!("run {flags} --backend cuda"),
+        );
+        assert!(Results::of(command.env("XDG_CACHE_HOME", cache.path())).bytes() == expected);
+        files(&cache.path().join("risksweep"))
+    };
+    let first = timings_after("");
+    let timings: serde_json::Value = serde_json::from_slice(&first[0].1).unwrap();
+    let layouts = timings.as_object().unwrap().values().next().unwrap().as_object().unwrap();
+    assert!(layouts.len() == 7 && layouts.contains_key("64 shared and 128 global"), "{timings}");
+    // No two timings would come out the same.
+    assert_eq!(timings_after(""), first);
+    assert_eq!(timings_after("VERSION=13000").len(), 2);
 }
 
 #[test]
 fn a_failed_launch_leaves_no_finished_table_and_the_sweep_can_go_on() {
     let (folder, flags) = (tempfile::tempdir().unwrap(), "--algo ql --seeds 3 --episodes 100");
-    let mut failing = on_standin("FAILING_LAUNCH=2 TICK=1000", &format!("run {flags} --backend cuda"));
+    let mut failing = on_standin("FAILING_LAUNCH=3 TICK=1000", &format!("run {flags} --backend cuda"));
     fails(failing.arg("--out").arg(folder.path()), 1, &["LAUNCH_FAILED"]);
     assert!(!folder.path().join("runs.csv").exists());
     assert_eq!(said(risksweep(&format!("run {flags} --backend cpu --out")).arg(folder.path())).code, Some(0));

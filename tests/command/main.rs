@@ -1,6 +1,8 @@
 //! The `risksweep` command, tested as a user runs it.
 
 mod answers;
+#[cfg(target_os = "linux")]
+mod auto;
 mod backends;
 #[cfg(target_os = "linux")]
 mod counts;

@@ -19,6 +19,8 @@ pub fn on_ptx(part: &str) -> Command {
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/on-ptx"));
     let settings = ["RACES=1"].into_iter().chain(part.split_whitespace()).filter_map(|word| word.split_once('='));
     command.envs(settings.map(|(name, value)| (format!("STANDIN_{name}"), value)));
+    // The timings of layouts stay out of the user's own cache.
+    command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
     command
 }
 

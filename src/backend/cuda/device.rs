@@ -1,112 +1,58 @@
-//! Finding GPUs, and the few driver operations that the backend needs: allocate, copy, launch.
+//! The few driver operations that the backend needs: allocate, copy, launch.
 
-use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Range;
-use std::sync::Arc;
+use std::ops::{Deref, Range};
+use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute, CUresult};
+use cudarc::driver::sys::CUresult;
 use cudarc::driver::{
-    CudaContext, CudaModule, CudaSlice, CudaStream, DevicePtr, DeviceRepr, DriverError, LaunchConfig, PushKernelArg,
-    result,
+    CudaFunction, CudaSlice, CudaStream, DevicePtr, DeviceRepr, DriverError, LaunchConfig, PinnedHostSlice,
+    PushKernelArg,
 };
-use cudarc::nvrtc::Ptx;
-use rayon::prelude::*;
 
-use super::library;
+use super::context::Context;
+use super::gpu::explain;
+use super::ptx::Variant;
 use crate::error::{Error, Result};
-use crate::num::Pointer;
-
-const PTX: &str = include_str!(concat!(env!("OUT_DIR"), "/kernels.ptx"));
-/// What that PTX was compiled for.
-const OLDEST_DRIVER: i32 = 12000;
-const OLDEST_CAPABILITY: (i32, i32) = (7, 5);
+use crate::num::{Pointer, device_struct};
+use crate::parallel::{self, locked};
 
 /// The runs' tables go to and from a device in parts of this size, so the host never holds those of a whole batch.
 const TRANSFER_BYTES: u64 = 4 << 20;
-
-fn explain(error: DriverError) -> String {
-    if error.0 == CUresult::CUDA_ERROR_STUB_LIBRARY {
-        return "the only NVIDIA driver on the library path is a CUDA toolkit's stub".into();
-    }
-    let text = error.error_string().map(|text| text.to_string_lossy().into_owned());
-    format!("{} ({:?})", text.unwrap_or_else(|_| "unknown error".into()), error.0)
-}
+/// The threads take the runs of such a part in chunks of about this size.
+const CHUNK_BYTES: usize = 64 << 10;
 
 /// The shape of a launch with at least so many `threads`, each on its own.
 pub(super) fn thread_for_each(threads: usize) -> LaunchConfig {
     LaunchConfig { grid_dim: (threads.div_ceil(256) as u32, 1, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 }
 }
 
-/// An NVIDIA GPU, as the driver reports it.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Gpu {
-    /// Its number for `--devices`.
-    pub number: usize,
-    /// The driver's name for it.
-    pub name: String,
-    /// Its compute capability.
-    pub capability: (i32, i32),
-    /// Its memory in bytes.
-    pub memory: u64,
-}
-
-impl fmt::Display for Gpu {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "GPU {} ({})", self.number, self.name)
-    }
-}
-
-impl Gpu {
-    /// At least one GPU, or the reason why there is none.
-    pub fn all() -> std::result::Result<Vec<Self>, String> {
-        if !library::is_present() {
-            return Err("no NVIDIA driver was found".into());
-        }
-        let mut version = 0;
-        // SAFETY: the library is there, and the call only writes to `version`.
-        unsafe { sys::cuDriverGetVersion(&mut version) }.result().map_err(explain)?;
-        if version < OLDEST_DRIVER {
-            let (major, minor) = (version / 1000, version % 1000 / 10);
-            return Err(format!(
-                "the NVIDIA driver supports CUDA {major}.{minor}; update it to one for CUDA 12 or later"
-            ));
-        }
-        let count = match CudaContext::device_count() {
-            Ok(0) | Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)) => {
-                return Err("the NVIDIA driver found no GPU".into());
-            }
-            count => count.map_err(|error| format!("the NVIDIA driver did not start: {}", explain(error)))?,
-        };
-        (0..count).map(|number| Self::describe(number).map_err(explain)).collect()
-    }
-
-    fn describe(number: i32) -> std::result::Result<Self, DriverError> {
-        let device = result::device::get(number)?;
-        // SAFETY: `device` came from the driver just above.
-        unsafe {
-            let major = result::device::get_attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-            let minor = result::device::get_attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-            let (name, memory) = (result::device::get_name(device)?, result::device::total_mem(device)? as u64);
-            Ok(Self { number: number as usize, name, capability: (major, minor), memory })
-        }
-    }
-}
-
-/// A GPU with the kernels loaded.
+/// A stream of a GPU, with its share of the memory. What several streams do can overlap.
 pub(super) struct Device {
-    pub gpu: Gpu,
+    context: Arc<Context>,
     /// The bytes that a batch may take.
     pub memory: u64,
-    /// The most shared memory that a block can have.
-    pub shared_memory: usize,
-    pub multiprocessors: usize,
     /// The host memory that a transfer may take, unless a single run needs more.
     pub transfer_bytes: u64,
     stream: Arc<CudaStream>,
-    module: Arc<CudaModule>,
+    /// That memory, once it has been needed. It is pinned, so that the GPU reads and writes it directly.
+    staging: Mutex<Option<PinnedHostSlice<u64>>>,
+}
+
+impl Deref for Device {
+    type Target = Context;
+
+    fn deref(&self) -> &Context {
+        &self.context
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // A GPU that has failed has nothing to give back.
+        _ = self.stream.synchronize().and_then(|()| self.give_back_memory());
+    }
 }
 
 /// An array on a device.
@@ -117,8 +63,8 @@ pub(super) struct Array<X> {
 
 impl<X> Drop for Array<X> {
     fn drop(&mut self) {
-        // cudarc frees on the default stream of whichever context is current. That can be another GPU's, if this thread
-        // took over some of its work from rayon. A GPU that has failed cannot be bound, and its memory is lost anyway.
+        // cudarc frees in whichever context is current, which can be another GPU's or none. A GPU that has failed
+        // cannot be bound, and its memory is lost anyway.
         _ = self.bytes.context().bind_to_thread();
     }
 }
@@ -130,31 +76,32 @@ struct Argument<A>(A);
 // SAFETY: `A` is plain data, and the kernel's declaration of it is generated from its own.
 unsafe impl<A: Pod> DeviceRepr for Argument<A> {}
 
+device_struct! {
+    /// Copies so many `items`, of so many 32-bit `words` each. An item starts at its word of `firsts`, and has a number of
+    /// `width` words after each `stride`.
+    struct GatherLaunch {
+        from: Pointer<u32>,
+        to: Pointer<u32>,
+        firsts: Pointer<u64>,
+        items: u64,
+        stride: u64,
+        words: u32,
+        width: u32,
+    }
+}
+
+/// Some runs' items in an array: `len` for each run, from its index of `firsts` on and `stride` apart.
+pub(super) struct Scattered<'a, X> {
+    pub array: &'a Array<X>,
+    pub firsts: Vec<usize>,
+    pub len: usize,
+    pub stride: usize,
+}
+
 impl Device {
-    pub fn open(gpu: &Gpu, memory: Option<u64>) -> std::result::Result<Self, String> {
-        if gpu.capability < OLDEST_CAPABILITY {
-            let (major, minor) = gpu.capability;
-            return Err(format!("{gpu} has compute capability {major}.{minor}, and the kernels need 7.5 or later"));
-        }
-        let failed = |error| format!("{gpu} cannot be opened: {}", explain(error));
-        let context = CudaContext::new(gpu.number).map_err(failed)?;
-        // SAFETY: each device has one stream, so there is nothing for events to order.
-        unsafe { context.disable_event_tracking() };
-        let module = context.load_module(Ptx::from_src(PTX));
-        let module =
-            module.map_err(|error| format!("the driver rejected the kernels' PTX for {gpu}: {}", explain(error)))?;
-        let free = context.mem_get_info().map_err(failed)?.0 as u64 / 4 * 3;
-        let attribute = |which| context.attribute(which).map(|value| value as usize).map_err(failed);
-        let memory = memory.map_or(free, |memory| memory.min(free));
-        Ok(Self {
-            gpu: gpu.clone(),
-            memory,
-            shared_memory: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
-            multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-            transfer_bytes: TRANSFER_BYTES.min(memory / 8),
-            stream: context.default_stream(),
-            module,
-        })
+    pub fn new(context: Arc<Context>, memory: u64) -> std::result::Result<Self, DriverError> {
+        let (stream, transfer_bytes) = (context.cuda.new_stream()?, TRANSFER_BYTES.min(memory / 8));
+        Ok(Self { context, memory, transfer_bytes, stream, staging: Mutex::default() })
     }
 
     fn failed(&self, error: DriverError) -> Error {
@@ -187,12 +134,43 @@ impl Device {
         copied.map_err(|error| self.failed(error)).and_then(|()| self.wait())
     }
 
-    /// These `items` of `array`, once all launches have finished.
+    /// Fills `items` from `array`'s item `first` on, once all launches have finished.
+    pub fn read<X: Pod>(&self, array: &Array<X>, first: usize, items: &mut [X]) -> Result<()> {
+        let from = array.bytes.slice(first * size_of::<X>()..first * size_of::<X>() + size_of_val(items));
+        let copied = self.stream.memcpy_dtoh(&from, bytemuck::cast_slice_mut::<X, u8>(items));
+        copied.map_err(|error| self.failed(error)).and_then(|()| self.wait())
+    }
+
     pub fn download<X: Pod>(&self, array: &Array<X>, items: Range<usize>) -> Result<Vec<X>> {
-        let from = array.bytes.slice(items.start * size_of::<X>()..items.end * size_of::<X>());
         let mut to = vec![X::zeroed(); items.len()];
-        let copied = self.stream.memcpy_dtoh(&from, bytemuck::cast_slice_mut::<X, u8>(&mut to));
-        copied.map_err(|error| self.failed(error)).and_then(|()| self.wait()).map(|()| to)
+        self.read(array, items.start, &mut to).map(|()| to)
+    }
+
+    /// Copies the items of each run to `to`, one run after the other from its item `first` on.
+    pub fn gather<X: Pod>(&self, from: &Scattered<X>, to: &Array<X>, first: usize) -> Result<()> {
+        let width = size_of::<X>() / size_of::<u32>();
+        let firsts = self.upload(&from.firsts.iter().map(|&first| (first * width) as u64).collect::<Vec<_>>())?;
+        let argument = GatherLaunch {
+            from: Pointer(from.array.pointer.0, PhantomData),
+            to: Pointer(to.pointer.0 + (first * size_of::<X>()) as u64, PhantomData),
+            firsts: firsts.pointer,
+            items: from.firsts.len() as u64,
+            stride: (from.stride * width) as u64,
+            words: (from.len * width) as u32,
+            width: width as u32,
+        };
+        let end = from.firsts.iter().max().map_or(0, |last| last + (from.len - 1) * from.stride + 1);
+        let fits = |array: &Array<X>, items: usize| items * size_of::<X>() <= array.bytes.len();
+        assert!(fits(from.array, end) && fits(to, first + from.firsts.len() * from.len));
+        // SAFETY: the kernel takes a `GatherLaunch`, and stays within both arrays, as was just checked.
+        unsafe { self.launch(&"gather".into(), thread_for_each(from.firsts.len() * from.len * width), argument) }
+    }
+
+    /// Fills `items` with those of each run, one run after the other.
+    pub fn read_scattered<X: Pod>(&self, from: &Scattered<X>, items: &mut [X]) -> Result<()> {
+        let together = self.zeros(items.len())?;
+        self.gather(from, &together, 0)?;
+        self.read(&together, 0, items)
     }
 
     /// Waits for all launches and copies, and reports any that failed.
@@ -206,53 +184,76 @@ impl Device {
         (0..runs).step_by(size).map(move |first| first..runs.min(first + size))
     }
 
-    /// Uploads `len` items for each of so many `runs`. Also returns what `fill(run, its items)` did.
-    pub fn upload_each<X: Pod + Send, Made: Send>(
-        &self,
-        (runs, len): (usize, usize),
-        fill: impl Fn(usize, &mut [X]) -> Made + Sync,
-    ) -> Result<(Array<X>, Vec<Made>)> {
-        let (mut array, mut made) = (self.zeros(runs * len)?, Vec::with_capacity(runs));
-        for part in self.parts::<X>(runs, len) {
-            let mut items = vec![X::zeroed(); part.len() * len];
-            made.par_extend(
-                part.clone().into_par_iter().zip(items.par_chunks_mut(len)).map(|(run, own)| fill(run, own)),
-            );
-            self.write(&items, &mut array, part.start * len)?;
+    /// Lends `work` room for `len` items, which hold anything.
+    fn staged<X: Pod>(&self, len: usize, work: &mut dyn FnMut(&mut [X]) -> Result<()>) -> Result<()> {
+        let (room, mut staging) = (self.transfer_bytes as usize / size_of::<u64>(), locked(&self.staging));
+        // Pinning takes longer than a small copy does.
+        if len * size_of::<X>() > room * size_of::<u64>() || len * size_of::<X>() < CHUNK_BYTES {
+            return work(&mut vec![X::zeroed(); len]);
         }
-        Ok((array, made))
+        let pin = || {
+            // SAFETY: all of it is set before anything reads it.
+            unsafe {
+                let mut pinned = self.cuda.alloc_pinned_with_flags::<u64>(room, 0)?;
+                pinned.as_mut_ptr()?.write_bytes(0, room);
+                Ok(pinned)
+            }
+        };
+        let pinned = staging.take().map_or_else(pin, Ok).map_err(|error| self.failed(error))?;
+        let words = staging.insert(pinned).as_mut_slice().map_err(|error| self.failed(error))?;
+        work(bytemuck::cast_slice_mut(&mut bytemuck::cast_slice_mut::<_, u8>(words)[..len * size_of::<X>()]))
     }
 
-    /// Maps each of the `runs` and its `len` items through `take`. `fetch` brings the items of a range of runs.
-    pub fn download_each<X: Sync, Run: Send, Made: Send>(
+    /// Uploads `len` items for each of so many `runs`. `fill(run, its items)` has to set them all.
+    pub fn upload_each<X: Pod + Send>(
         &self,
-        (runs, len): (Vec<Run>, usize),
-        fetch: impl Fn(Range<usize>) -> Result<Vec<X>>,
-        take: impl Fn(usize, Run, &[X]) -> Made + Sync,
-    ) -> Result<Vec<Made>> {
-        let (mut made, mut runs) = (Vec::with_capacity(runs.len()), runs.into_iter());
-        for part in self.parts::<X>(runs.len(), len) {
-            let (items, own) = (fetch(part.clone())?, runs.by_ref().take(part.len()).collect::<Vec<_>>());
-            let each = part.into_par_iter().zip(own).zip(items.par_chunks(len));
-            made.par_extend(each.map(|((index, run), items)| take(index, run, items)));
+        (runs, len): (usize, usize),
+        fill: &(dyn Fn(usize, &mut [X]) + Sync),
+    ) -> Result<Array<X>> {
+        let (mut array, chunk) = (self.zeros(runs * len)?, CHUNK_BYTES.div_ceil(len * size_of::<X>()));
+        for part in self.parts::<X>(runs, len) {
+            self.staged(part.len() * len, &mut |items| {
+                parallel::map(part.clone().step_by(chunk).zip(items.chunks_mut(chunk * len)), |(first, items)| {
+                    (first..).zip(items.chunks_mut(len)).for_each(|(run, own)| fill(run, own));
+                });
+                self.write(items, &mut array, part.start * len)
+            })?;
         }
-        Ok(made)
+        Ok(array)
+    }
+
+    /// Calls `take` for each of the `runs`, with its index and its `len` items. `fetch` brings those of a range of runs.
+    pub fn download_each<X: Pod + Sync, Run: Send>(
+        &self,
+        (runs, len): (&mut [Run], usize),
+        fetch: &dyn Fn(Range<usize>, &mut [X]) -> Result<()>,
+        take: &(dyn Fn(usize, &mut Run, &[X]) + Sync),
+    ) -> Result<()> {
+        let chunk = CHUNK_BYTES.div_ceil(len * size_of::<X>());
+        self.parts::<X>(runs.len(), len).try_for_each(|part| {
+            self.staged(part.len() * len, &mut |items| {
+                fetch(part.clone(), items)?;
+                let chunks = runs[part.clone()].chunks_mut(chunk).zip(items.chunks(chunk * len));
+                parallel::map(part.clone().step_by(chunk).zip(chunks), |(first, (runs, items))| {
+                    (first..).zip(runs).zip(items.chunks(len)).for_each(|((index, run), own)| take(index, run, own));
+                });
+                Ok(())
+            })
+        })
+    }
+
+    /// Loads a kernel, if the process has not yet done so.
+    pub fn load(&self, variant: &Variant) -> Result<CudaFunction> {
+        self.kernel(variant).map_err(|error| self.failed(error))
     }
 
     /// # Safety
     ///
-    /// `kernel` has to take an `A`, whose pointers lead to live arrays as long as it expects for `shape`.
-    pub unsafe fn launch<A: Pod>(&self, kernel: &str, shape: LaunchConfig, argument: A) -> Result<()> {
-        let launch = || {
-            let function = self.module.load_function(kernel)?;
-            if shape.shared_mem_bytes > 0 {
-                // Past 48 KiB, a kernel has to ask for its shared memory.
-                let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-                function.set_attribute(limit, shape.shared_mem_bytes as i32)?;
-            }
-            // SAFETY: the caller vouches for the argument.
-            unsafe { self.stream.launch_builder(&function).arg(&Argument(argument)).launch(shape) }
-        };
-        launch().map(drop).map_err(|error| self.failed(error))
+    /// The kernel has to take an `A`, whose pointers lead to live arrays as long as it expects for `shape`.
+    pub unsafe fn launch<A: Pod>(&self, variant: &Variant, shape: LaunchConfig, argument: A) -> Result<()> {
+        let kernel = self.load(variant)?;
+        // SAFETY: the caller vouches for the argument.
+        let launched = unsafe { self.stream.launch_builder(&kernel).arg(&Argument(argument)).launch(shape) };
+        launched.map(drop).map_err(|error| self.failed(error))
     }
 }

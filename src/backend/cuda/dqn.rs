@@ -1,10 +1,12 @@
 //! The host's side of `kernels/algo/dqn.cuh`.
 
+use std::sync::OnceLock;
+
 use super::Batch;
 use super::device::{Array, Device};
 use super::learner::{LearnerLaunch, Learners};
 use super::network::{Held, NetLaunch, block_for_each};
-use super::slices::{self, Slice};
+use super::slices::{Slices, Turn};
 use crate::algo::dqn::{DqnModel, DqnRun, MOST_FITTED};
 use crate::engine::{CurvePoint, Solution};
 use crate::error::Result;
@@ -78,42 +80,53 @@ impl<'a> Agents<'a> {
     /// Trains them to the end, and returns their curves.
     pub fn train(&self, model: &DqnModel) -> Result<Vec<Vec<CurvePoint>>> {
         let device = self.held.0;
-        let advance = |slice: Slice<f32>| {
+        let variant = self.learners.variant("dqn".into(), self.batch);
+        let launch = &|Turn { slice, .. }| {
             let argument = DqnLaunch { learner: LearnerLaunch { slice, ..self.learners.launch }, ..self.launch };
             // SAFETY: `dqn` takes a `DqnLaunch`, whose arrays were sized for the batch and live as long as `self`.
-            unsafe { device.launch("dqn", block_for_each(slice.places), argument) }
+            unsafe { device.launch(&variant, block_for_each(slice.places), argument) }
         };
-        slices::advance(device, self.batch, &model.learner.rows, advance, |_, _| {})
+        Slices { device, batch: self.batch, known_as: &model.learner.rows, layouts: None, launch }
+            .advance(&mut |_, _| {})
     }
 
     fn solutions(&self, model: &DqnModel, curves: Vec<Vec<CurvePoint>>) -> Result<Vec<Solution>> {
         let (device, job, count, slots) = (self.held.0, self.batch.job, curves.len(), model.learner.blank.len());
         let (runs, size) = (device.download(&self.runs, 0..count)?, model.shape.weights());
-        let solutions = device.download_each(
-            (curves, slots),
-            |part| device.download(&self.frozen, part.start * slots..part.end * slots),
-            |index, curve, outputs| {
-                runs[index].learner.solution(job, &self.batch.configs()[index], &model.learner, curve, outputs)
+        let (configs, mut solutions) =
+            (self.batch.configs(), curves.into_iter().map(Solution::of_curve).collect::<Vec<_>>());
+        device.download_each(
+            (&mut solutions, slots),
+            &|part, outputs| device.read(&self.frozen, part.start * slots, outputs),
+            &|index, own, outputs| {
+                *own = runs[index].learner.solution(
+                    job,
+                    &configs[index],
+                    &model.learner,
+                    std::mem::take(&mut own.curve),
+                    outputs,
+                );
             },
         )?;
-        if !job.outputs.weights {
-            return Ok(solutions);
+        if job.outputs.weights {
+            device.download_each(
+                (&mut solutions, size),
+                &|part, weights| device.read(&self.weights, part.start * size, weights),
+                &|_, own, weights| *own = model.with_weights(job, own.clone(), weights),
+            )?;
         }
-        device.download_each(
-            (solutions, size),
-            |part| device.download(&self.weights, part.start * size..part.end * size),
-            |_, solution, weights| model.with_weights(job, solution, weights),
-        )
+        Ok(solutions)
     }
 }
 
 pub(super) fn train(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
-    let model = DqnModel::new(batch.job);
-    let (weights, runs) = device.upload_each((batch.runs.len(), model.shape.weights()), |index, own| {
+    let (model, runs) = (DqnModel::new(batch.job), vec![OnceLock::new(); batch.runs.len()]);
+    let weights = device.upload_each((runs.len(), model.shape.weights()), &|index, own| {
         let (run, weights) = model.start(batch.job, &batch.configs()[index]);
         own.copy_from_slice(&weights);
-        run
+        runs[index].get_or_init(|| run);
     })?;
+    let runs: Vec<_> = runs.into_iter().filter_map(OnceLock::into_inner).collect();
     let agents = Agents::new(device, batch, &model, &runs, weights)?;
     agents.solutions(&model, agents.train(&model)?)
 }

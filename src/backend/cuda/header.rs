@@ -5,20 +5,24 @@ use std::fmt::Debug;
 
 use strum::VariantArray;
 
+use super::briefs::{Brief, Case, FindingsLaunch, Found, JudgeLaunch};
+use super::device::GatherLaunch;
 use super::dqn::DqnLaunch;
-use super::learner::LearnerLaunch;
+use super::learner::{LearnerLaunch, MOST_LEARNERS};
 use super::network::{DQN_THREADS, NetLaunch};
-use super::planner::{ColumnsLaunch, PLANNER_WARPS, PlannerLaunch, SWEEP_STATS_LENGTH, Term};
+use super::planner::{PLANNER_THREADS, PlannerLaunch, SWEEP_STATS_LENGTH, Term};
 use super::probe::{CriterionProbeLaunch, NetworkProbeLaunch};
-use super::slices::{RECORD_HEAD, REPORT_LENGTH, Slice};
+use super::slices::{RECORD_HEAD, REPORT_LENGTH, Slice, Tally};
 use crate::algo::Algo;
 use crate::algo::dqn::{DqnRun, MOST_FITTED, NEVER_FROZEN};
 use crate::backend::probe::Phase;
 use crate::criterion::{Criterion, MOST_KL_STEPS, Risk, SMALLEST_BLEND};
-use crate::engine::RunState;
 use crate::engine::learner::{END, Experience, FIRST_VISIT, LearnerRun, PERIOD, ROW, SPREAD, Transition, UNDECIDED};
 use crate::engine::planner::{AIM, CLEAR, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, PlannerRun, STEADY, tie};
+use crate::engine::{RunState, Worth};
+use crate::evaluate::{MAX_STALLED_SWEEPS, STEADY_RATIO, SWEEPS_BEFORE_NEWTON};
 use crate::num::{DeviceType, Float, Precision};
+use crate::policy::Policy;
 
 fn constants<T: Float>(cpp: &str) -> String {
     let scalars = [
@@ -69,14 +73,17 @@ fn with_kernels() -> impl Iterator<Item = Criterion> {
 }
 
 fn header() -> String {
+    const NO_ACTION: u32 = Policy::NO_ACTION;
+    let leaving_values: String =
+        RunState::VARIANTS.iter().filter(|s| s.leaves_values()).map(|s| format!("s == RunState::{s:?} || ")).collect();
     let rules = |name, offers: fn(Criterion) -> bool| {
         let rules = with_kernels().filter(|&criterion| offers(criterion));
         format!("#define {name}(X){}\n", rules.map(|criterion| format!(" X({criterion:?})")).collect::<String>())
     };
-    let weighing_worst: String = with_kernels()
-        .filter(|c| c.traits().weighs_worst_action)
-        .map(|c| format!("c == Criterion::{c:?} || "))
-        .collect();
+    let property = |name, has: fn(Criterion) -> bool| {
+        let cases: String = with_kernels().filter(|&c| has(c)).map(|c| format!("c == Criterion::{c:?} || ")).collect();
+        format!("DEVICE bool {name}(Criterion c) {{ return {cases}false; }}\n")
+    };
     let smallest_normals: Vec<_> =
         Precision::VARIANTS.iter().map(|p| format!("p == Precision::{p:?} ? {:?}", p.smallest_normal())).collect();
     [
@@ -85,31 +92,41 @@ fn header() -> String {
         constants::<f32>("float"),
         constants::<f64>("double"),
         declare!("u32" "u": END ROW PERIOD SPREAD UNDECIDED FIRST_VISIT MOST_KL_STEPS),
-        declare!("u32" "": PLANNER_WARPS SWEEP_STATS_LENGTH REPORT_LENGTH RECORD_HEAD),
+        declare!("u32" "": MOST_LEARNERS PLANNER_THREADS SWEEP_STATS_LENGTH REPORT_LENGTH RECORD_HEAD),
         declare!("double" "": STEADY CLEAR AIM PLAIN_EXTRAPOLATION FARTHEST_EXTRAPOLATION),
+        declare!("u32" "u": NO_ACTION MAX_STALLED_SWEEPS SWEEPS_BEFORE_NEWTON) + &declare!("double" "": STEADY_RATIO),
         network_constants(),
         codes::<Precision>("Precision")
             + &codes::<RunState>("RunState")
             + &codes::<Criterion>("Criterion")
             + &codes::<Experience>("Experience")
+            + &codes::<Worth>("Worth")
             + &codes::<Phase>("Phase"),
-        format!("DEVICE bool weighs_worst_action(Criterion c) {{ return {weighing_worst}false; }}\n"),
+        format!("DEVICE bool leaves_values(RunState s) {{ return {leaving_values}false; }}\n"),
+        property("weighs_worst_action", |c| c.traits().weighs_worst_action),
+        property("computes_utility", |c| c.traits().computes_utility),
         format!("DEVICE double smallest_normal(Precision p) {{ return {} : 0; }}\n", smallest_normals.join(" : ")),
         rules("EACH_BACKUP", Criterion::has_backup) + &rules("EACH_UPDATE", Criterion::has_update),
-        Risk::definition(),
-        Slice::definition(),
-        Term::definition(),
-        PlannerRun::definition(),
-        PlannerLaunch::definition(),
-        ColumnsLaunch::definition(),
-        Transition::definition(),
-        LearnerRun::definition(),
-        LearnerLaunch::definition(),
-        DqnRun::definition(),
-        NetLaunch::definition(),
-        DqnLaunch::definition(),
-        CriterionProbeLaunch::definition(),
-        NetworkProbeLaunch::definition(),
+        Risk::<f32>::definition(),
+        Tally::definition(),
+        Slice::<f32>::definition(),
+        Term::<f32>::definition(),
+        PlannerRun::<f32>::definition(),
+        PlannerLaunch::<f32>::definition(),
+        GatherLaunch::definition(),
+        Transition::<f32>::definition(),
+        LearnerRun::<f32>::definition(),
+        LearnerLaunch::<f32>::definition(),
+        Brief::definition(),
+        Found::definition(),
+        FindingsLaunch::<f32>::definition(),
+        Case::definition(),
+        JudgeLaunch::definition(),
+        DqnRun::<f32>::definition(),
+        NetLaunch::<f32>::definition(),
+        DqnLaunch::<f32>::definition(),
+        CriterionProbeLaunch::<f32>::definition(),
+        NetworkProbeLaunch::<f32>::definition(),
     ]
     .join("\n")
 }

@@ -1,7 +1,10 @@
 //! NVIDIA GPUs, through cudarc. The kernels are in `kernels/`, embedded as PTX that the driver compiles on first use.
 
+mod briefs;
+mod context;
 mod device;
 mod dqn;
+mod gpu;
 #[cfg(test)]
 mod header;
 mod learner;
@@ -9,138 +12,142 @@ mod library;
 mod network;
 mod planner;
 mod probe;
+mod ptx;
 mod slices;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
+mod tuning;
 
 use std::ops::Range;
-use std::sync::Mutex;
 
 use bytesize::ByteSize;
+use context::Context;
 use device::Device;
-pub use device::Gpu;
+pub use gpu::Gpu;
+use planner::Planners;
 
-use super::{Backend, Cpu};
+use super::Cpu;
 use crate::engine::{Job, Method, Run, Solution};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::num::Precision;
-use crate::parallel;
+use crate::plan::Window;
 use crate::progress::Progress;
 use crate::spec::Options;
 
-/// Enough runs to fill every multiprocessor of a large GPU.
-const LANES_PER_DEVICE: u64 = 1 << 16;
+/// The windows that a GPU has in progress. While the kernels of one run, the host prepares or finishes the others.
+const STREAMS: u64 = 3;
+/// A stream is only worth having with memory for so many of the largest runs.
+const FEWEST_RUNS: u64 = 64;
 
-/// The GPUs, and the CPU for the jobs that have no kernel.
-pub(crate) struct Cuda(Vec<Device>, Cpu);
+/// One stream of a GPU, and the CPU for the jobs that have no kernel.
+pub(crate) struct Cuda {
+    device: Device,
+    cpu: Cpu,
+}
 
-/// Some runs of a job, for one device to take.
+/// Some runs of a job, which fit on a device together.
 struct Batch<'a> {
     job: &'a Job,
     runs: Range<usize>,
+    /// Whether the host needs a planner's policy at each step.
+    keeps_steps: bool,
     progress: &'a Progress,
 }
 
 impl Cuda {
-    /// Opens the GPUs that `options` name, or all that are usable. Each has to hold a run of `largest_run` bytes.
-    pub fn open(options: &Options, cpu: Cpu, largest_run: u64) -> std::result::Result<Self, String> {
+    pub const NAME: &str = "cuda";
+    /// Enough runs to fill every multiprocessor of a large GPU.
+    pub const LANES: u64 = 1 << 16;
+
+    /// The streams of the GPUs that `options` name, or of all that are usable. Each holds a run of `largest_run` bytes.
+    pub fn open(options: &Options, cpu: Cpu, largest_run: u64) -> std::result::Result<Vec<Self>, String> {
         let gpus = Gpu::all()?;
         let open = |number: usize| {
             let gpu = gpus.get(number).ok_or(format!("there is no GPU {number}, only 0 to {}", gpus.len() - 1))?;
-            let device = Device::open(gpu, options.memory)?;
-            if device.memory < largest_run {
-                let (needed, free) = (ByteSize(largest_run), ByteSize(device.memory));
+            let (context, failed) =
+                (Context::of(gpu)?, |error| format!("{gpu} cannot be opened: {}", gpu::explain(error)));
+            let free = context.cuda.mem_get_info().map_err(failed)?.0 as u64 / 4 * 3;
+            let memory = options.memory.map_or(free, |memory| memory.min(free));
+            if memory < largest_run {
+                let (needed, free) = (ByteSize(largest_run), ByteSize(memory));
                 return Err(format!("a single run needs about {needed}, past the limit of {free} free on {gpu}"));
             }
-            Ok(device)
+            let streams = (memory / (FEWEST_RUNS * largest_run).max(1)).clamp(1, STREAMS);
+            let stream = |_| Ok(Self { device: Device::new(context.clone(), memory / streams).map_err(failed)?, cpu });
+            (0..streams).map(stream).collect::<std::result::Result<Vec<_>, String>>()
         };
-        if let Some(numbers) = &options.devices {
-            return numbers
-                .iter()
-                .copied()
-                .map(open)
-                .collect::<std::result::Result<_, _>>()
-                .map(|devices| Self(devices, cpu));
-        }
-        let (opened, failed): (Vec<_>, Vec<_>) = (0..gpus.len()).map(open).partition(std::result::Result::is_ok);
+        let numbers = options.devices.clone().unwrap_or_else(|| (0..gpus.len()).collect());
+        let (opened, failed): (Vec<_>, Vec<_>) = numbers.into_iter().map(open).partition(std::result::Result::is_ok);
         match failed.into_iter().next() {
-            Some(Err(cause)) if opened.is_empty() => Err(cause),
-            _ => Ok(Self(opened.into_iter().flatten().collect(), cpu)),
+            Some(Err(cause)) if opened.is_empty() || options.devices.is_some() => Err(cause),
+            _ => Ok(opened.into_iter().flatten().flatten().collect()),
         }
     }
 
-    /// Cuts `job` into as few batches as give each device one and fit its memory.
-    fn batches<'a>(&self, job: &'a Job, progress: &'a Progress) -> impl Iterator<Item = Batch<'a>> + use<'a> {
-        let memory = self.0.iter().map(|device| device.memory).min().unwrap_or(0);
-        let fitting = memory.saturating_sub(job.memory.shared) / (job.memory.run + slices::bytes_per_run(job));
-        let (runs, size) = (job.runs.len(), (fitting as usize).clamp(1, job.runs.len().div_ceil(self.0.len())));
-        (0..runs).step_by(size).map(move |first| Batch { job, runs: first..runs.min(first + size), progress })
+    pub fn gpu(&self) -> &Gpu {
+        &self.device.gpu
+    }
+
+    /// The GPUs of these `streams`, each once.
+    pub fn gpus(streams: &[Self]) -> impl Iterator<Item = &Gpu> {
+        streams.chunk_by(|a, b| a.gpu().number == b.gpu().number).map(|own| own[0].gpu())
+    }
+
+    /// Their names.
+    pub fn devices(streams: &[Self]) -> String {
+        Self::gpus(streams).map(|gpu| gpu.name.as_str()).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The host memory that it takes for moving data to and from its device.
+    pub fn transfer_bytes(&self) -> u64 {
+        self.device.transfer_bytes
+    }
+
+    /// The solutions of each job's runs, in order. Where the device can judge them, they have a verdict.
+    pub fn solve(&self, window: &Window, progress: &Progress) -> Result<Vec<Vec<Solution>>> {
+        if self.can_brief(window) {
+            return self.brief(window, progress);
+        }
+        window.solve(progress, |jobs| jobs.iter().map(|job| self.solve_job(job, progress)).collect())
+    }
+
+    /// The solutions of its runs, from their whole tables.
+    fn solve_job(&self, job: &Job, progress: &Progress) -> Result<Vec<Solution>> {
+        if !job.kind.has_kernel() {
+            return Ok(self.cpu.solve(&[job], progress)?.remove(0));
+        }
+        let (device, mut solutions) = (&self.device, Vec::new());
+        for batch in &Batch::all(job, device.memory, job.keeps_steps(), progress) {
+            solutions.append(&mut match (job.kind.algorithm.method, job.kind.precision) {
+                (Method::Planner { .. }, Precision::F64) => Planners::<f64>::new(device, batch)?.solutions(),
+                (Method::Planner { .. }, _) => Planners::<f32>::new(device, batch)?.solutions(),
+                (Method::Tabular { .. }, Precision::F64) => learner::train::<f64>(device, batch)?.solutions(),
+                (Method::Tabular { .. }, _) => learner::train::<f32>(device, batch)?.solutions(),
+                (Method::Network, _) => dqn::train(device, batch),
+            }?);
+        }
+        Ok(solutions)
     }
 }
 
-impl Batch<'_> {
+impl<'a> Batch<'a> {
+    /// Cuts `job` into as few batches as fit in so many bytes of `memory`.
+    fn all(job: &'a Job, memory: u64, keeps_steps: bool, progress: &'a Progress) -> Vec<Self> {
+        let fitting =
+            memory.saturating_sub(job.memory.shared) / (job.memory.run + slices::bytes_per_run(job, keeps_steps));
+        let runs = job.runs.len();
+        let size = runs.div_ceil(runs.div_ceil((fitting as usize).max(1)).max(1)).max(1);
+        (0..runs)
+            .step_by(size)
+            .map(|first| Self { job, runs: first..runs.min(first + size), keeps_steps, progress })
+            .collect()
+    }
+
     fn configs(&self) -> &[Run] {
         &self.job.runs[self.runs.clone()]
     }
 
     fn kernel(&self) -> &'static str {
         self.job.kind.algorithm.kernel.expect("a batch is only made of a job that has a kernel")
-    }
-
-    fn solve(&self, device: &Device) -> Result<Vec<Solution>> {
-        match (self.job.kind.algorithm.method, self.job.kind.precision) {
-            (Method::Planner { .. }, Precision::F64) => planner::solve::<f64>(device, self),
-            (Method::Planner { .. }, _) => planner::solve::<f32>(device, self),
-            (Method::Tabular { .. }, Precision::F64) => learner::train::<f64>(device, self),
-            (Method::Tabular { .. }, _) => learner::train::<f32>(device, self),
-            (Method::Network, _) => dqn::train(device, self),
-        }
-    }
-}
-
-impl Backend for Cuda {
-    fn name(&self) -> &'static str {
-        "cuda"
-    }
-
-    fn device(&self) -> String {
-        self.0.iter().map(|device| device.gpu.name.as_str()).collect::<Vec<_>>().join(", ")
-    }
-
-    fn arithmetic(&self) -> String {
-        "cuda".into()
-    }
-
-    fn lanes(&self) -> u64 {
-        LANES_PER_DEVICE * self.0.len() as u64
-    }
-
-    fn transfer_bytes(&self) -> u64 {
-        self.0.iter().map(|device| device.transfer_bytes).sum()
-    }
-
-    fn solve(&self, jobs: &[&Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {
-        let batches = jobs
-            .iter()
-            .enumerate()
-            .filter(|(_, job)| job.kind.has_kernel())
-            .flat_map(|(index, job)| self.batches(job, progress).map(move |batch| (index, batch)));
-        let queue = Mutex::new(batches.collect::<Vec<_>>().into_iter());
-        let queue = || queue.lock().expect("nothing panics while holding the queue");
-        let work = |device: &Device| {
-            let taken = std::iter::from_fn(|| queue().next());
-            let solved = taken.map(|(index, batch)| Ok::<_, Error>((index, batch.runs.start, batch.solve(device)?)));
-            // After a failure, the other devices finish only the batch that they have.
-            solved.collect::<Result<Vec<_>>>().inspect_err(|_| queue().by_ref().for_each(drop))
-        };
-        let by_device = parallel::try_map(&self.0, work)?;
-        let mut parts: Vec<_> = by_device.into_iter().flatten().collect();
-        parts.sort_by_key(|&(job, first, _)| (job, first));
-        let on_cpu = |job: &&Job| {
-            if job.kind.has_kernel() { Ok(Vec::new()) } else { Ok(self.1.solve(&[job], progress)?.remove(0)) }
-        };
-        let mut solutions = jobs.iter().map(on_cpu).collect::<Result<Vec<_>>>()?;
-        parts.into_iter().for_each(|(job, _, part)| solutions[job].extend(part));
-        Ok(solutions)
     }
 }

@@ -1,27 +1,33 @@
 //! The host's side of `kernels/engine/planner.cuh`.
 
-use std::ops::Range;
-
 use cudarc::driver::LaunchConfig;
 
 use super::Batch;
-use super::device::{Array, Device, thread_for_each};
-use super::slices::{self, Slice};
+use super::briefs::{Findings, FindingsLaunch};
+use super::device::{Array, Device, Scattered};
+use super::ptx::Variant;
+use super::slices::{self, Slice, Slices, Turn};
+use super::tuning::Layouts;
 use crate::engine::Solution;
 use crate::engine::planner::{FinishedRun, PlannerModel, PlannerRun, Sweeps, few_ulps};
+use crate::engine::{CurvePoint, Span};
 use crate::error::Result;
 use crate::model::Outcome;
 use crate::num::{Float, Pointer, device_struct};
-use crate::parallel;
 use crate::policy::ActionChange;
 
-/// A block is a warp of runs, times this many warps that share out the states.
-pub(super) const PLANNER_WARPS: u32 = 8;
+/// The most threads of a block.
+pub(super) const PLANNER_THREADS: u32 = 256;
+/// The runs whose tables are interleaved.
+const GROUP: usize = 32;
+/// The threads that keep a multiprocessor busy.
+const BUSY_THREADS: u32 = 1024;
 
-/// The threads of a launch in the wide layout: enough for a large GPU.
+/// The wide layout is for stages that have so many states on average. A launch costs about as much as a block takes for
+/// half of those.
+const WIDE_STAGE: u32 = if cfg!(test) { 2 } else { 2048 };
+/// The threads of a launch in that layout: enough for a large GPU.
 const WIDE_THREADS: u32 = if cfg!(test) { 300 } else { 1 << 17 };
-/// That layout pays once it has this many times the threads for each run that the other has.
-const WIDE_GAIN: u32 = if cfg!(test) { 0 } else { 8 };
 /// About the most launches of that layout between two looks at the runs.
 const WIDE_LAUNCHES: u32 = 256;
 /// The numbers that hold what one thread did in a sweep.
@@ -32,7 +38,21 @@ device_struct! {
     struct Term<T> {
         probability: T,
         reward: T,
-        next: u64,
+        next: u32,
+        /// The outcomes of its action, so that a sweep finds the next action's with no other load.
+        count: u32,
+    }
+}
+
+impl<T: Float> Term<T> {
+    /// Those of one action. The end of the episode is known as `end`.
+    pub fn of(outcomes: &[Outcome<T>], end: usize) -> impl Iterator<Item = Self> {
+        outcomes.iter().map(move |&Outcome { probability, reward, next }| Self {
+            probability,
+            reward,
+            next: next.unwrap_or(end as u32),
+            count: outcomes.len() as u32,
+        })
     }
 }
 
@@ -40,145 +60,286 @@ device_struct! {
     struct PlannerLaunch<T> {
         slice: Slice<T>,
         runs: Pointer<PlannerRun<T>>,
-        /// By place or by pair, and then by run, so that a warp reads consecutive addresses.
+        /// By group of runs, then by place or by pair, and then by run.
         v: Pointer<T>,
         q: Pointer<T>,
         /// Null unless the runs choose as they go.
         policy: Pointer<T>,
-        /// How far the last sweep moved V. Null unless the runs extrapolate.
+        /// How far the last sweep moved V, if the runs extrapolate. A synchronous sweep also leaves its new V here.
         moves: Pointer<T>,
         /// Wide: what each thread has done in this sweep.
         parts: Pointer<T>,
         stage_bounds: Pointer<u32>,
+        /// By place.
         first_pair: Pointer<u32>,
         first_term: Pointer<u32>,
         terms: Pointer<Term<T>>,
+        /// With a horizon: the place and the action at each step of the model's measure, and how long each run keeps to it.
+        route: Pointer<u32>,
+        route_steps: Pointer<u32>,
         /// [`few_ulps`].
         slack: f64,
-        run_count: u32,
+        route_length: u32,
+        group: u32,
         places: u32,
+        pairs: u32,
         is_synchronous: u32,
+        evaluates: u32,
+        extrapolates: u32,
+        v_is_shared: u32,
         passes: u32,
         /// Wide: the pass to do, and the threads of each run.
         pass: u32,
-        workers: u32,
+        workers: u64,
     }
 }
 
-device_struct! {
-    /// Copies so many `runs`, from the `first` on, out of a table that is laid out by pair and then by run.
-    struct ColumnsLaunch<T> {
-        from: Pointer<T>,
-        to: Pointer<T>,
-        pairs: u64,
-        stride: u64,
-        first: u64,
-        runs: u64,
+/// A block has so many runs in its `lanes`, and so many `workers` for each.
+#[derive(Clone, Copy)]
+struct Layout {
+    lanes: u32,
+    workers: u32,
+    v_is_shared: bool,
+}
+
+/// What decides the layout of a model on a device.
+struct Sizes {
+    /// The bytes of a number.
+    number: usize,
+    places: usize,
+    /// The states of a stage, on average and at most.
+    stage: u32,
+    widest_stage: u32,
+    multiprocessors: u32,
+    shared_memory: usize,
+}
+
+impl Sizes {
+    fn shared_bytes(&self, Layout { lanes, workers, v_is_shared }: Layout) -> usize {
+        let v = if v_is_shared { self.places + 1 } else { 0 };
+        lanes as usize * (workers as usize * (SWEEP_STATS_LENGTH + 1) + v) * self.number
     }
-}
 
-/// The threads that the wide layout gives each of `runs`, if it pays.
-fn wide_workers<T: Float>(model: &PlannerModel<T>, runs: u32) -> Option<u32> {
-    let widest = model.order.stages().map(|stage| stage.len()).max().unwrap_or(1) as u32;
-    let usable = (WIDE_THREADS / runs).min((model.places() / model.order.stages().count()) as u32);
-    (usable > WIDE_GAIN * PLANNER_WARPS && runs < WIDE_THREADS / 8).then_some(widest.min(WIDE_THREADS / runs))
-}
-
-pub(super) fn solve<T: Float>(device: &Device, batch: &Batch) -> Result<Vec<Solution>> {
-    let (job, config, count) = (batch.job, batch.configs(), batch.runs.len());
-    let model = PlannerModel::<T>::new(job);
-    let runs: Vec<_> = parallel::map_indices(count, 1024, |run| PlannerRun::new(job, &model, &config[run]));
-    let (runs, stage_bounds) = (device.upload(&runs)?, device.upload(&model.order.bounds)?);
-    let (first_pair, first_term) = (device.upload(&model.first_pair)?, device.upload(&model.first_term)?);
-    let (places, pairs) = (model.places(), job.mdp.pair_count());
-    let term = |&Outcome { probability, reward, next }| Term {
-        probability,
-        reward,
-        next: next.map_or(places as u64, u64::from),
-    };
-    let terms = device.upload(&model.terms().iter().map(term).collect::<Vec<_>>())?;
-    let (v, q) = (device.zeros((places + 1) * count)?, device.zeros(pairs * count)?);
-    let policy = job.chooses_as_it_goes().then(|| device.zeros(places * count)).transpose()?;
-    let moves = job.kind.uses_aitken().then(|| device.zeros(places * count)).transpose()?;
-    let threads = wide_workers(&model, 1).map_or(0, |workers| (workers as usize * count).min(WIDE_THREADS as usize));
-    let parts = device.zeros(SWEEP_STATS_LENGTH * threads)?;
-    let common = PlannerLaunch {
-        runs: runs.pointer,
-        v: v.pointer,
-        q: q.pointer,
-        policy: policy.as_ref().map_or(Pointer::default(), |policy| policy.pointer),
-        moves: moves.as_ref().map_or(Pointer::default(), |moves| moves.pointer),
-        parts: parts.pointer,
-        stage_bounds: stage_bounds.pointer,
-        first_pair: first_pair.pointer,
-        first_term: first_term.pointer,
-        terms: terms.pointer,
-        slack: few_ulps(job.kind.precision),
-        run_count: count as u32,
-        places: places as u32,
-        is_synchronous: model.order.is_synchronous.into(),
-        passes: if model.order.is_synchronous { 2 } else { model.order.stages().count() as u32 },
-        ..PlannerLaunch::default()
-    };
-
-    let kernel = format!("{}_{}", batch.kernel(), T::NAME);
-    let launch = |kernel: &str, blocks, block_dim, argument| {
-        // SAFETY: the planners take a `PlannerLaunch`, whose arrays were sized above and outlive the launches.
-        unsafe {
-            device.launch(kernel, LaunchConfig { grid_dim: (blocks, 1, 1), block_dim, shared_mem_bytes: 0 }, argument)
-        }
-    };
-    let advance = |slice: Slice<T>| {
-        let Some(workers) = wide_workers(&model, slice.places) else {
-            return launch(
-                &kernel,
-                slice.places.div_ceil(32),
-                (32, PLANNER_WARPS, 1),
-                PlannerLaunch { slice, ..common },
-            );
+    /// The layouts that could be the fastest on a full device.
+    fn candidates(&self) -> Vec<Layout> {
+        let shapes = [(32, 1), (32, 2), (32, 4), (32, 8), (16, 16), (8, 32)];
+        let both =
+            shapes.map(|(lanes, workers)| [false, true].map(|v_is_shared| Layout { lanes, workers, v_is_shared }));
+        let is_worth_timing = |&layout: &Layout| {
+            let threads = (self.shared_memory / self.shared_bytes(layout)) as u32 * layout.lanes * layout.workers;
+            let is_busy =
+                if layout.v_is_shared { threads >= BUSY_THREADS / 2 } else { layout.lanes == 32 && threads > 0 };
+            is_busy && layout.workers < 2 * self.stage
         };
-        // The host cannot see a run end within a slice, so slices are kept short.
-        let (kernel, threads) = (format!("{kernel}_wide"), 32 * PLANNER_WARPS);
-        (0..(WIDE_LAUNCHES / common.passes).clamp(1, 16)).flat_map(|_| 0..common.passes + 2).try_for_each(|pass| {
-            let blocks = if pass == common.passes { slice.places } else { (workers * slice.places).div_ceil(threads) };
-            launch(&kernel, blocks, (threads, 1, 1), PlannerLaunch { slice, pass, workers, ..common })
-        })
-    };
-    // By run: its choices so far, its latest policy, and how many it has had.
-    let mut histories = vec![(Vec::new(), Vec::new(), 0); count];
-    let curves = slices::advance(device, batch, &model.place_of, advance, |run, policy| {
-        let (choices, latest, taken) = &mut histories[run];
-        *taken += 1;
-        for (place, &action) in policy.iter().enumerate().filter(|&(place, action)| latest.get(place) != Some(action)) {
-            let (step, state) = (config[run].planner.horizon - *taken, model.order.states[place]);
-            choices.push(ActionChange { step, state, action: action.to_f64() as u32 });
-        }
-        policy.clone_into(latest);
-    })?;
+        both.into_iter().flatten().filter(is_worth_timing).collect()
+    }
 
-    let runs: Vec<PlannerRun<T>> = device.download(&runs, 0..count)?;
-    let sweeps = curves.into_iter().zip(histories).map(|(curve, (choices, ..))| Sweeps { curve, choices });
-    device.download_each(
-        (sweeps.collect(), pairs),
-        |part| columns(device, (&q, pairs, count), part),
-        |index, sweeps, q| {
-            FinishedRun { job, model: &model, config: &config[index], run: &runs[index], progress: batch.progress }
-                .solution(sweeps, |pair| q[pair])
-        },
-    )
+    /// Spreads so many `runs` over all the multiprocessors, with as many workers as keep those busy.
+    fn spread(&self, runs: u32) -> Layout {
+        let each = runs.div_ceil(self.multiprocessors);
+        let lanes = 1 << each.min(32).ilog2();
+        let workers = BUSY_THREADS.div_ceil(each).min(self.stage).next_power_of_two().min(PLANNER_THREADS / lanes);
+        let shared = Layout { lanes, workers, v_is_shared: true };
+        let blocks = each.div_ceil(lanes).min(BUSY_THREADS / (lanes * workers));
+        Layout { v_is_shared: blocks as usize * self.shared_bytes(shared) <= self.shared_memory, ..shared }
+    }
+
+    /// The threads that the wide layout gives each of so many `runs`, if it pays.
+    fn wide_workers(&self, runs: u32) -> Option<u32> {
+        let pays = self.stage >= WIDE_STAGE && runs < self.multiprocessors * BUSY_THREADS / PLANNER_THREADS / 2;
+        pays.then(|| self.widest_stage.min(WIDE_THREADS / runs).max(1))
+    }
 }
 
-/// The Q of these `runs`, one run after the other, from a table of so many `pairs` and `count` runs.
-fn columns<T: Float>(
-    device: &Device,
-    (q, pairs, count): (&Array<T>, usize, usize),
-    runs: Range<usize>,
-) -> Result<Vec<T>> {
-    let entries = pairs * runs.len();
-    let to = device.zeros(entries)?;
-    let [pairs, stride, first, runs] = [pairs, count, runs.start, runs.len()].map(|number| number as u64);
-    let argument = ColumnsLaunch { from: q.pointer, to: to.pointer, pairs, stride, first, runs };
-    // SAFETY: the kernel takes a `ColumnsLaunch`, and both arrays have the sizes that it is told.
-    unsafe { device.launch(&format!("columns_{}", T::NAME), thread_for_each(entries), argument) }?;
-    device.download(&to, 0..entries)
+/// A batch of runs on a device.
+pub(super) struct Planners<'a, T> {
+    device: &'a Device,
+    batch: &'a Batch<'a>,
+    model: PlannerModel<T>,
+    sizes: Sizes,
+    /// A launch's argument, but for its slice and its layout.
+    launch: PlannerLaunch<T>,
+    runs: Array<PlannerRun<T>>,
+    q: Array<T>,
+    /// The bounds of one stage that has all the places, which is how a single worker takes them.
+    one_stage: Array<u32>,
+    _arrays: (Array<Term<T>>, [Array<T>; 4], [Array<u32>; 5]),
+}
+
+impl<'a, T: Float> Planners<'a, T> {
+    pub fn new(device: &'a Device, batch: &'a Batch) -> Result<Self> {
+        let (job, config, count) = (batch.job, batch.configs(), batch.runs.len());
+        let model = PlannerModel::<T>::new(job);
+        let (places, pairs, order) = (model.places(), job.mdp.pair_count(), &model.order);
+        let sizes = Sizes {
+            number: size_of::<T>(),
+            places,
+            stage: places.div_ceil(order.stages().count()) as u32,
+            widest_stage: order.stages().map(|stage| stage.len()).max().unwrap_or(1) as u32,
+            multiprocessors: device.multiprocessors as u32,
+            shared_memory: device.shared_memory,
+        };
+        let runs = device.upload_each((count, 1), &|run, own| own[0] = PlannerRun::new(job, &model, &config[run]))?;
+
+        let actions = model.first_term.windows(2).map(|ends| &model.terms()[ends[0] as usize..ends[1] as usize]);
+        let terms = device.upload(&actions.flat_map(|outcomes| Term::of(outcomes, places)).collect::<Vec<_>>())?;
+        let first_term: Vec<_> = model.first_pair.iter().map(|&pair| model.first_term[pair as usize]).collect();
+        let (first_pair, first_term) = (device.upload(&model.first_pair)?, device.upload(&first_term)?);
+        let (stage_bounds, one_stage) = (device.upload(&order.bounds)?, device.upload(&[0, places as u32])?);
+
+        let route = job.mdp.routes().flatten().take_while(|_| job.kind.span == Span::Horizon && !batch.keeps_steps);
+        let route: Vec<_> = route.map(|(state, action)| [model.place_of[state], action]).collect();
+        let all_steps =
+            config.iter().take_while(|_| !route.is_empty()).map(|run| run.planner.horizon.min(route.len() as u32));
+        let (route_length, route_steps) = (route.len() as u32, device.upload(&all_steps.collect::<Vec<_>>())?);
+        let route = device.upload(route.as_flattened())?;
+
+        // A small batch is one group, which leaves no column unused.
+        let group = if count < GROUP * GROUP { count } else { GROUP };
+        let table = |is_needed: bool, entries: usize| {
+            device.zeros(if is_needed { entries * count.next_multiple_of(group) } else { 0 })
+        };
+        let (chooses, extrapolates) =
+            (batch.keeps_steps || job.kind.algorithm.evaluates_policies(), job.kind.uses_aitken());
+        let (v, q, policy) = (table(true, places + 1)?, table(true, pairs)?, table(chooses, places + 1)?);
+        let moves = table(extrapolates || order.is_synchronous, places + 1)?;
+        let threads =
+            sizes.wide_workers(1).map_or(0, |workers| (workers as usize * count).min(WIDE_THREADS as usize + count));
+        let parts = device.zeros(SWEEP_STATS_LENGTH * threads)?;
+        let launch = PlannerLaunch {
+            runs: runs.pointer,
+            v: v.pointer,
+            q: q.pointer,
+            policy: if chooses { policy.pointer } else { Pointer::default() },
+            moves: moves.pointer,
+            parts: parts.pointer,
+            stage_bounds: stage_bounds.pointer,
+            first_pair: first_pair.pointer,
+            first_term: first_term.pointer,
+            terms: terms.pointer,
+            route: route.pointer,
+            route_steps: route_steps.pointer,
+            slack: few_ulps(job.kind.precision),
+            route_length,
+            group: group as u32,
+            places: places as u32,
+            pairs: pairs as u32,
+            is_synchronous: order.is_synchronous.into(),
+            evaluates: job.kind.algorithm.evaluates_policies().into(),
+            extrapolates: extrapolates.into(),
+            passes: if order.is_synchronous { 2 } else { order.stages().count() as u32 },
+            ..PlannerLaunch::default()
+        };
+        let _arrays = (terms, [v, policy, moves, parts], [stage_bounds, first_pair, first_term, route, route_steps]);
+        Ok(Self { device, batch, model, sizes, launch, runs, q, one_stage, _arrays })
+    }
+
+    fn variant(&self, suffix: &str) -> Variant {
+        let PlannerLaunch { is_synchronous, evaluates, extrapolates, .. } = self.launch;
+        let mut fixed = slices::fixed(self.batch);
+        fixed.extend([("is_synchronous", is_synchronous), ("evaluates", evaluates), ("extrapolates", extrapolates)]);
+        Variant { kernel: format!("{}_{}{suffix}", self.batch.kernel(), T::NAME), fixed }
+    }
+
+    fn launch_blocks(&self, slice: Slice<T>, layout: Layout) -> Result<()> {
+        let mut argument = PlannerLaunch { slice, v_is_shared: layout.v_is_shared.into(), ..self.launch };
+        if layout.workers == 1 && !self.model.order.is_synchronous {
+            (argument.stage_bounds, argument.passes) = (self.one_stage.pointer, 1);
+        }
+        let shape = LaunchConfig {
+            grid_dim: (slice.places.div_ceil(layout.lanes), 1, 1),
+            block_dim: (layout.lanes, layout.workers, 1),
+            shared_mem_bytes: self.sizes.shared_bytes(layout) as u32,
+        };
+        // SAFETY: the planners take a `PlannerLaunch`, whose arrays were sized for the batch and live as long as `self`.
+        unsafe { self.device.launch(&self.variant(""), shape, argument) }
+    }
+
+    /// Queues some whole sweeps. The host cannot see a run end meanwhile, so they are few.
+    fn launch_wide(&self, slice: Slice<T>, workers: u32) -> Result<()> {
+        let (variant, passes) = (self.variant("_wide"), self.launch.passes);
+        (0..(WIDE_LAUNCHES / passes).clamp(1, 16)).flat_map(|_| 0..passes + 2).try_for_each(|pass| {
+            let blocks = if pass == passes { slice.places } else { (workers * slice.places).div_ceil(PLANNER_THREADS) };
+            let shape =
+                LaunchConfig { grid_dim: (blocks, 1, 1), block_dim: (PLANNER_THREADS, 1, 1), shared_mem_bytes: 0 };
+            let argument = PlannerLaunch { slice, pass, workers: workers.into(), ..self.launch };
+            // SAFETY: as for `launch_blocks`.
+            unsafe { self.device.launch(&variant, shape, argument) }
+        })
+    }
+
+    /// Sweeps until all the runs have ended, and returns their curves.
+    fn sweep(&self, take_policy: &mut dyn FnMut(usize, &[T])) -> Result<Vec<Vec<CurvePoint>>> {
+        let Self { device, batch, ref sizes, .. } = *self;
+        if sizes.wide_workers(batch.runs.len() as u32).is_none() {
+            device.load(&self.variant(""))?;
+        }
+        let candidates = sizes.candidates();
+        let name = |own: &Layout| {
+            format!(
+                "{} runs of {} threads, V {}",
+                own.lanes,
+                own.workers,
+                if own.v_is_shared { "shared" } else { "global" }
+            )
+        };
+        let key =
+            format!("{}, 2^{} states in stages of 2^{}", self.variant(""), sizes.places.ilog2(), sizes.stage.ilog2());
+        let layouts = (!candidates.is_empty()).then(|| Layouts { key, names: candidates.iter().map(name).collect() });
+        let launch = |Turn { slice, running, layout }: Turn<T>| match (layout, sizes.wide_workers(slice.places)) {
+            (Some(index), _) => self.launch_blocks(slice, candidates[index]),
+            (None, Some(workers)) => self.launch_wide(slice, workers),
+            (None, None) => self.launch_blocks(slice, sizes.spread(running)),
+        };
+        Slices { device, batch, known_as: &self.model.place_of, layouts, launch: &launch }.advance(take_policy)
+    }
+
+    /// Solves the runs, and fetches their tables.
+    pub fn solutions(&self) -> Result<Vec<Solution>> {
+        let Self { device, batch, ref model, .. } = *self;
+        let config = batch.configs();
+        // By run: its choices so far, its latest policy, and how many it has had.
+        let mut histories = vec![(Vec::new(), Vec::new(), 0); config.len()];
+        let curves = self.sweep(&mut |run, policy| {
+            let (choices, latest, taken) = &mut histories[run];
+            *taken += 1;
+            for (place, &action) in
+                policy.iter().enumerate().filter(|&(place, action)| latest.get(place) != Some(action))
+            {
+                let (step, state) = (config[run].planner.horizon - *taken, model.order.states[place]);
+                choices.push(ActionChange { step, state, action: action.to_f64() as u32 });
+            }
+            policy.clone_into(latest);
+        })?;
+
+        let (runs, group, pairs) =
+            (device.download(&self.runs, 0..config.len())?, self.launch.group as usize, self.launch.pairs as usize);
+        let mut solved: Vec<_> =
+            curves.into_iter().zip(histories).map(|(curve, (choices, ..))| (Sweeps { curve, choices }, None)).collect();
+        device.download_each(
+            (&mut solved, pairs),
+            &|part, q| {
+                let firsts = part.map(|run| run / group * group * pairs + run % group).collect();
+                device.read_scattered(&Scattered { array: &self.q, firsts, len: pairs, stride: group }, q)
+            },
+            &|index, (sweeps, solution), q| {
+                let run = FinishedRun {
+                    job: batch.job,
+                    model,
+                    config: &config[index],
+                    run: &runs[index],
+                    progress: batch.progress,
+                };
+                *solution = Some(run.solution(std::mem::take(sweeps), |pair| q[pair]));
+            },
+        )?;
+        Ok(solved.into_iter().filter_map(|(_, solution)| solution).collect())
+    }
+
+    /// Solves the runs, leaves on the device what judging them needs, and returns their curves.
+    pub fn add_to(&self, findings: &Findings) -> Result<Vec<Vec<CurvePoint>>> {
+        let (curves, launch) =
+            (self.sweep(&mut |_, _| {})?, FindingsLaunch { planner: self.launch, ..FindingsLaunch::default() });
+        findings.take(self.batch, "planner", &self.model.place_of, launch).map(|()| curves)
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::device::{Array, Device, thread_for_each};
 use super::network::{Held, NetLaunch, block_for_each};
+use super::ptx::Variant;
 use super::{Cuda, slices};
 use crate::backend::probe::{CriterionProbe, Fit, Gambles, NetworkProbe, Phase};
 use crate::criterion::Risk;
@@ -62,7 +63,9 @@ impl<'a, T: Float> CriterionOnGpu<'a, T> {
 
 impl<T: Float> CriterionProbe for CriterionOnGpu<'_, T> {
     fn run(&mut self) -> Result<()> {
-        let (kernel, shape) = (format!("probe_criterion_{}", T::NAME), thread_for_each(self.launch.lanes as usize));
+        let kernel =
+            Variant { kernel: format!("probe_criterion_{}", T::NAME), fixed: vec![("rule", self.launch.rule)] };
+        let shape = thread_for_each(self.launch.lanes as usize);
         // SAFETY: the kernel takes a `CriterionProbeLaunch`, whose arrays live as long as `self`.
         unsafe { self.held.0.launch(&kernel, shape, self.launch) }?;
         self.held.0.wait()
@@ -89,7 +92,7 @@ impl NetworkProbe for NetworkOnGpu<'_> {
             self.launch.decayed_2 *= BETA_2;
         }
         // SAFETY: the kernel takes a `NetworkProbeLaunch`, whose arrays were sized for the copies and live as long as `self`.
-        unsafe { self.held.0.launch("probe_network", block_for_each(self.copies), self.launch) }?;
+        unsafe { self.held.0.launch(&"probe_network".into(), block_for_each(self.copies), self.launch) }?;
         self.held.0.wait()
     }
 
@@ -104,21 +107,21 @@ impl NetworkProbe for NetworkOnGpu<'_> {
 }
 
 impl Cuda {
-    /// Those of its first device, which is also where its probes run.
+    /// Those of its GPU.
     pub fn multiprocessors(&self) -> usize {
-        self.0[0].multiprocessors
+        self.device.multiprocessors
     }
 
     pub fn probe_criterion(&self, gambles: Gambles, lanes: usize) -> Result<Box<dyn CriterionProbe + '_>> {
         match gambles.precision {
-            Precision::F64 => CriterionOnGpu::<f64>::boxed(&self.0[0], gambles, lanes),
-            _ => CriterionOnGpu::<f32>::boxed(&self.0[0], gambles, lanes),
+            Precision::F64 => CriterionOnGpu::<f64>::boxed(&self.device, gambles, lanes),
+            _ => CriterionOnGpu::<f32>::boxed(&self.device, gambles, lanes),
         }
     }
 
     pub fn probe_network(&self, fit: &Fit, copies: usize) -> Result<Box<dyn NetworkProbe + '_>> {
-        let (device, size) = (&self.0[0], fit.weights.len());
-        let (weights, _) = device.upload_each((copies, size), |_, own| own.copy_from_slice(&fit.weights))?;
+        let (device, size) = (&self.device, fit.weights.len());
+        let weights = device.upload_each((copies, size), &|_, own| own.copy_from_slice(&fit.weights))?;
         let (moments, outputs) = (device.zeros(3 * copies * size)?, device.zeros(fit.targets.len())?);
         let mut held = Held::on(device);
         let net = held.network(&fit.shape, copies, fit.states, fit.states)?;

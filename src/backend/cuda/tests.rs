@@ -8,8 +8,8 @@ use super::dqn::Agents;
 use super::{Batch, Cuda};
 use crate::algo::Algo;
 use crate::algo::dqn::tests::{Fit, check_against_pytorch, river_job, short_runs};
+use crate::backend::Cpu;
 use crate::backend::tests::any_job;
-use crate::backend::{Backend, Cpu};
 use crate::criterion::Criterion;
 use crate::engine::learner::ROW;
 use crate::engine::{Job, Run};
@@ -17,13 +17,14 @@ use crate::engine::{LearnerSettings, NetworkSettings};
 use crate::nn::{Hidden, Net};
 use crate::num::Precision;
 use crate::progress::Progress;
+use crate::results::Table;
 use crate::spec::{Options, Spec};
 use crate::sweep::Sweep;
 use crate::testing::{RUN, any_started_mdp, job, parameter, seeded, solve};
 
 /// A process loads its driver once, so this starts the calling test again on the stand-in, once for each of the `parts`
 /// that it is to play, as `NAME=value` words.
-fn on_standin(parts: &[&str], test: impl Fn(&Cuda)) {
+fn on_standin(parts: &[&str], test: impl Fn(&[Cuda])) {
     if std::env::var_os("STANDIN_RACES").is_some() {
         return test(&Cuda::open(&Options::default(), Cpu::new(&Options::default()).unwrap(), 0).unwrap());
     }
@@ -44,8 +45,8 @@ fn on_standin(parts: &[&str], test: impl Fn(&Cuda)) {
 /// A GPU that finishes in one launch, and one with little shared memory whose launches are cut short all the time.
 const FAST_AND_SLOW: [&str; 2] = ["", "SHARED=1000 MULTIPROCESSORS=1 TICK=20000"];
 
-fn solve_on(cuda: &Cuda, job: &Job) -> Vec<crate::engine::Solution> {
-    cuda.solve(&[job], &Progress::default()).unwrap().remove(0)
+fn solve_on(streams: &[Cuda], job: &Job) -> Vec<crate::engine::Solution> {
+    streams[0].solve_job(job, &Progress::default()).unwrap()
 }
 
 #[test]
@@ -57,10 +58,42 @@ fn the_tabular_kernels_give_the_same_bits() {
 }
 
 #[test]
+fn a_device_judges_policies_as_the_host_does() {
+    on_standin(&["", "RACES=0 MEMORY=150000"], |_| {
+        let criteria = prop::sample::select(vec![
+            "criterion=entropic lambda=-2:2:0.5",
+            "criterion=eeu lambda=-40,-1,0,1",
+            "criterion=neutral",
+            "criterion=piecewise kappa=-0.9,0.3",
+            "criterion=worst-case",
+        ]);
+        let algorithms = prop::sample::select(vec![
+            "algo=ql,sarsa seeds=5 episodes=6 max-steps=9 q-init=0,1e39 precision=f64,f32",
+            "algo=vi,pi max-iterations=2,500 tolerance=1e-6,1e-15 precision=f64,f32",
+            "algo=vi-damped max-iterations=3,40",
+            "algo=vi horizon=1,7",
+        ]);
+        proptest!(seeded(60), |(mdp in any_started_mdp(), criterion in criteria, algorithm in algorithms, spreads in any::<bool>())| {
+            let (file, start) = (tempfile::Builder::new().suffix(".csv").tempfile().unwrap(), if spreads { "uniform" } else { "0" });
+            crate::results::export(&mdp, &file).unwrap();
+            let rows = |backend| {
+                let words = format!("env={} start={start} gamma=0.5,0.99,0.9999 {criterion} {algorithm} backend={backend}", file.path().display());
+                let sweep = Sweep::new(Spec::parse(&words).unwrap()).unwrap();
+                // Only `collect` fetches every policy.
+                let runs = sweep.tables(&Progress::default()).unwrap().table(Table::Runs).map(|runs| format!("{runs:?}")).unwrap();
+                (runs, sweep.collect().unwrap().into_iter().flat_map(|group| group.rows).collect::<Vec<_>>())
+            };
+            prop_assert_eq!(rows("cuda"), rows("scalar"));
+        });
+    });
+}
+
+#[test]
 fn the_networks_agree_with_pytorch() {
     on_standin(&FAST_AND_SLOW, |cuda| {
         check_against_pytorch(|job, model, weights, targets| {
-            let (device, batch) = (&cuda.0[0], Batch { job, runs: 0..1, progress: &Progress::default() });
+            let (device, batch) =
+                (&cuda[0].device, Batch { job, runs: 0..1, keeps_steps: false, progress: &Progress::default() });
             // With α = 0 the table stays at the targets, and each episode of one step makes one update.
             let train = |steps: u32| {
                 let warmup = if steps == 0 { 9 } else { 0 };
@@ -92,7 +125,7 @@ fn the_networks_agree_with_pytorch() {
     });
 }
 
-fn follows_the_cpu(cuda: &Cuda, job: &Job) {
+fn follows_the_cpu(cuda: &[Cuda], job: &Job) {
     let solutions = solve_on(cuda, job);
     assert_eq!(solutions.len(), job.runs.len());
     for (got, expected) in solutions.iter().zip(solve(job)) {
@@ -126,8 +159,9 @@ fn dqn_follows_the_cpu() {
 fn memory_is_freed_on_its_own_gpu_whichever_the_thread_used_last() {
     on_standin(&["DEVICES=2 MEMORY=1000", "DEVICES=2 MEMORY=1000 POOLS=0"], |cuda| {
         for _ in 0..2 {
-            let arrays: Vec<_> = cuda.0.iter().map(|device| device.zeros::<u8>(700).unwrap()).collect();
-            assert!(cuda.0[1].zeros::<u8>(700).is_err());
+            let arrays: Vec<_> =
+                [0, cuda.len() - 1].map(|own| cuda[own].device.zeros::<u8>(700).unwrap()).into_iter().collect();
+            assert!(cuda[cuda.len() - 1].device.zeros::<u8>(700).is_err());
             drop(arrays);
         }
     });

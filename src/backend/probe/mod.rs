@@ -150,7 +150,7 @@ impl Platform {
     pub fn gpu(gpu: Gpu) -> Result<Self> {
         let settings = format!("backend=cuda devices={}", gpu.number);
         let options = Spec::parse(&settings)?.options;
-        let cuda = Cuda::open(&options, Cpu::new(&options)?, 0).map_err(Error::Backend)?;
+        let cuda = Cuda::open(&options, Cpu::new(&options)?, 0).map_err(Error::Backend)?.remove(0);
         Ok(Self { name: format!("cuda{}", gpu.number), settings, gpu: Some(gpu), backend: Probed::Cuda(cuda) })
     }
 

@@ -8,7 +8,7 @@ use crate::num::{Float, Precision, Real};
 const DEPENDENT: f64 = 1e-10;
 
 /// Orthonormal vectors over the states that have actions.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Basis(Vec<Vec<f64>>);
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {

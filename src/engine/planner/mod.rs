@@ -17,7 +17,7 @@ use std::hash::BuildHasher;
 
 use fearless_simd::Simd;
 
-pub(crate) use answer::{FinishedRun, tie};
+pub(crate) use answer::{Ending, FinishedRun, tie};
 pub(crate) use basis::Basis;
 pub(crate) use model::PlannerModel;
 use run::SweepReport;

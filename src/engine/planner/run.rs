@@ -169,23 +169,26 @@ pub(super) fn evaluations(job: &Job, stages: usize) -> u64 {
 }
 
 impl<T: Float> PlannerRun<T> {
-    pub fn new(job: &Job, model: &PlannerModel<T>, run: &Run) -> Self {
+    /// The part of a new run that says how it rounds and when it is close enough.
+    pub(super) fn with_tolerances(job: &Job, run: &Run) -> Self {
         let (mdp, kind, risk) = (&*job.mdp, job.kind, run.risk::<T>(&job.mdp));
-        let (per_size, floor) = match kind.algorithm.is_damped() {
-            true => (0.0, 0.0),
-            false => rounding_of(kind.criterion, risk.parameter.to_f64(), mdp, kind.precision),
+        let (tolerance, threshold, (per_size, floor)) = match kind.algorithm.is_damped() {
+            true => (-1.0, run.planner.tolerance, (0.0, 0.0)),
+            false => {
+                (run.planner.tolerance, 0.0, rounding_of(kind.criterion, risk.parameter.to_f64(), mdp, kind.precision))
+            }
         };
         let per_size = per_size + job.inputs.basis.as_ref().map_or(0.0, |basis| basis.roundings() * T::ROUNDING);
+        let reward_noise = per_size * mdp.extremes.reward_bound;
+        Self { risk, gamma: run.gamma, tolerance, threshold, per_size, floor, reward_noise, ..Self::default() }
+    }
+
+    pub fn new(job: &Job, model: &PlannerModel<T>, run: &Run) -> Self {
+        let (mdp, kind) = (&*job.mdp, job.kind);
         // Values that still move by an ulp in each sweep get close to their limit in this many sweeps, unless they are
         // cycling.
         let creeping = (3.0 / (1.0 - run.gamma)).min(10_000.0) as u32;
         let mut own = Self {
-            risk,
-            gamma: run.gamma,
-            tolerance: run.planner.tolerance,
-            per_size,
-            floor,
-            reward_noise: per_size * mdp.extremes.reward_bound,
             least_size: f64::ROUNDING * mdp.extremes.smallest_reward,
             harmful_above: f64::INFINITY,
             least_excess: f64::INFINITY,
@@ -205,10 +208,10 @@ impl<T: Float> PlannerRun<T> {
             // With γ = 1, values that move without getting closer may be running off.
             long_patience: if run.gamma < 1.0 { creeping } else { u32::MAX },
             places: model.places() as u32,
-            ..Self::default()
+            ..Self::with_tolerances(job, run)
         };
         if kind.algorithm.is_damped() {
-            (own.tolerance, own.threshold) = (-1.0, run.planner.tolerance);
+            return own;
         } else if kind.span == Span::Undiscounted {
             let stages = if job.inputs.basis.is_some() { usize::MAX >> 4 } else { model.order.bounds.len() };
             own.max_iterations = run.planner.max_iterations.min(undiscounted_sweeps(kind.precision, stages));

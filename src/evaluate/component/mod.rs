@@ -1,6 +1,7 @@
 //! Solves one strongly connected component of a chain, once the values of the states that it leads to are known.
 //!
 //! It uses Gauss–Seidel sweeps with Aitken's extrapolation, and turns to Newton's method where those are slow.
+//! `kernels/evaluate/value.cuh` has the same sweeps.
 
 mod newton;
 mod undiscounted;
@@ -15,8 +16,10 @@ use crate::progress::Progress;
 /// After this many backups, a component counts as not converging.
 const MAX_BACKUPS: usize = 200_000_000;
 /// After this many sweeps in a row with no progress, the remaining change is taken to be rounding.
-const MAX_STALLED_SWEEPS: u32 = 32;
-const SWEEPS_BEFORE_NEWTON: u64 = 128;
+pub(crate) const MAX_STALLED_SWEEPS: u32 = 32;
+pub(crate) const SWEEPS_BEFORE_NEWTON: u64 = 128;
+/// The ratio ρ of one change to the last is steady once it moves by less than this fraction of 1 − ρ.
+pub(crate) const STEADY_RATIO: f64 = 0.01;
 const MAX_NEWTON_STATES: usize = 2000;
 
 /// A component as a model of its own. An outcome that leaves it ends the episode, with the reward r + γ·V(next).
@@ -113,7 +116,7 @@ impl Component {
             // that is rarely left then takes tens of sweeps and not millions. Diverging values have a ratio of 1 up to
             // rounding, and must not jump.
             let ratio = change / last_change;
-            let is_geometric = ratio > 0.0 && (ratio - last_ratio).abs() < 0.01 * (1.0 - ratio);
+            let is_geometric = ratio > 0.0 && (ratio - last_ratio).abs() < STEADY_RATIO * (1.0 - ratio);
             let is_contracting = !is_undiscounted || (1.0 - ratio) * change.abs() > 64.0 * f64::EPSILON * size;
             (last_change, last_ratio) = (change, ratio);
             // The change has to halve between jumps, so that a bad jump cannot repeat for ever.

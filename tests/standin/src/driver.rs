@@ -1,6 +1,6 @@
 //! The functions of the CUDA driver API that the host code calls, as NVIDIA documents them.
 //!
-//! There is one stream, and its work is done at once. As on a GPU, a kernel's fault is not reported by its launch, but
+//! The work of every stream is done at once. As on a GPU, a kernel's fault is not reported by its launch, but
 //! by every later call.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "the API's callers vouch for each pointer, as its manual says")]
@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_void};
 use std::io::Write;
 use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
 
 use crate::counts::Usage;
 use crate::machine::{Launch, Machine};
@@ -31,6 +32,8 @@ enum Error {
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
+/// Lower handles stand for the default streams.
+const FIRST_STREAM: usize = 16;
 const NAME: &CStr = c"stand-in for tests, not a GPU";
 /// The shared memory that a kernel can have without asking.
 const DEFAULT_SHARED: u64 = 48 << 10;
@@ -126,6 +129,7 @@ impl Driver {
 
     fn launch(&mut self, launch: &Launch) {
         self.launches += 1;
+        std::thread::sleep(Duration::from_millis(self.settings.launch_delay));
         let outcome = match self.launches < self.settings.failing_launch {
             true => self.machine.run(launch, &self.settings),
             false => Err("this launch fails, as STANDIN_FAILING_LAUNCH asks".into()),
@@ -171,7 +175,10 @@ type Stream = *mut c_void;
 api! {
     driver;
 
-    fn cuInit(flags: u32) { require(!driver.devices.is_empty(), Error::NoDevice)? }
+    fn cuInit(flags: u32) {
+        std::thread::sleep(Duration::from_millis(std::mem::take(&mut driver.settings.start_delay)));
+        require(!driver.devices.is_empty(), Error::NoDevice)?
+    }
     fn cuDriverGetVersion(version: *mut i32) { *version = driver.settings.version as i32 }
     fn cuGetErrorString(error: u32, text: *mut *const c_char) { *text = c"the stand-in driver refused".as_ptr() }
 
@@ -193,6 +200,11 @@ api! {
     fn cuDevicePrimaryCtxRelease_v2(device: i32) { driver.log() }
     fn cuCtxGetCurrent(context: *mut usize) { *context = CONTEXT.get() }
     fn cuCtxSetCurrent(context: usize) { CONTEXT.set(context) }
+    fn cuStreamCreate(stream: *mut usize, flags: u32) { *stream = FIRST_STREAM + driver.device()? }
+    fn cuStreamDestroy_v2(stream: Stream) {}
+    fn cuEventCreate(event: *mut usize, flags: u32) { *event = 1 }
+    fn cuEventSynchronize(event: usize) { driver.device()? }
+    fn cuEventDestroy_v2(event: usize) {}
     fn cuStreamSynchronize(stream: Stream) {
         driver.log();
         let device = driver.device()?;
@@ -211,6 +223,11 @@ api! {
         require(driver.settings.pools, Error::NotSupported)?;
         *address = driver.allocate(bytes, true)?
     }
+    fn cuDeviceGetMemPool(pool: *mut usize, device: i32) { *pool = device as usize + 1 }
+    fn cuMemPoolSetAttribute(pool: usize, attribute: u32, value: *const c_void) {}
+    fn cuMemPoolTrimTo(pool: usize, kept: usize) { driver.devices[pool - 1].pooled = 0 }
+    fn cuMemHostAlloc(address: *mut *mut c_void, bytes: usize, flags: u32) { *address = libc::malloc(bytes) }
+    fn cuMemFreeHost(address: *mut c_void) { libc::free(address) }
     fn cuMemFree_v2(address: u64) { driver.free(address, false) }
     fn cuMemFreeAsync(address: u64, stream: Stream) { driver.free(address, true) }
     fn cuMemsetD8Async(to: u64, byte: u8, bytes: usize, stream: Stream) { driver.slice(to, bytes)?.fill(byte) }
@@ -243,10 +260,15 @@ api! {
         }
         *function = &raw mut **functions.get_mut(&*name).ok_or(Error::NotFound)?
     }
+    fn cuFuncGetAttribute(value: *mut i32, attribute: u32, function: *const Function) {
+        // 1 is the static shared memory.
+        require(attribute == 1, Error::NotSupported)?;
+        *value = Function::static_shared(&(*function).kernel) as i32
+    }
     fn cuFuncSetAttribute(function: *mut Function, attribute: u32, bytes: i32) {
         // 8 is the most dynamic shared memory.
         let in_all = bytes as u64 + Function::static_shared(&(*function).kernel);
-        require(attribute == 8 && in_all <= driver.settings.shared, Error::InvalidValue)?;
+        require(attribute == 8 && (bytes == 0 || in_all <= driver.settings.shared), Error::InvalidValue)?;
         (*function).most_dynamic_shared = bytes as u64
     }
     fn cuLaunchKernel(

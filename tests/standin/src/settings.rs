@@ -17,6 +17,9 @@ pub struct Settings {
     pub tick: u64,
     /// Whether to check for data races, which takes five times the memory.
     pub races: bool,
+    /// The real milliseconds that starting takes, and that each launch takes on top of its work.
+    pub start_delay: u64,
+    pub launch_delay: u64,
     pub reject_ptx: bool,
     /// The launches from this one on fail, counting from 1.
     pub failing_launch: u64,
@@ -46,6 +49,8 @@ impl Settings {
             multiprocessors: number("MULTIPROCESSORS", 128),
             tick: number("TICK", 2),
             races: number("RACES", 0) > 0,
+            start_delay: number("START_DELAY", 0),
+            launch_delay: number("LAUNCH_DELAY", 0),
             reject_ptx: number("REJECT_PTX", 0) > 0,
             failing_launch: number("FAILING_LAUNCH", u64::MAX),
             replace: text("REPLACE").map(edit),

@@ -173,10 +173,10 @@ impl<'a> Memory<'a> {
         })
     }
 
-    pub fn compare_and_swap(
+    pub fn atomic(
         &mut self,
         access: &Access,
-        [expected, new]: [Register; 2],
+        (expected, operand): (Option<Register>, Register),
         rows: &mut [Row],
         lanes: Mask,
     ) -> Result<(), Fault> {
@@ -184,8 +184,10 @@ impl<'a> Memory<'a> {
             for lane in lanes_of(lanes) {
                 let bytes = &mut bytes[element(offsets[lane], 0, access.size)];
                 let old = read(bytes);
-                if *bytes == rows[expected].0[lane].to_le_bytes()[..access.size] {
-                    write(rows[new].0[lane], bytes);
+                match expected.map(|expected| *bytes == rows[expected].0[lane].to_le_bytes()[..access.size]) {
+                    Some(true) => write(rows[operand].0[lane], bytes),
+                    Some(false) => {}
+                    None => write(old.wrapping_add(rows[operand].0[lane]), bytes),
                 }
                 rows[access.values[0]].0[lane] = old;
             }

@@ -61,8 +61,8 @@ impl<'a> Warp<'a> {
 
             match &instruction.action {
                 _ if lanes == 0 => {}
-                Action::Compute(computation) => computation(self.registers, lanes),
-                Action::Divide { computation, divisor, size } => {
+                Action::Compute { computation, .. } => computation(self.registers, lanes),
+                Action::Divide { computation, divisor, size, .. } => {
                     if lanes & lanes_where(&self.registers[*divisor].0, |bits| bits << (64 - 8 * size) == 0) != 0 {
                         return Err("a division by 0".into());
                     }
@@ -70,8 +70,8 @@ impl<'a> Warp<'a> {
                 }
                 Action::Load(access) => memory.load(access, self.registers, lanes, self.first_thread)?,
                 Action::Store(access) => memory.store(access, self.registers, lanes, self.first_thread)?,
-                Action::CompareAndSwap { access, expected, new } => {
-                    memory.compare_and_swap(access, [*expected, *new], self.registers, lanes)?;
+                Action::Atomic { access, expected, operand } => {
+                    memory.atomic(access, (*expected, *operand), self.registers, lanes)?;
                 }
                 Action::ReadClock(to) => self.registers[*to].set(lanes, &[now; LANES]),
                 Action::Barrier { .. } => return Ok(now),

@@ -6,6 +6,7 @@ use petgraph::algo::dominators;
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::arithmetic::computation;
+use super::fold::fold_constants;
 use super::parse::{Function, Statement, Words, bytes_of, constant, declared, statements};
 use super::{Access, Action, Instruction, Kernel, Module, Preset, Register, Space, Variable, address_of};
 
@@ -54,8 +55,9 @@ impl<'a> Linker<'a> {
         let [argument] = &entry.parameters[..] else { return Err("a kernel has to take one argument".into()) };
         let names = Names::from([self.variable(argument)?]);
         self.inline(entry, names)?;
-        set_rejoins(&mut self.kernel.instructions);
         self.kernel.presets = self.presets.into_iter().map(|(preset, register)| (register, preset)).collect();
+        fold_constants(&mut self.kernel);
+        set_rejoins(&mut self.kernel.instructions);
         Ok(self.kernel)
     }
 
@@ -154,10 +156,12 @@ impl<'a> Linker<'a> {
             return Ok(match (&words.opcode[..], &registers[..]) {
                 (["bar", "sync"], _) if words.operands == ["0"] => Some(Action::Barrier { vote: None }),
                 (["bar", "red", "or", "pred"], &[any, _, own]) => Some(Action::Barrier { vote: Some((any, own)) }),
-                (opcode @ ["div" | "rem", kind], &[.., divisor]) => computation(opcode, &registers)
+                (opcode @ ["div" | "rem", kind], &[result, _, divisor]) => computation(opcode, &registers)
                     .zip(bytes_of(kind))
-                    .map(|(computation, size)| Action::Divide { computation, divisor, size }),
-                (opcode, _) => computation(opcode, &registers).map(Action::Compute),
+                    .map(|(computation, size)| Action::Divide { computation, result, divisor, size }),
+                (opcode, _) => {
+                    computation(opcode, &registers).map(|computation| Action::Compute { computation, registers })
+                }
             });
         };
         let (name, offset) = address.split_once('+').unwrap_or((address, "0"));
@@ -166,7 +170,10 @@ impl<'a> Linker<'a> {
         if !is_of_call {
             return Ok(access(&words.opcode, base, offset, &registers));
         }
-        let copy = |to, from| computation(&["mov", "b64"], &[to, from]).map(Action::Compute);
+        let copy = |to, from| {
+            computation(&["mov", "b64"], &[to, from])
+                .map(|computation| Action::Compute { computation, registers: vec![to, from] })
+        };
         Ok(match (words.opcode[0], &registers[..], offset) {
             ("ld", &[to], 0) => copy(to, base),
             ("st", &[from], 0) => copy(base, from),
@@ -201,8 +208,11 @@ fn access(opcode: &[&str], base: Register, offset: u64, registers: &[Register]) 
     match (opcode, registers) {
         (["ld", ..], _) => Some(Action::Load(of(registers))),
         (["st", ..], _) => Some(Action::Store(of(registers))),
-        (["atom", .., "cas", _], &[old, expected, new]) => {
-            Some(Action::CompareAndSwap { access: of(&[old]), expected, new })
+        (["atom", .., "cas", _], &[old, expected, operand]) => {
+            Some(Action::Atomic { access: of(&[old]), expected: Some(expected), operand })
+        }
+        (["atom", .., "add", "u32" | "u64"], &[old, operand]) => {
+            Some(Action::Atomic { access: of(&[old]), expected: None, operand })
         }
         _ => None,
     }

@@ -3,6 +3,7 @@
 //! It takes the part of PTX that the kernels use. Anything else is refused by name when the kernel is loaded.
 
 mod arithmetic;
+mod fold;
 mod link;
 mod parse;
 
@@ -88,20 +89,25 @@ pub struct Access {
 }
 
 pub enum Action {
-    Compute(Computation),
+    /// It sets the first of its `registers` from the others.
+    Compute {
+        computation: Computation,
+        registers: Vec<Register>,
+    },
     /// An integer division or remainder, which is undefined where the `divisor` is 0.
     Divide {
         computation: Computation,
+        result: Register,
         divisor: Register,
         size: usize,
     },
     Load(Access),
     Store(Access),
-    /// An atomic exchange, where memory holds what is `expected`.
-    CompareAndSwap {
+    /// Sets memory to `operand` where it holds what is `expected`, or without that, adds `operand` to it.
+    Atomic {
         access: Access,
-        expected: Register,
-        new: Register,
+        expected: Option<Register>,
+        operand: Register,
     },
     /// Lanes that part ways here go on together from `rejoin`, the first instruction that all their paths have.
     Branch {

@@ -1,37 +1,35 @@
 //! A whole sweep: plan, solve, evaluate and store, one window at a time.
 
-use std::ops::RangeInclusive;
+mod crew;
+mod queue;
+
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use crate::backend::{self, Backend, Cpu, WIDE_RUNS_PER_THREAD};
+use crew::{Helpers, Task};
+
+use crate::backend::{Backend, Cpu, Cuda, WIDE_RUNS_PER_THREAD};
 use crate::error::{Error, Result, refuse};
-use crate::plan::{Demand, Plan, Reused};
+use crate::parallel::locked;
+use crate::plan::{Demand, Plan};
 use crate::progress::Progress;
 use crate::results::{self, Batch, Folder, Layout, Manifest, Reuse, Rows, Stored, Summary, Tables};
 use crate::spec::{Settings, Spec};
 use crate::table::Storage;
 
-/// An interruption can lose a window, so each is sized to take this long, or a fiftieth of the time so far up to
-/// `LONGEST_WINDOW`. It takes longer if it would otherwise not fill each lane twice.
-const WINDOW_SECONDS: f64 = 0.75;
-const LONGEST_WINDOW: f64 = 30.0;
-/// The work for each thread in the first window, before any speed has been measured.
-const FIRST_WINDOW_WORK: f64 = 1e8;
 /// Tables are kept in memory only if the memory limit is this many times their size as CSV. Columns take up to 2.5
 /// times as much as CSV, a caller's copy takes as much again, and most of the limit must be left for solving.
 const MEMORY_PER_OUTPUT_BYTE: u64 = 16;
-
-/// Takes the solved pieces of a window, and the runs of it that are to be reused.
-type TakeWindow<'a> = dyn FnMut(Vec<Rows>, &[Reused]) -> Result<()> + 'a;
 
 /// A sweep that has been checked and is ready to run.
 pub struct Sweep {
     pub(crate) plan: Arc<Plan>,
     demand: Demand,
     cpu: Cpu,
-    backend: Box<dyn Backend>,
+    backend: Backend,
+    /// The GPUs that have joined the CPU.
+    helpers: Mutex<Helpers>,
     /// Why `auto` chose that backend.
     reason: Option<String>,
     /// It lacks the hashes of the inputs, which can take long to compute and which only a folder needs.
@@ -47,14 +45,20 @@ impl Sweep {
         let plan = Plan::new(spec)?;
         let cpu = Cpu::new(&plan.options)?;
         let demand = plan.check(cpu.memory, WIDE_RUNS_PER_THREAD * cpu.threads as u64)?;
-        let (backend, reason) = backend::choose(&plan.options, cpu, &demand)?;
-        let manifest = Manifest::new(&plan, &*backend);
+        let earlier = || {
+            [&plan.options.out, &plan.options.reuse]
+                .into_iter()
+                .flatten()
+                .find_map(|path| Manifest::arithmetic_in(path))
+        };
+        let (backend, reason) = Backend::choose(&plan.options, cpu, &demand, earlier)?;
+        let manifest = Manifest::new(&plan, backend.describe(cpu));
         let begun =
             plan.options.out.as_ref().map(|out| Folder::inspect(out, &manifest.with_inputs(&plan))).transpose()?;
         let done = begun.flatten().map_or(0, |begun| begun.done);
         let reused =
             plan.options.reuse.as_ref().map(|path| Reuse::check(path, &manifest.with_inputs(&plan))).transpose()?;
-        Ok(Self { plan: plan.into(), demand, cpu, backend, reason, manifest, done, reused })
+        Ok(Self { plan: plan.into(), demand, cpu, backend, helpers: Mutex::default(), reason, manifest, done, reused })
     }
 
     /// Its manifest, with the hashes of its inputs.
@@ -83,10 +87,16 @@ impl Sweep {
         self.plan.runs
     }
 
-    /// Roughly the bytes of memory that it will take on the host.
+    /// Roughly the bytes of memory that it will take on the host. A GPU that joins the CPU adds to that.
     pub fn memory(&self) -> u64 {
-        let planned = self.plan.memory(self.cpu.memory, self.backend.lanes(), self.cpu.lanes());
-        planned.saturating_add(self.backend.transfer_bytes()).min(self.cpu.memory)
+        let (windows, lanes, transfers) = match &self.backend {
+            Backend::Gpus(streams) => {
+                (queue::most_windows(streams.len()), Cuda::LANES, streams.iter().map(Cuda::transfer_bytes).sum())
+            }
+            _ => (1, self.cpu.lanes(), 0),
+        };
+        let planned = self.plan.memory(self.cpu.memory, windows as u64, lanes, self.cpu.lanes());
+        planned.saturating_add(transfers).min(self.cpu.memory)
     }
 
     /// Roughly the bytes in its tables.
@@ -99,10 +109,22 @@ impl Sweep {
         self.demand.output <= self.cpu.memory / MEMORY_PER_OUTPUT_BYTE
     }
 
-    /// What it runs on and, if that was left to the program, why.
+    /// What it starts on and, if that was left to the program, why.
     pub fn backend(&self) -> String {
         let reason = self.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
-        format!("{} ({}){reason}", self.backend.name(), self.backend.device())
+        format!("{} ({}){reason}", self.manifest.backend, self.manifest.device)
+    }
+
+    /// After it has run: which GPUs joined the CPU, and why any that the machine has could not.
+    pub fn remarks(&self) -> Vec<String> {
+        let Helpers { gpus, failures } = &*locked(&self.helpers);
+        let joined = gpus.values().map(|gpu| format!("{gpu} joined in"));
+        joined.chain(failures.iter().map(|cause| format!("went on without a GPU, since {cause}"))).collect()
+    }
+
+    /// Adds the GPUs that have joined the CPU to `manifest`.
+    fn credit(&self, manifest: &mut Manifest) {
+        locked(&self.helpers).gpus.values().for_each(|gpu| manifest.credit(Cuda::NAME, &gpu.name));
     }
 
     /// What may not be as the user meant: combinations of algorithm and criterion that were left out, and states
@@ -154,7 +176,10 @@ impl Sweep {
             };
             folder.keep_inputs(&self.plan.provided)?;
             let done = folder.manifest.done;
-            let summary = self.produce(&layout, summary, done, progress, &mut |batches| folder.add(batches));
+            let summary = self.produce(&layout, summary, done, progress, &mut |batches| {
+                self.credit(&mut folder.manifest);
+                folder.add(batches)
+            });
             // A failed write gets no checkpoint, because the tables may then end in the middle of a window.
             if let Err(Error::Interrupted | Error::Backend(_)) = summary {
                 folder.checkpoint()?;
@@ -178,6 +203,7 @@ impl Sweep {
         let mut tables = Tables::new(&layout, self.plan.clone(), self.manifest.clone());
         tables.summary =
             self.in_pool(|| self.produce(&layout, layout.summary(), 0, progress, &mut |own| tables.add(own)))?;
+        self.credit(&mut tables.manifest);
         tables.manifest.seconds = began.elapsed().as_secs_f64();
         Ok(tables)
     }
@@ -194,8 +220,13 @@ impl Sweep {
         let (index, mut reuse) = self.reused.clone().map(|stored| Reuse::open(stored, layout)).transpose()?.unzip();
         let reusable = |group: &Settings| index.as_ref().map_or(Vec::new(), |index| index.seeds(layout, group));
         progress.add(done);
-        self.windows(done, &reusable, progress, &mut |pieces, reused| {
-            let mut batches = layout.batches(pieces, reused)?;
+        let task = Task {
+            done,
+            shows_policies: false,
+            reusable: &reusable,
+            finish: &|pieces, reused| layout.batches(pieces, reused),
+        };
+        self.carry_out(&task, progress, &mut |mut batches, reused| {
             for piece in reused {
                 let (reuse, index) = reuse.as_mut().zip(index.as_ref()).expect("only --reuse offers stored runs");
                 batches.push(reuse.batch(index, layout, piece)?);
@@ -252,35 +283,11 @@ impl Sweep {
     /// # Ok::<(), risksweep::Error>(())
     /// ```
     pub fn for_each(&self, progress: &Progress, mut take: impl FnMut(Vec<Rows>) -> Result<()> + Send) -> Result<()> {
-        self.in_pool(|| self.windows(0, &|_| Vec::new(), progress, &mut |rows, _| take(rows)))
+        let task = Task { done: 0, shows_policies: true, reusable: &|_| Vec::new(), finish: &|rows, _| Ok(rows) };
+        self.in_pool(|| self.carry_out(&task, progress, &mut |rows, _| take(rows)))
     }
 
     pub(crate) fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         crate::with_threads(self.cpu.threads, work)
-    }
-
-    /// Solves and evaluates each window after the runs that are `done`. It leaves out the seeds of a group that are
-    /// `reusable`, and tells `take` which runs those are.
-    fn windows(
-        &self,
-        done: u64,
-        reusable: &dyn Fn(&Settings) -> Vec<RangeInclusive<u64>>,
-        progress: &Progress,
-        take: &mut TakeWindow,
-    ) -> Result<()> {
-        let mut windows = self.plan.windows(self.backend.lanes(), self.cpu.memory, done);
-        let (began, mut work) = (Instant::now(), FIRST_WINDOW_WORK * self.cpu.threads as f64);
-        while let Some(mut window) = windows.next(work, reusable) {
-            let opened = Instant::now();
-            let solutions = window.solve(progress, |jobs| self.backend.solve(jobs, progress))?;
-            let rows = results::evaluate(&window, solutions, progress);
-            if progress.is_stopped() {
-                return Err(Error::Interrupted);
-            }
-            take(rows, &window.reused)?;
-            let seconds = (began.elapsed().as_secs_f64() / 50.0).clamp(WINDOW_SECONDS, LONGEST_WINDOW);
-            work = window.work * (seconds / opened.elapsed().as_secs_f64()).min(8.0);
-        }
-        Ok(())
     }
 }

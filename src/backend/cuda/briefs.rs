@@ -1,0 +1,353 @@
+//! Solves a window and judges its runs on the device, so that only a few words for each run come back.
+//!
+//! It is the host's side of `kernels/engine/findings.cuh` and `kernels/evaluate`. The device leaves open what is rare and
+//! intricate, such as a value that needs Newton's method. The host then fetches that run's policy, or solves it in full.
+
+use std::ops::Range;
+
+use super::device::{Array, Device, Scattered, thread_for_each};
+use super::learner::{self, LearnerLaunch};
+use super::planner::{PlannerLaunch, Planners, Term};
+use super::ptx::Variant;
+use super::{Batch, Cuda, slices};
+use crate::engine::planner::{Ending, PlannerRun};
+use crate::engine::{CurvePoint, Greedy, Job, Method, Run, RunState, Solution, Span, Verdict, Worth, utility_met};
+use crate::error::Result;
+use crate::num::{Float, Pointer, Precision, device_struct};
+use crate::plan::{Piece, Window};
+use crate::policy::Policy;
+use crate::progress::Progress;
+
+/// One thread judges a run, which would hold up its launch on a model with more outcomes than these.
+const MOST_OUTCOMES: usize = 1 << 16;
+/// The most runs that one launch judges.
+const MOST_JUDGED: usize = 1 << 17;
+/// The tables of words and of numbers that judging a run needs, each with an entry for each state.
+const WORDS: usize = 6;
+const NUMBERS: usize = 2;
+
+device_struct! {
+    /// What comes back of a run.
+    struct Brief {
+        /// A learner's steps, or a planner's iterations.
+        steps: u64,
+        updates: u64,
+        max_utility: f64,
+        error_bound: f64,
+        start_size: f64,
+        /// The largest |Q|. For a learner, it is only that of a greedy action.
+        largest_q: f64,
+        v_start: f64,
+        v_policy: f64,
+        run_state: u32,
+        action_start: u32,
+        /// The model's measure of the policy.
+        route_steps: u32,
+        /// A [`Worth`].
+        worth: u32,
+        is_proper: u64,
+    }
+}
+
+device_struct! {
+    /// What a job's runs have found.
+    struct Found {
+        briefs: Pointer<Brief>,
+        /// By state and then by run.
+        policies: Pointer<u32>,
+        /// By start state and then by run.
+        start_values: Pointer<f64>,
+        runs: u32,
+        states: u32,
+    }
+}
+
+device_struct! {
+    /// For a batch of so many runs, from the job's `first` on, which are either learners or planners.
+    struct FindingsLaunch<T> {
+        learner: LearnerLaunch<T>,
+        planner: PlannerLaunch<T>,
+        found: Found,
+        /// What the batch's kernel knows each state as.
+        known_as: Pointer<u32>,
+        start_states: Pointer<u32>,
+        start_count: u64,
+        first: u32,
+        count: u32,
+    }
+}
+
+device_struct! {
+    /// What a run is judged by: its objective, and the run that solves that exactly.
+    struct Case {
+        gamma: f64,
+        parameter: f64,
+        optimum: u64,
+    }
+}
+
+device_struct! {
+    struct JudgeLaunch {
+        found: Found,
+        optima: Found,
+        cases: Pointer<Case>,
+        /// The model, by state and by pair.
+        first_pair: Pointer<u32>,
+        first_term: Pointer<u32>,
+        terms: Pointer<Term<f64>>,
+        starts: Pointer<Term<f64>>,
+        /// The state and the action at each step of the model's measure.
+        route: Pointer<u32>,
+        /// Zeros to work in, for so many runs from the `first` on.
+        words: Pointer<u32>,
+        numbers: Pointer<f64>,
+        first: u32,
+        count: u32,
+        route_length: u32,
+        rule: u32,
+        has_horizon: u32,
+        /// Whether it has to find the states that a policy reaches, and whether also its value.
+        follows: u32,
+        evaluates: u64,
+    }
+}
+
+/// The arrays of a [`Found`].
+pub(super) struct Findings<'a> {
+    device: &'a Device,
+    job: &'a Job,
+    found: Found,
+    briefs: Array<Brief>,
+    policies: Array<u32>,
+    _start_values: Array<f64>,
+}
+
+fn bytes_per_run(job: &Job) -> usize {
+    size_of::<Brief>() + size_of::<Case>() + 4 * job.mdp.states() + 8 * job.mdp.starts.len()
+}
+
+/// The memory that judging one run works in.
+fn working_bytes(job: &Job) -> usize {
+    (4 * WORDS + 8 * NUMBERS) * (job.mdp.states() + 1)
+}
+
+impl<'a> Findings<'a> {
+    fn new(device: &'a Device, job: &'a Job) -> Result<Self> {
+        let (runs, states) = (job.runs.len(), job.mdp.states());
+        let (briefs, policies) = (device.zeros(runs)?, device.zeros(states * runs)?);
+        let start_values = device.zeros(job.mdp.starts.len() * runs)?;
+        let found = Found {
+            briefs: briefs.pointer,
+            policies: policies.pointer,
+            start_values: start_values.pointer,
+            runs: runs as u32,
+            states: states as u32,
+        };
+        Ok(Self { device, job, found, briefs, policies, _start_values: start_values })
+    }
+
+    /// Takes them from the tables of a `batch` of this `sort`, for which `launch` has the learner or the planner.
+    pub fn take<T: Float>(&self, batch: &Batch, sort: &str, known_as: &[u32], launch: FindingsLaunch<T>) -> Result<()> {
+        let starts: Vec<_> = self.job.mdp.start_states().map(|state| state as u32).collect();
+        let (known_as, start_states) = (self.device.upload(known_as)?, self.device.upload(&starts)?);
+        let launch = FindingsLaunch {
+            found: self.found,
+            known_as: known_as.pointer,
+            start_states: start_states.pointer,
+            start_count: starts.len() as u64,
+            first: batch.runs.start as u32,
+            count: batch.runs.len() as u32,
+            ..launch
+        };
+        let kernel = format!("find_in_{sort}_{}", T::NAME);
+        // SAFETY: the kernel takes a `FindingsLaunch`. The arrays are freed on the same stream, and so after it.
+        unsafe { self.device.launch(&kernel.as_str().into(), thread_for_each(batch.runs.len()), launch) }
+    }
+
+    /// Fills in the rest of the briefs. With `optima`, that includes the values of the policies.
+    fn judge(&self, pieces: &[&Piece], optima: Option<&Findings>, memory: u64) -> Result<()> {
+        let (device, job, mdp) = (self.device, self.job, &*self.job.mdp);
+        let mut cases: Vec<_> =
+            job.runs.iter().map(|run| Case { gamma: run.gamma, parameter: run.parameter, optimum: 0 }).collect();
+        for (runs, (_, optimum)) in pieces.iter().filter_map(|piece| Some((piece.runs.clone(), piece.optimum?))) {
+            cases[runs].iter_mut().for_each(|case| case.optimum = optimum as u64);
+        }
+        let (mut first_term, mut terms) = (Vec::new(), Vec::new());
+        for pair in 0..mdp.pair_count() {
+            first_term.push(terms.len() as u32);
+            terms.extend(Term::of(mdp.outcomes(pair), mdp.states()));
+        }
+        let first_pair: Vec<_> = (0..mdp.states()).map(|state| mdp.pairs(state).start as u32).collect();
+        let route: Vec<_> = mdp.routes().flatten().map(|(state, action)| [state as u32, action]).collect();
+        let (route_length, route) = (route.len() as u32, device.upload(route.as_flattened())?);
+        let (cases, first_pair, first_term) =
+            (device.upload(&cases)?, device.upload(&first_pair)?, device.upload(&first_term)?);
+        let (terms, starts) =
+            (device.upload(&terms)?, device.upload(&Term::of(&mdp.starts, mdp.states()).collect::<Vec<_>>())?);
+
+        let may_be_improper = !job.is_auxiliary && mdp.has_proper_policy() && !mdp.is_always_proper();
+        let launch = JudgeLaunch {
+            found: self.found,
+            optima: optima.map(|optima| optima.found).unwrap_or_default(),
+            cases: cases.pointer,
+            first_pair: first_pair.pointer,
+            first_term: first_term.pointer,
+            terms: terms.pointer,
+            starts: starts.pointer,
+            route: route.pointer,
+            route_length,
+            rule: slices::rule(job.kind.criterion.objective(), Precision::F64),
+            has_horizon: (job.kind.span == Span::Horizon).into(),
+            follows: (may_be_improper || optima.is_some()).into(),
+            evaluates: optima.is_some().into(),
+            ..JudgeLaunch::default()
+        };
+        let variant = Variant { kernel: "judge".into(), fixed: vec![("rule", launch.rule)] };
+        let at_a_time = (memory as usize / working_bytes(job)).clamp(1, MOST_JUDGED);
+        for first in (0..job.runs.len()).step_by(at_a_time) {
+            let count = at_a_time.min(job.runs.len() - first);
+            let entries = (mdp.states() + 1) * count;
+            let (words, numbers) = (device.zeros(WORDS * entries)?, device.zeros(NUMBERS * entries)?);
+            let launch = JudgeLaunch {
+                words: words.pointer,
+                numbers: numbers.pointer,
+                first: first as u32,
+                count: count as u32,
+                ..launch
+            };
+            // SAFETY: the kernel takes a `JudgeLaunch`. The arrays are freed on the same stream, and so after it.
+            unsafe { device.launch(&variant, thread_for_each(count), launch) }?;
+        }
+        Ok(())
+    }
+
+    /// The runs' solutions, with no policies. An error bound that needs the run's table is NaN.
+    fn solutions(&self, curves: Vec<Vec<CurvePoint>>) -> Result<Vec<Solution>> {
+        let mut solutions: Vec<_> = curves.into_iter().map(Solution::of_curve).collect();
+        let fetch = |part: Range<usize>, briefs: &mut [Brief]| self.device.read(&self.briefs, part.start, briefs);
+        let job = self.job;
+        self.device.download_each((&mut solutions, 1), &fetch, &|index, own, brief| {
+            let curve = std::mem::take(&mut own.curve);
+            *own = brief[0].solution(job, &job.runs[index], curve);
+        })?;
+        Ok(solutions)
+    }
+
+    /// Fetches the policy of each of the `solutions` that is `wanted`.
+    fn add_policies(&self, solutions: &mut [Solution], wanted: impl Fn(&Solution) -> bool) -> Result<()> {
+        let chosen = solutions.iter_mut().enumerate().filter(|(_, own)| wanted(own));
+        let (runs, mut policies): (Vec<_>, Vec<_>) =
+            chosen.filter_map(|(run, own)| Some((run, &mut own.greedy.as_mut()?.policy))).unzip();
+        let (len, stride) = (self.job.mdp.states(), self.job.runs.len());
+        self.device.download_each(
+            (&mut policies, len),
+            &|part, actions| {
+                self.device.read_scattered(
+                    &Scattered { array: &self.policies, firsts: runs[part].into(), len, stride },
+                    actions,
+                )
+            },
+            &|_, policy, actions| **policy = Policy::stationary(actions.into()),
+        )
+    }
+}
+
+impl Brief {
+    fn solution(&self, job: &Job, run: &Run, curve: Vec<CurvePoint>) -> Solution {
+        let (mdp, run_state) = (&*job.mdp, RunState::from_code(self.run_state));
+        let greedy = || Greedy {
+            v_start: self.v_start,
+            action_start: mdp.start().map(|_| self.action_start),
+            policy: Policy::stationary(Vec::new()),
+            values: Vec::new(),
+        };
+        let verdict = Some(Verdict {
+            is_proper: self.is_proper > 0,
+            measures: mdp.measured(|_| self.route_steps),
+            worth: if job.kind.is_exact() {
+                Worth::Optimal
+            } else {
+                Worth::from_repr(self.worth).expect("the kernel has this enum")
+            },
+            value: self.v_policy,
+        });
+        if job.kind.algorithm.is_learner() {
+            // An overflow during learning stops the run, so this Q is a first value that its type cannot hold.
+            let has_overflowed = run_state.leaves_values() && !self.largest_q.is_finite();
+            let solution = Solution::new(if has_overflowed { RunState::Overflowed } else { run_state }, curve, greedy);
+            let max_utility = utility_met(job, run, self.max_utility);
+            return Solution { steps: Some(self.steps), updates: Some(self.updates), max_utility, verdict, ..solution };
+        }
+        let ending =
+            Ending { run_state, iterations: self.steps, error_bound: self.error_bound, start_size: self.start_size };
+        let (run_state, error_bound) = match job.kind.precision {
+            Precision::F64 => PlannerRun::<f64>::conclude(job, run, ending, self.largest_q),
+            _ => PlannerRun::<f32>::conclude(job, run, ending, self.largest_q),
+        };
+        let solution = Solution::new(run_state, curve, greedy);
+        Solution { iterations: Some(self.steps), error_bound, verdict, ..solution }
+    }
+}
+
+impl Cuda {
+    /// Whether the device can judge all the runs of `window`, and nothing needs their tables.
+    pub(super) fn can_brief(&self, window: &Window) -> bool {
+        let is_evaluated = window.pieces.iter().any(|piece| piece.is_evaluated);
+        let can_judge = |job: &Job| {
+            let Job { kind, outputs, .. } = job;
+            let is_plain = kind.has_kernel() && kind.algorithm.method != Method::Network && !kind.algorithm.predicts();
+            let is_stationary = kind.span == Span::Discounted;
+            let needs_no_steps = kind.is_exact() && !kind.criterion.traits().is_whole && !outputs.policy;
+            // Where the worst action has a weight, a value depends on more states than the policy reaches.
+            let has_plain_chain = !(is_evaluated && kind.criterion.traits().weighs_worst_action);
+            is_plain
+                && (is_stationary && has_plain_chain || needs_no_steps)
+                && !outputs.values
+                && job.mdp.outcome_count() <= MOST_OUTCOMES
+                && job.mdp.routes().count() <= 1
+        };
+        let bytes = |job: &Job| {
+            (job.runs.len() * bytes_per_run(job) + working_bytes(job)) as u64 + job.memory.shared + job.memory.run
+        };
+        window.jobs.iter().all(can_judge) && window.jobs.iter().map(bytes).sum::<u64>() <= self.device.memory / 2
+    }
+
+    pub(super) fn brief(&self, window: &Window, progress: &Progress) -> Result<Vec<Vec<Solution>>> {
+        let (device, memory) = (&self.device, self.device.memory / 2);
+        let find = |job| {
+            let (findings, mut curves) = (Findings::new(device, job)?, Vec::new());
+            for batch in &Batch::all(job, memory, false, progress) {
+                curves.append(&mut match (job.kind.algorithm.is_learner(), job.kind.precision) {
+                    (true, Precision::F64) => learner::train::<f64>(device, batch)?.add_to(&findings)?,
+                    (true, _) => learner::train::<f32>(device, batch)?.add_to(&findings)?,
+                    (false, Precision::F64) => Planners::<f64>::new(device, batch)?.add_to(&findings)?,
+                    (false, _) => Planners::<f32>::new(device, batch)?.add_to(&findings)?,
+                });
+            }
+            Ok((findings, curves))
+        };
+        let (findings, curves): (Vec<_>, Vec<_>) = window.jobs.iter().map(find).collect::<Result<_>>()?;
+        let mut pieces = vec![Vec::new(); window.jobs.len()];
+        window.pieces.iter().for_each(|piece| pieces[piece.job].push(piece));
+
+        let conclude = |((own, curves), pieces): ((&Findings, _), Vec<&Piece>)| {
+            let optima = pieces.first().and_then(|piece| piece.optimum).map(|(job, _)| &findings[job]);
+            own.judge(&pieces, optima, memory)?;
+            let mut solutions = own.solutions(curves)?;
+            let is_open =
+                |own: &Solution| optima.is_some() && own.verdict.is_some_and(|verdict| verdict.worth == Worth::Open);
+            own.add_policies(&mut solutions, |solution| own.job.outputs.policy || is_open(solution))?;
+            self.bound_in_full(own.job, &mut solutions, progress).map(|()| solutions)
+        };
+        findings.iter().zip(curves).zip(pieces).map(conclude).collect()
+    }
+
+    /// Solves again, with their tables, the planners whose error bounds need those.
+    fn bound_in_full(&self, job: &Job, solutions: &mut [Solution], progress: &Progress) -> Result<()> {
+        let is_open = |(_, own): &(&Run, &mut Solution)| own.error_bound.is_some_and(f64::is_nan);
+        let (runs, open): (Vec<Run>, Vec<_>) = job.runs.iter().zip(solutions).filter(is_open).unzip();
+        let full = self.solve_job(&job.helper(job.kind.criterion, Default::default(), runs), progress)?;
+        open.into_iter().zip(full).for_each(|(own, full)| own.error_bound = full.error_bound);
+        Ok(())
+    }
+}
