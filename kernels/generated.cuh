@@ -58,9 +58,13 @@ constexpr double AIM = 0.9;
 constexpr double PLAIN_EXTRAPOLATION = 128.0;
 constexpr double FARTHEST_EXTRAPOLATION = 4.0;
 
-constexpr u32 DQN_THREADS = 256;
-constexpr u32 MOST_FITTED = 256;
+constexpr u32 CNN_THREADS = 512u;
+constexpr u32 MLP_THREADS = 256u;
+constexpr u32 PICTURE_GROUPS = 4u;
+constexpr u32 MOST_FITTED = 256u;
+constexpr u32 ABSENT = 4294967295u;
 constexpr u32 LINE = 16;
+constexpr u32 CELLS = 15;
 constexpr u32 POSITIONS = 36;
 constexpr u32 UNITS = 216;
 constexpr u32 WIDTH = 224;
@@ -264,47 +268,73 @@ template <class T> struct DqnRun {
 };
 static_assert(sizeof(DqnRun<float>) == 216 && sizeof(DqnRun<double>) == 272);
 
+template <class T> struct Workspace {
+    T* memory;
+    u64 words;
+    u32 states;
+    u32 places;
+    u32 dense_weights;
+    u32 conv_weights;
+    u32 conv_gradient;
+    u32 cells;
+    u32 cell_winners;
+    u32 features;
+    u32 feature_errors;
+    u32 window_winners;
+    u32 window_places;
+    u32 total_errors;
+    u64 rows;
+};
+static_assert(sizeof(Workspace<float>) == 72 && sizeof(Workspace<double>) == 72);
+
+template <class T> struct PictureTables {
+    T* patches;
+    u32* cell_pictures;
+    u32* window_pictures;
+    u32* first_window;
+    u32* window_cells;
+    u32* cell_outputs;
+    u32* replaced;
+    u32* first_replacement;
+    u32* replacements;
+    u32 cells;
+    u32 windows;
+    u64 most_at_a_position;
+};
+static_assert(sizeof(PictureTables<float>) == 88 && sizeof(PictureTables<double>) == 88);
+
 template <class T> struct NetLaunch {
     T* weights;
     T* moments;
-    T* rows;
-    u32* lists;
-    T* stems;
     u32* layers;
-    T* patches;
-    u32* window_cells;
-    u32* first_window;
-    u32* cell_pictures;
-    u32* window_pictures;
-    u32* first_at_position;
-    u32* at_position;
-    u32* first_reader;
-    u32* readers;
+    Workspace<T> workspace;
+    PictureTables<T> pictures;
     u64 weight_count;
+    u32 stem_weights;
     u32 layer_count;
+    u32 units;
+    u32 outputs;
+    u32 output_column;
     u32 row_width;
     u32 most_places;
     u32 states;
-    u32 cells;
-    u32 windows;
 };
-static_assert(sizeof(NetLaunch<float>) == 152 && sizeof(NetLaunch<double>) == 152);
+static_assert(sizeof(NetLaunch<float>) == 224 && sizeof(NetLaunch<double>) == 224);
 
 template <class T> struct DqnLaunch {
     LearnerLaunch<T> learner;
     NetLaunch<T> net;
     DqnRun<T>* runs;
     T* frozen;
-    T* glances;
-    u32* draws;
-    T* errors;
+    T* scratch;
+    u32* shuffled;
     u32* states;
     u32* row_of;
     u32* state_of;
     u32 acting;
-    u32 largest_batch;
+    u32 pairs;
 };
-static_assert(sizeof(DqnLaunch<float>) == 384 && sizeof(DqnLaunch<double>) == 384);
+static_assert(sizeof(DqnLaunch<float>) == 448 && sizeof(DqnLaunch<double>) == 448);
 
 template <class T> struct CriterionProbeLaunch {
     T* gambles;
@@ -322,9 +352,10 @@ template <class T> struct NetworkProbeLaunch {
     NetLaunch<T> net;
     T* targets;
     T* outputs;
+    T* gradients;
     double rate;
     double decayed_1;
     double decayed_2;
     u64 phase;
 };
-static_assert(sizeof(NetworkProbeLaunch<float>) == 200 && sizeof(NetworkProbeLaunch<double>) == 200);
+static_assert(sizeof(NetworkProbeLaunch<float>) == 280 && sizeof(NetworkProbeLaunch<double>) == 280);

@@ -5,4 +5,6 @@
 
 KERNEL(probe_criterion_f32, 256, 1, CriterionProbeLaunch<float>) { probe_criterion(launch); }
 KERNEL(probe_criterion_f64, 256, 1, CriterionProbeLaunch<double>) { probe_criterion(launch); }
-KERNEL(probe_network, DQN_THREADS, 2, NetworkProbeLaunch<float>) { run_phase(launch); }
+KERNEL(probe_network, CNN_THREADS, 1, NetworkProbeLaunch<float>) {
+    launch.net.pictures.cells > 0 ? run_phase<Cnn>(launch) : run_phase<Mlp>(launch);
+}

@@ -33,14 +33,25 @@ template <class T> DEVICE void probe_criterion(const CriterionProbeLaunch<T>& la
     else sum_over_gambles<Entropic>(launch);
 }
 
+// An optimiser that only writes the gradient down.
+struct GradientRecorder {
+    float* gradient;
+
+    struct Fetched {};
+    DEVICE void prefetch_moments(u32, u32) const {}
+    DEVICE Fetched fetch(u32) const { return {}; }
+    DEVICE void apply(u32 first, Fetched, const Four& own) const { store(gradient + first, own); }
+};
+
 // A block for each copy of the network, which is fitted to the targets of all states.
-DEVICE void run_phase(const NetworkProbeLaunch<float>& launch) {
-    Network network(launch.net, blockIdx.x);
-    u32 states = network.pass.count = launch.net.states, actions = network.layer(launch.net.layer_count - 1).outputs;
+template <class Stem> DEVICE void run_phase(const NetworkProbeLaunch<float>& launch) {
+    Network<Stem> network{pass_of<false>(launch.net, blockIdx.x)};
+    u32 states = network.count = launch.net.states, actions = launch.net.outputs;
+    GradientRecorder recorder{launch.gradients + blockIdx.x * launch.net.weight_count};
     if (Phase(launch.phase) == Phase::Forward) {
-        FOR_EACH(state, states) network.pass.states[state] = network.pass.places[state] = state;
-        __syncthreads();
-        network.forward(states);
+        FOR_EACH(state, states) network.states()[state] = network.places()[state] = state;
+        network.note_states(states);
+        network.forward();
         if (blockIdx.x == 0) FOR_EACH(entry, states * actions) launch.outputs[entry] = network.outputs(entry / actions)[entry % actions];
     } else if (Phase(launch.phase) == Phase::Backward) {
         FOR_EACH(entry, states * actions) {
@@ -48,8 +59,9 @@ DEVICE void run_phase(const NetworkProbeLaunch<float>& launch) {
             output = (output - launch.targets[entry]) * (2.0f / (states * actions));
         }
         __syncthreads();
-        network.backward();
+        network.backward(recorder);
     } else {
-        network.adam(launch.rate, launch.decayed_1, launch.decayed_2);
+        Adam adam(network, blockIdx.x, adam_step(launch.rate, launch.decayed_1, launch.decayed_2));
+        FOR_EACH(four, launch.net.weight_count / 4) descend(adam, 4 * four, load<4>(recorder.gradient + 4 * four));
     }
 }

@@ -1,190 +1,227 @@
-// dqn: a block for each run, with the whole training loop on the device. Thread 0 acts and replays, which is sequential,
-// and all threads work on the network.
+// dqn: a block for each run, with the whole training loop on the device. Thread 0 acts, which is sequential, and all
+// threads replay and work on the network.
 #pragma once
 #include "../nn/network.cuh"
-#include "../engine/learner.cuh"
+#include "dqn/replay.cuh"
 
-// Thread 0 does `work`, once all have finished reading what it may change. All then see what it did.
-template <class F> DEVICE void in_one_thread(F work) {
-    __syncthreads();
-    if (threadIdx.x == 0) work();
-    __syncthreads();
-}
-
-struct Agent {
+template <class Stem> struct Agent {
     const DqnLaunch<float>& launch;
-    // In shared memory, like the number of states listed for the next pass.
+    // In shared memory.
     DqnRun<float>& run;
-    u32& listed;
-    // `learner` acts on the table, and `frozen` reads the frozen values.
-    Learner<float, GlobalTable<float>> learner, frozen;
-    Network network;
-    u32 *ring, *shuffled, *batch;
-    float* errors;
+    u64 index;
+    Network<Stem> network;
+    // Whether the network's rows hold the outputs of its present weights, for the states that are listed.
+    bool is_current = false;
 
+    DEVICE TableLearner on(float* tables) const {
+        const LearnerLaunch<float>& model = launch.learner;
+        return {model, run.learner, {reinterpret_cast<Row<float>*>(tables + index * model.slots), 0}, Rule(model.slice.rule), index};
+    }
+
+    DEVICE TableLearner learner() const { return on(launch.learner.tables); }
+    DEVICE u32* ring() const { return launch.learner.buffers + index * launch.learner.buffer_words; }
+    DEVICE u32* order() const { return ring() + launch.learner.buffer; }
+    DEVICE u32* shuffled() const { return launch.shuffled + index * launch.acting; }
+    DEVICE const Transition<float>& drawn(u32 i) const { return launch.learner.transitions[ring()[order()[i]]]; }
     DEVICE u32 state_of(u32 slot) const { return launch.state_of[slot / ROW]; }
-    DEVICE void overflow() const { run.learner.run_state = u32(RunState::Overflowed); }
+    DEVICE void overflow() const { in_one_thread([&] { run.learner.run_state = u32(RunState::Overflowed); }); }
 
-    // For thread 0: empties the list of states to pass through, and adds to it.
-    DEVICE void clear_list() const {
-        while (listed > 0) network.pass.places[network.pass.states[--listed]] = ABSENT;
+    // Then every pass has all states, and one pass serves to act, to freeze and to learn until the weights move.
+    DEVICE bool is_small() const { return launch.acting <= MOST_FITTED; }
+
+    DEVICE void clear_list() {
+        FOR_EACH(place, network.count) network.places()[network.states()[place]] = ABSENT;
+        is_current = false;
+        __syncthreads();
     }
 
-    DEVICE u32 list(u32 state) const {
-        u32& place = network.pass.places[state];
-        if (place == ABSENT) network.pass.states[place = listed++] = state;
-        return place;
-    }
-
-    // Copies the network's outputs for the states `state(0)` to `state(count - 1)` to their rows of `to`. That can take
-    // longer than a launch may, so a call does only the next part, and returns whether that was the last.
-    template <class F> DEVICE bool evaluate(u32 count, F state, const Learner<float, GlobalTable<float>>& to) {
-        in_one_thread([&] {
-            clear_list();
-            u32 end = at_most<u64>(run.evaluated + MOST_FITTED, count);
-            for (u32 i = run.evaluated; i < end; i++) list(state(i));
-            run.evaluated = end < count ? end : 0;
-        });
-        network.forward(listed);
-        bool overflowed = false;
-        FOR_EACH(place, listed) {
-            u32 row = launch.row_of[network.pass.states[place]];
-            for (u32 action = 0; action < learner.actions(row); action++)
-                overflowed |= !is_finite(to.entry(row + action) = network.outputs(place)[action]);
-        }
-        if (__syncthreads_or(overflowed)) in_one_thread([&] { overflow(); });
-        return run.evaluated == 0 && learner.running();
-    }
-
-    // Renews the next part of the frozen values, and returns whether that was the last.
-    DEVICE bool freeze() {
-        if (!evaluate(launch.acting, [&](u32 i) { return launch.states[i]; }, frozen)) return false;
-        in_one_thread([&] { run.frozen_at = run.learner.updates; });
-        return true;
-    }
-
-    // For thread 0: the criterion's update of q toward what a transition is worth by the frozen values.
-    DEVICE float updated(float q, const Transition<float>& transition) {
-        run.episode_updates++;
-        return learner.apply(transition.slot, q, frozen.worth(transition.next) * run.learner.gamma + transition.reward);
-    }
-
-    // For thread 0: draws the batch, and lists the states to fit. Table targets take their updates here.
-    DEVICE void replay(u32 size) {
+    // Gives the pass the states `state(0)` to `state(count - 1)`, which all differ.
+    template <class F> DEVICE void list(u32 count, F state) {
         clear_list();
-        for (u32 drawn = 0; drawn < size; drawn++) batch[drawn] = learner.draw(drawn, ring);
-        for (u32 i = 0; i < size && learner.running(); i++) {
-            const Transition<float>& transition = launch.learner.transitions[batch[i]];
-            if (run.direct) list(state_of(transition.slot));
-            else learner.entry(transition.slot) = updated(learner.entry(transition.slot), transition);
-        }
-        for (u32 place = 0; !run.direct && place < at_most(launch.acting, +MOST_FITTED); place++) {
-            u32 pick = place + (launch.acting > MOST_FITTED ? below(next_word(run.learner.stream), launch.acting - place) : 0);
-            u32 state = shuffled[pick];
-            shuffled[pick] = shuffled[place];
-            list(shuffled[place] = state);
-        }
+        FOR_EACH(place, count) network.places()[network.states()[place] = state(place)] = place;
+        network.note_states(count);
     }
 
-    DEVICE float& output(u32 slot) const {
-        return network.outputs(network.pass.places[state_of(slot)])[slot - launch.row_of[state_of(slot)]];
+    // Gives it each state of the batch once.
+    DEVICE void list_batch(u32 size) {
+        __shared__ u32 part[PART], listed;
+        clear_list();
+        ROLLED for (u32 done = 0; done < size; done += PART) {
+            u32 count = at_most(size - done, +PART);
+            FOR_EACH(i, count) part[i] = state_of(drawn(done + i).slot);
+            in_one_thread([&] {
+                if (done == 0) listed = 0;
+                ROLLED for (u32 i = 0; i < count; i++)
+                    if (u32& place = network.places()[part[i]]; place == ABSENT) network.states()[place = listed++] = part[i];
+            });
+        }
+        network.note_states(listed);
     }
 
-    // Replaces each output by the derivative in it of the mean squared error.
-    DEVICE void set_errors(u32 size) {
-        __shared__ u32 entries;
-        in_one_thread([&] {
-            for (u32 i = 0; run.direct && i < size && learner.running(); i++) {
-                const Transition<float>& transition = launch.learner.transitions[batch[i]];
-                errors[i] = (output(transition.slot) - updated(output(transition.slot), transition)) * (2.0f / size);
+    DEVICE void begin_launch() {
+        FOR_EACH(state, launch.net.states) network.places()[state] = ABSENT;
+        in_one_thread([&] { run = launch.runs[index]; });
+        if (run.learner.steps == 0 && run.evaluated == 0) {
+            FOR_EACH(slot, launch.learner.slots) on(launch.frozen).entry(slot) = learner().entry(slot);
+            FOR_EACH(place, launch.acting) shuffled()[place] = launch.states[place];
+        }
+        if (is_small()) list(launch.acting, [&](u32 i) { return launch.states[i]; });
+    }
+
+    DEVICE void draw_batch(u32 size) {
+        draw(run.learner.stream, order(), learner().filled(), size);
+        if (is_small()) return;
+        if (run.direct) return list_batch(size);
+        draw(run.learner.stream, shuffled(), launch.acting, MOST_FITTED);
+        list(MOST_FITTED, [&](u32 i) { return shuffled()[i]; });
+    }
+
+    // Calls visit(output, its slot) for each action of each state of the pass, and sets the other outputs to 0.
+    template <class F> DEVICE void each_output(F visit) const {
+        FOR_EACH(place, network.count) {
+            u32 row = launch.row_of[network.states()[place]], actions = learner().actions(row);
+            ROLLED for (u32 first = 0; first < launch.net.outputs; first += 4) {
+                Four outputs = load<4>(network.outputs(place) + first);
+                UNROLLED for (u32 i = 0; i < 4; i++)
+                    if (first + i < actions) visit(outputs[i], row + first + i);
+                    else outputs[i] = 0;
+                store(network.outputs(place) + first, outputs);
             }
-            entries = listed * launch.learner.narrow;
-            for (u32 place = 0; launch.learner.narrow == 0 && place < listed; place++)
-                entries += learner.actions(launch.row_of[network.pass.states[place]]);
-        });
-        u32 width = network.layer(launch.net.layer_count - 1).outputs;
-        FOR_EACH(entry, listed * width) {
-            u32 place = entry / width, action = entry % width, row = launch.row_of[network.pass.states[place]];
-            float& q = network.outputs(place)[action];
-            q = !run.direct && action < learner.actions(row) ? (q - learner.entry(row + action)) * (2.0f / entries) : 0.0f;
         }
     }
 
-    DEVICE void learn(u32 size) {
-        in_one_thread([&] { replay(size); });
-        if (!learner.running()) return;
-        network.forward(listed);
-        set_errors(size);
+    // Copies the pass's outputs to their rows of `to`. To evaluate `count` states can take longer than a launch may, so
+    // a pass has only the next part of them. Returns whether that was the last, and the run goes on.
+    DEVICE bool keep_outputs(u32 count, const TableLearner& to) const {
+        bool overflowed = false;
+        each_output([&](float q, u32 slot) { overflowed |= !is_finite(to.entry(slot) = q); });
+        if (__syncthreads_or(overflowed)) overflow();
+        if (count > MOST_FITTED) in_one_thread([&] { run.evaluated = run.evaluated + MOST_FITTED < count ? run.evaluated + MOST_FITTED : 0; });
+        return run.evaluated == 0 && to.running();
+    }
+
+    // The actions of the pass's states.
+    DEVICE u32 fitted_pairs() const {
+        if (is_small()) return launch.pairs;
+        if (launch.learner.narrow > 0) return network.count * launch.learner.narrow;
+        __shared__ u32 pairs;
         in_one_thread([&] {
-            for (u32 i = 0; run.direct && i < size && learner.running(); i++) output(launch.learner.transitions[batch[i]].slot) += errors[i];
-            run.learner.updates += learner.running();
-            run.decayed_1 *= BETA_1;
-            run.decayed_2 *= BETA_2;
+            u32 sum = 0;
+#pragma unroll 4
+            for (u32 place = 0; place < network.count; place++) sum += learner().actions(launch.row_of[network.states()[place]]);
+            pairs = sum;
         });
-        if (!learner.running()) return;
-        network.backward();
-        if (network.adam(run.rate, run.decayed_1, run.decayed_2)) in_one_thread([&] { overflow(); });
+        return pairs;
+    }
+
+    // Replays the batch, replaces each output by the derivative in it of the mean squared error, and takes Adam's step.
+    DEVICE void learn(u32 size) {
+        __shared__ AdamStep step;
+        bool direct = run.direct;
+        // Table targets update the table. Direct ones add up each slot's errors.
+        TableLearner table = on(direct ? launch.scratch : launch.learner.tables);
+        if (direct) each_output([&](float, u32 slot) { table.entry(slot) = 0; });
+        float scale = 2.0f / (direct ? size : fitted_pairs());
+        replay(on(launch.frozen), size, [&](u32 i) { return drawn(i); }, [&](u32 slot, auto update) {
+            float &entry = table.entry(slot), q = entry;
+            if (direct) q = network.outputs(network.places()[state_of(slot)])[slot - launch.row_of[state_of(slot)]];
+            float updated = update(q);
+            entry = direct ? entry + (q - updated) * scale : updated;
+        });
+        if (!table.running()) return;
+
+        // The last thread is the least likely to have a state of its own.
+        if (threadIdx.x == blockDim.x - 1) {
+            run.episode_updates += size;
+            run.learner.updates++;
+            step = adam_step(run.rate, run.decayed_1 *= BETA_1, run.decayed_2 *= BETA_2);
+        }
+        each_output([&](float& q, u32 slot) { q = direct ? table.entry(slot) : (q - table.entry(slot)) * scale; });
+        __syncthreads();
+        Adam adam(network, index, step);
+        network.backward(adam);
+        is_current = false;
+        if (adam.overflowed()) overflow();
+    }
+
+    // Records the values of so many start states, which `keep_outputs` has left in the scratch table.
+    DEVICE void end_episode(const Report<float>& report, u32 starts) const {
+        if (starts > 0) in_one_thread([&] { report.add(run.learner.episode_utility, run.learner.episode_return, run.learner.episode_steps); });
+        FOR_EACH(i, starts) {
+            u32 row = report.slice.starts[i];
+            float best = -infinity<float>();
+            ROLLED for (u32 action = 0; action < learner().actions(row); action++) best = at_least(best, on(launch.scratch).entry(row + action));
+            report.notes()[i] = best;
+        }
+        in_one_thread([&] {
+            learner().end_episode(run.episode_updates);
+            run.episode_updates = 0;
+        });
+    }
+
+    // Steps up to the next batch, or only once if the network has to choose each action. Returns the size that is due.
+    DEVICE u32 act() const {
+        in_one_thread([&] {
+            do learner().step_into(ring());
+            while (!run.direct && !learner().at_batch());
+        });
+        return learner().due();
     }
 };
 
-DEVICE void train_dqn(const DqnLaunch<float>& launch) {
+template <class Stem, bool IS_SHARED> DEVICE void train_dqn(const DqnLaunch<float>& launch) {
     __shared__ DqnRun<float> run;
-    __shared__ u32 listed;
-    const LearnerLaunch<float>& model = launch.learner;
-    const Slice<float>& slice = model.slice;
+    const Slice<float>& slice = launch.learner.slice;
     auto in_time = [&] { return __syncthreads_or(threadIdx.x == 0 && has_time(slice)); };
     if (!in_time()) return;
     Report<float> report{slice, blockIdx.x};
-    u64 index = report.run();
-    auto table = [&](float* tables) {
-        return Learner<float, GlobalTable<float>>{model, run.learner, {reinterpret_cast<Row<float>*>(tables + index * model.slots), 0}, Rule(slice.rule), index};
-    };
-    u32* shuffled = launch.draws + index * (launch.acting + launch.largest_batch);
-    Agent agent{launch, run, listed, table(model.tables), table(launch.frozen), Network(launch.net, index),
-                model.buffers + index * model.buffer_words, shuffled, shuffled + launch.acting, launch.errors + index * launch.largest_batch};
-    LearnerRun<float>& counters = run.learner;
+    Agent<Stem> agent{launch, run, report.run(), {pass_of<IS_SHARED>(launch.net, report.run())}};
+    const LearnerRun<float>& counters = run.learner;
+    agent.begin_launch();
 
-    FOR_EACH(state, launch.net.states) agent.network.pass.places[state] = ABSENT;
-    in_one_thread([&] { run = launch.runs[index], listed = 0; });
-    if (counters.steps == 0 && run.evaluated == 0) {
-        FOR_EACH(slot, model.slots) agent.frozen.entry(slot) = agent.learner.entry(slot);
-        FOR_EACH(place, launch.acting) shuffled[place] = launch.states[place];
-    }
-    // Each turn of the loop is one step, or the end of an episode, with whatever has to come before or after it. A turn
-    // that has to evaluate many states is begun again until it has done them all.
+    // A turn of the loop has at most one forward pass, which keeps the kernel to one copy of that code. It learns from
+    // a batch that is due, or renews some frozen values, or else acts or ends the episode.
+    u32 due = 0;
     do {
         bool first = run.frozen_at == NEVER_FROZEN, over = counters.state == END;
-        bool renews = over && (run.sync == 0 || counters.episodes_left == 1);
-        bool is_due = run.frozen_at != counters.updates && (first || renews || (run.sync > 0 && counters.updates % run.sync == 0));
-        if (is_due && !agent.freeze()) continue;
-        if (first) FOR_EACH(slot, model.slots) agent.learner.entry(slot) = agent.frozen.entry(slot);
-
+        bool renews = first || (over && (run.sync == 0 || counters.episodes_left == 1)) || (run.sync > 0 && counters.updates % run.sync == 0);
+        bool freezes = renews && run.frozen_at != counters.updates;
         // Direct targets act on the network's own Q, and a curve records them at the start.
-        u32 looks = over ? (slice.room > 0 ? slice.start_count : 0) : run.direct;
-        auto looked_at = over ? table(launch.glances) : agent.learner;
-        auto looked_for = [&](u32 i) { return agent.state_of(over ? slice.starts[i] : counters.state); };
-        if (looks > 0 && !agent.evaluate(looks, looked_for, looked_at)) continue;
+        u32 wanted = freezes ? launch.acting : over ? (slice.room > 0 ? slice.start_count : 0) : run.direct;
 
-        if (over) {
-            if (looks > 0) in_one_thread([&] { report.add(counters.episode_utility, counters.episode_return, counters.episode_steps); });
-            FOR_EACH(i, looks) {
-                float& best = report.notes()[i] = -infinity<float>();
-                for (u32 action = 0; action < looked_at.actions(slice.starts[i]); action++) best = at_least(best, looked_at.entry(slice.starts[i] + action));
-            }
-            in_one_thread([&] {
-                agent.learner.end_episode(run.episode_updates);
-                run.episode_updates = 0;
+        if (due > 0) {
+            agent.draw_batch(due);
+        } else if (wanted > 0 && !agent.is_small()) {
+            u32 done = run.evaluated;
+            agent.list(at_most(wanted - done, +MOST_FITTED), [&](u32 i) {
+                return freezes ? launch.states[done + i] : agent.state_of(over ? slice.starts[done + i] : counters.state);
             });
+        }
+        if ((due > 0 || wanted > 0) && !agent.is_current) agent.network.forward(), agent.is_current = true;
+
+        if (due > 0) {
+            agent.learn(due);
+            due = 0;
+        } else if (wanted > 0 && !agent.keep_outputs(wanted, agent.on(freezes ? launch.frozen : over ? launch.scratch : launch.learner.tables))) {
+            continue;
+        } else if (freezes) {
+            if (first) FOR_EACH(slot, launch.learner.slots) agent.learner().entry(slot) = agent.on(launch.frozen).entry(slot);
+            in_one_thread([&] { run.frozen_at = counters.updates; });
+        } else if (over) {
+            agent.end_episode(report, wanted);
             if (report.is_full()) break;
         } else {
-            in_one_thread([&] { agent.learner.step_into(agent.ring); });
-            if (u32 size = agent.learner.due()) agent.learn(size);
+            due = agent.act();
         }
-    } while (agent.learner.running() && in_time());
+    } while (agent.learner().running() && (due > 0 || in_time()));
     in_one_thread([&] {
-        launch.runs[index] = run;
+        launch.runs[agent.index] = run;
         report.run_state() = counters.run_state;
     });
 }
 
-KERNEL(dqn, DQN_THREADS, 2, DqnLaunch<float>) { train_dqn(launch); }
+// The cnn's workspace fills a multiprocessor. Several runs of an mlp share one, and hide each other's sequential parts.
+KERNEL(dqn_cnn_shared, CNN_THREADS, 1, DqnLaunch<float>) { train_dqn<Cnn, true>(launch); }
+KERNEL(dqn_cnn_global, CNN_THREADS, 1, DqnLaunch<float>) { train_dqn<Cnn, false>(launch); }
+KERNEL(dqn_mlp_shared, MLP_THREADS, 4, DqnLaunch<float>) { train_dqn<Mlp, true>(launch); }
+KERNEL(dqn_mlp_global, MLP_THREADS, 3, DqnLaunch<float>) { train_dqn<Mlp, false>(launch); }

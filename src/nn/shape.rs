@@ -151,13 +151,15 @@ impl Dense {
 pub(crate) struct Shape {
     /// What a `cnn` sees. The stem of an `mlp` is instead a row of weights for each state, and then the biases.
     pub pictures: Option<Pictures>,
+    /// The stem's outputs.
+    pub units: usize,
     pub layers: Vec<Dense>,
     placements: Vec<Placement>,
 }
 
 impl Shape {
     pub fn cnn(pictures: Pictures, actions: usize) -> Self {
-        let mut shape = Self { pictures: Some(pictures), layers: Vec::new(), placements: Vec::new() };
+        let mut shape = Self { pictures: Some(pictures), units: cnn::UNITS, layers: Vec::new(), placements: Vec::new() };
         for (name, first, axes, biases) in cnn::stem_layout() {
             let dimensions = axes.iter().map(|axis| axis.0);
             let flattened = vec![axes[0].0, dimensions.clone().skip(1).product()];
@@ -174,8 +176,8 @@ impl Shape {
 
     pub fn mlp(states: usize, hidden: Hidden, actions: usize) -> Self {
         let widths: Vec<_> = hidden.widths().chain([actions]).collect();
-        let (mut shape, row) =
-            (Self { pictures: None, layers: Vec::new(), placements: Vec::new() }, widths[0].next_multiple_of(LINE));
+        let mut shape = Self { pictures: None, units: widths[0], layers: Vec::new(), placements: Vec::new() };
+        let row = widths[0].next_multiple_of(LINE);
         shape.place("fc1", 0, vec![(widths[0], 1), (states, row)], vec![widths[0], states], states * row);
         shape.with_layers((states + 1) * row, &widths)
     }

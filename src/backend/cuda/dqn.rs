@@ -3,35 +3,41 @@
 use super::Batch;
 use super::device::{Array, Device};
 use super::learner::{LearnerLaunch, Learners};
-use super::network::{Held, NetLaunch, block_for_each};
+use super::network::{CNN_THREADS, Held, MLP_THREADS, NetLaunch, block_for_each};
 use super::slices::{self, Slice};
 use crate::algo::dqn::{DqnModel, DqnRun, MOST_FITTED};
 use crate::engine::{CurvePoint, Solution};
 use crate::error::Result;
 use crate::num::{Pointer, device_struct};
 
+/// At least the shared memory that the kernels declare for themselves.
+const DECLARED_SHARED_BYTES: u64 = 5 << 10;
+
 device_struct! {
     struct DqnLaunch<T> {
         learner: LearnerLaunch<T>,
         net: NetLaunch<T>,
         runs: Pointer<DqnRun<T>>,
-        /// By run, laid out as tables: the frozen values, and room for a look at the network's own.
+        /// By run, laid out as tables: the frozen values, and room for the network's own or for its errors.
         frozen: Pointer<T>,
-        glances: Pointer<T>,
-        /// By run: its shuffled states and its batch; and its batch's errors.
-        draws: Pointer<u32>,
-        errors: Pointer<T>,
+        scratch: Pointer<T>,
+        /// By run: a permutation of the `states`, which are those that have actions.
+        shuffled: Pointer<u32>,
         states: Pointer<u32>,
         row_of: Pointer<u32>,
         state_of: Pointer<u32>,
         acting: u32,
-        largest_batch: u32,
+        /// The actions of all those states.
+        pairs: u32,
     }
 }
 
 /// A batch of runs on a device.
 pub(super) struct Agents<'a> {
     batch: &'a Batch<'a>,
+    kernel: String,
+    threads: u32,
+    shared_bytes: u32,
     launch: DqnLaunch<f32>,
     runs: Array<DqnRun<f32>>,
     pub learners: Learners<f32>,
@@ -53,26 +59,33 @@ impl<'a> Agents<'a> {
         let (count, slots, acting) = (runs.len(), model.learner.blank.len(), model.states.len());
         let largest_batch =
             runs.iter().map(|run| run.learner.batch.min(batch.job.kind.buffer)).max().unwrap_or(0) as usize;
-        let (moments, frozen) = (device.zeros(3 * count * model.shape.weights())?, device.zeros(count * slots)?);
+        let (moments, frozen) = (device.zeros(2 * count * model.shape.weights())?, device.zeros(count * slots)?);
         let runs = device.upload(runs)?;
         let (learners, mut held) = (Learners::new(device, batch, &model.learner)?, Held::on(device));
-        let net =
-            held.network(&model.shape, count, model.learner.rows.len(), acting.min(largest_batch.max(MOST_FITTED)))?;
+        let most_places = acting.min(largest_batch.max(MOST_FITTED));
+        let mut net = held.network(&model.shape, model.learner.rows.len(), most_places)?;
+        let (stem, threads) = if model.shape.pictures.is_some() { ("cnn", CNN_THREADS) } else { ("mlp", MLP_THREADS) };
+        let workspace_bytes = 4 * net.workspace.words;
+        let (kernel, shared_bytes) = if workspace_bytes + DECLARED_SHARED_BYTES <= device.shared_memory as u64 {
+            (format!("dqn_{stem}_shared"), workspace_bytes as u32)
+        } else {
+            held.place_workspaces(&mut net, count)?;
+            (format!("dqn_{stem}_global"), 0)
+        };
         let launch = DqnLaunch {
             learner: learners.launch,
             net: NetLaunch { weights: weights.pointer, moments: moments.pointer, ..net },
             runs: runs.pointer,
             frozen: frozen.pointer,
-            glances: held.zeros(count * slots)?,
-            draws: held.zeros(count * (acting + largest_batch))?,
-            errors: held.zeros(count * largest_batch)?,
+            scratch: held.zeros(count * slots)?,
+            shuffled: held.zeros(count * acting)?,
             states: held.upload(&model.states)?,
             row_of: held.upload(&model.learner.rows)?,
             state_of: held.upload(&model.state_of)?,
             acting: acting as u32,
-            largest_batch: largest_batch as u32,
+            pairs: model.states.iter().map(|&state| batch.job.mdp.pairs(state as usize).len() as u32).sum(),
         };
-        Ok(Self { batch, launch, runs, learners, weights, moments, frozen, held })
+        Ok(Self { batch, kernel, threads, shared_bytes, launch, runs, learners, weights, moments, frozen, held })
     }
 
     /// Trains them to the end, and returns their curves.
@@ -80,8 +93,9 @@ impl<'a> Agents<'a> {
         let device = self.held.0;
         let advance = |slice: Slice<f32>| {
             let argument = DqnLaunch { learner: LearnerLaunch { slice, ..self.learners.launch }, ..self.launch };
-            // SAFETY: `dqn` takes a `DqnLaunch`, whose arrays were sized for the batch and live as long as `self`.
-            unsafe { device.launch("dqn", block_for_each(slice.places), argument) }
+            let shape = block_for_each(slice.places, self.threads, self.shared_bytes);
+            // SAFETY: the kernel takes a `DqnLaunch`, whose arrays were sized for the batch and live as long as `self`.
+            unsafe { device.launch(&self.kernel, shape, argument) }
         };
         slices::advance(device, self.batch, &model.learner.rows, advance, |_, _| {})
     }

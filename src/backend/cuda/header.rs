@@ -7,7 +7,7 @@ use strum::VariantArray;
 
 use super::dqn::DqnLaunch;
 use super::learner::LearnerLaunch;
-use super::network::{DQN_THREADS, NetLaunch};
+use super::network::{ABSENT, CNN_THREADS, MLP_THREADS, NetLaunch, PICTURE_GROUPS, PictureTables, Workspace};
 use super::planner::{ColumnsLaunch, PLANNER_WARPS, PlannerLaunch, SWEEP_STATS_LENGTH, Term};
 use super::probe::{CriterionProbeLaunch, NetworkProbeLaunch};
 use super::slices::{RECORD_HEAD, REPORT_LENGTH, Slice};
@@ -59,7 +59,8 @@ macro_rules! declare {
 fn network_constants() -> String {
     use crate::nn::cnn::*;
     use crate::nn::{BETA_1, BETA_2, EPSILON, LINE, NEGLIGIBLE};
-    declare!("u32" "": DQN_THREADS MOST_FITTED LINE POSITIONS UNITS WIDTH CONV1 CONV1_BIAS CONV2 CONV2_BIAS FC1 FC1_BIAS)
+    declare!("u32" "u": CNN_THREADS MLP_THREADS PICTURE_GROUPS MOST_FITTED ABSENT)
+        + &declare!("u32" "": LINE CELLS POSITIONS UNITS WIDTH CONV1 CONV1_BIAS CONV2 CONV2_BIAS FC1 FC1_BIAS)
         + &declare!("u64" "ull": NEVER_FROZEN)
         + &declare!("double" "": BETA_1 BETA_2 EPSILON NEGLIGIBLE)
 }
@@ -106,6 +107,8 @@ fn header() -> String {
         LearnerRun::definition(),
         LearnerLaunch::definition(),
         DqnRun::definition(),
+        Workspace::definition(),
+        PictureTables::definition(),
         NetLaunch::definition(),
         DqnLaunch::definition(),
         CriterionProbeLaunch::definition(),

@@ -1,7 +1,7 @@
 //! The host's side of `kernels/probe.cuh`.
 
 use super::device::{Array, Device, thread_for_each};
-use super::network::{Held, NetLaunch, block_for_each};
+use super::network::{CNN_THREADS, Held, NetLaunch, block_for_each};
 use super::{Cuda, slices};
 use crate::backend::probe::{CriterionProbe, Fit, Gambles, NetworkProbe, Phase};
 use crate::criterion::Risk;
@@ -29,6 +29,8 @@ device_struct! {
         targets: Pointer<T>,
         /// Those of the first copy.
         outputs: Pointer<T>,
+        /// By copy.
+        gradients: Pointer<T>,
         rate: f64,
         /// Adam's β₁ᵗ and β₂ᵗ.
         decayed_1: f64,
@@ -89,7 +91,7 @@ impl NetworkProbe for NetworkOnGpu<'_> {
             self.launch.decayed_2 *= BETA_2;
         }
         // SAFETY: the kernel takes a `NetworkProbeLaunch`, whose arrays were sized for the copies and live as long as `self`.
-        unsafe { self.held.0.launch("probe_network", block_for_each(self.copies), self.launch) }?;
+        unsafe { self.held.0.launch("probe_network", block_for_each(self.copies, CNN_THREADS, 0), self.launch) }?;
         self.held.0.wait()
     }
 
@@ -119,19 +121,22 @@ impl Cuda {
     pub fn probe_network(&self, fit: &Fit, copies: usize) -> Result<Box<dyn NetworkProbe + '_>> {
         let (device, size) = (&self.0[0], fit.weights.len());
         let (weights, _) = device.upload_each((copies, size), |_, own| own.copy_from_slice(&fit.weights))?;
-        let (moments, outputs) = (device.zeros(3 * copies * size)?, device.zeros(fit.targets.len())?);
+        let (gradients, outputs) = (device.zeros(copies * size)?, device.zeros(fit.targets.len())?);
         let mut held = Held::on(device);
-        let net = held.network(&fit.shape, copies, fit.states, fit.states)?;
+        let mut net = held.network(&fit.shape, fit.states, fit.states)?;
+        // Each phase is a launch, and shared memory would not last from one to the next.
+        held.place_workspaces(&mut net, copies)?;
         let launch = NetworkProbeLaunch {
-            net: NetLaunch { weights: weights.pointer, moments: moments.pointer, ..net },
+            net: NetLaunch { weights: weights.pointer, moments: held.zeros(2 * copies * size)?, ..net },
             targets: held.upload(&fit.targets)?,
             outputs: outputs.pointer,
+            gradients: gradients.pointer,
             rate: Fit::LEARNING_RATE,
             decayed_1: 1.0,
             decayed_2: 1.0,
             phase: 0,
         };
-        let results = [(outputs, fit.targets.len()), (moments, size), (weights, size)];
+        let results = [(outputs, fit.targets.len()), (gradients, size), (weights, size)];
         Ok(Box::new(NetworkOnGpu { held, launch, copies: copies as u32, results }))
     }
 }

@@ -14,7 +14,7 @@ use crate::criterion::Criterion;
 use crate::engine::learner::ROW;
 use crate::engine::{Job, Run};
 use crate::engine::{LearnerSettings, NetworkSettings};
-use crate::nn::{Hidden, Net};
+use crate::nn::{BETA_1, Hidden, Net};
 use crate::num::Precision;
 use crate::progress::Progress;
 use crate::spec::{Options, Spec};
@@ -83,9 +83,11 @@ fn the_networks_agree_with_pytorch() {
                 agents.train(model).unwrap();
                 agents
             };
+            // After one step, Adam's first moment is a fixed share of the gradient.
+            let means = device.download(&train(1).moments, 0..weights.len()).unwrap();
             Fit {
                 outputs: device.download(&train(0).frozen, 0..ROW + targets.len()).unwrap().split_off(ROW),
-                gradient: device.download(&train(1).moments, 0..weights.len()).unwrap(),
+                gradient: means.iter().map(|mean| mean / (1.0 - BETA_1) as f32).collect(),
                 weights: device.download(&train(5).weights, 0..weights.len()).unwrap(),
             }
         });
@@ -110,6 +112,12 @@ fn dqn_follows_the_cpu() {
         }
         // Too many states to fit them all.
         follows_the_cpu(cuda, &river_job(18, Net::Mlp(Hidden::new(&[5])), short_runs(2)));
+        // A batch that is drawn and replayed in several parts.
+        let mut runs = short_runs(2);
+        for run in &mut runs {
+            run.learner = LearnerSettings { batch: 300, warmup: 310, episodes: 1, max_steps: 324, ..run.learner };
+        }
+        follows_the_cpu(cuda, &river_job(18, Net::Mlp(Hidden::new(&[5])), runs));
         let criteria = prop::sample::select(<Criterion as strum::VariantArray>::VARIANTS)
             .prop_filter("no such run", |&c| (Algo::Dqn.declared().objection)(c).is_none());
         proptest!(seeded(12), |(mdp in any_started_mdp(), criterion in criteria, seed in any::<u64>())| {

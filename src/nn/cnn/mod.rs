@@ -23,7 +23,7 @@ pub(crate) const SIDE: usize = 94;
 /// A cell sees a patch of this side, and the next cell's patch starts 6 pixels on.
 const PATCH: usize = 10;
 /// Cells and windows along a side. A window sees 5×5 cells, and the next one starts 2 cells on.
-const CELLS: usize = 15;
+pub(crate) const CELLS: usize = 15;
 const WINDOWS: usize = 6;
 pub(crate) const POSITIONS: usize = WINDOWS * WINDOWS;
 pub(crate) const UNITS: usize = 216;

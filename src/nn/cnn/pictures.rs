@@ -10,8 +10,7 @@ use crate::num::Aligned;
 pub(crate) type Picture = [[f32; SIDE]; SIDE];
 
 /// What one pooled output of the second convolution sees.
-#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Window {
     pub cells: [u32; 25],
     pub position: u32,

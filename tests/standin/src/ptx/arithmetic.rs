@@ -1,7 +1,8 @@
 //! The instructions that only compute, as NVIDIA's "Parallel Thread Execution ISA" defines them.
 //!
 //! Floating-point arithmetic has to say `.rn`. Without it the assembler may fuse or approximate, and the bits that a
-//! GPU gives would not be known.
+//! GPU gives would not be known. The exceptions are the two approximations that Adam asks for by name. They are exact
+//! here, and within two units of the last place on a GPU.
 
 #![allow(non_camel_case_types, reason = "the types have their names in PTX")]
 
@@ -116,6 +117,8 @@ pub(super) fn computation(opcode: &[&str], registers: &[Register]) -> Option<Com
         ["fma", "rn"] => floats!(T, |a: T, b: T, c: T| a.mul_add(b, c)),
         ["rcp", "rn"] => floats!(T, |a: T| a.recip()),
         ["sqrt", "rn"] => floats!(T, |a: T| a.sqrt()),
+        ["rcp", "approx", "ftz"] => for_types!([f32] as T, |a: T| flushed(flushed(a).recip())),
+        ["sqrt", "approx", "ftz"] => for_types!([f32] as T, |a: T| flushed(a).sqrt()),
         ["abs"] => floats!(T, |a: T| a.abs()),
         ["neg"] if is_float => floats!(T, |a: T| -a),
         // A NaN loses to a number, and −0 is less than +0.
@@ -151,6 +154,7 @@ pub(super) fn computation(opcode: &[&str], registers: &[Register]) -> Option<Com
             into & !mask | field.unbounded_shl(at.into()) & mask
         }),
         ["prmt"] => of!(|low: u32, high: u32, choices: u32| permuted(joined(low, high), choices)),
+        ["shfl", "sync", "bfly"] => butterfly(registers),
 
         ["setp", "eq"] => ordered!(T, |a: T, b: T| a == b),
         ["setp", "ne"] => ordered!(T, |a: T, b: T| a.partial_cmp(&b).is_some_and(|order| order.is_ne())),
@@ -174,6 +178,22 @@ pub(super) fn computation(opcode: &[&str], registers: &[Register]) -> Option<Com
         ["cvt", to] if !to.starts_with('f') => for_types!([u8 u16 u32 u64 s8 s16 s32 s64] as T, |a: T| a),
         _ => None,
     }
+}
+
+fn flushed(x: f32) -> f32 {
+    if x.is_subnormal() { 0f32.copysign(x) } else { x }
+}
+
+/// Each lane takes the value of the lane whose number differs from its own in the bits of `distance`. Only a whole warp
+/// may do so here, and anything less gets NaNs.
+fn butterfly(registers: &[Register]) -> Option<Computation> {
+    let &[to, from, distance, last_lane, members] = registers else { return None };
+    Some(Box::new(move |rows: &mut [Row], mask| {
+        let is_whole = mask == !0 && rows[members].0[0] as u32 == mask && rows[last_lane].0[0] == 31;
+        let taken = |lane: usize| rows[from].0[(lane ^ rows[distance].0[lane] as usize) % LANES];
+        let result = if is_whole { std::array::from_fn(taken) } else { [u64::MAX; LANES] };
+        rows[to].set(mask, &result);
+    }))
 }
 
 fn joined(low: u32, high: u32) -> u64 {

@@ -146,6 +146,8 @@ impl<'a> Linker<'a> {
                 return Ok(Some(Action::Branch { target: 0, rejoin: 0 }));
             }
             (["mov", "u64"], [to, "%globaltimer"]) => return Ok(Some(Action::ReadClock(self.operand(frame, to)?))),
+            // There is no cache to fill, and a prefetch never faults.
+            (["prefetch", "global", "L2"], _) => return Ok(Some(Action::Compute(Box::new(|_, _| {})))),
             _ => {}
         }
         let (addresses, others): (Vec<&str>, Vec<&str>) = words.operands.iter().partition(|word| word.starts_with('['));

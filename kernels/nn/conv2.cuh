@@ -1,0 +1,129 @@
+// The second convolution and its pool, from a window's 5×5 cells to its 12 features.
+//
+// Going backward it works by cell, since scattering from the windows would take atomics. It first treats every picture
+// as if it had the background's cells, with the errors of all of them added up, and then corrects that for their own.
+#pragma once
+#include "pictures.cuh"
+
+struct Conv2 : PicturePass {
+    // The pool's winners, by window and corner.
+    DEVICE unsigned short* winners() const { return pass.array<unsigned short>(layout().window_winners); }
+    // The errors of all pictures together before the pool, by position and corner.
+    DEVICE float* total_errors(u32 output) const { return pass.array(layout().total_errors) + 12 * output; }
+
+    // The copy has the 12 filters side by side.
+    DEVICE float* filters(u32 tap, u32 input) const { return conv_weights() + CONV2 + (6 * tap + input) * 12; }
+    static DEVICE u32 weight(u32 f, u32 tap, u32 input) { return CONV2 + (16 * f + tap) * 8 + input; }
+
+    DEVICE void copy_weights() const {
+        FOR_EACH(entry, 16 * 12) {
+            u32 tap = entry / 12, f = entry % 12;
+            Floats<8> weights = load<8>(pass.weights + weight(f, tap, 0));
+            UNROLLED for (u32 input = 0; input < 6; input++) filters(tap, input)[f] = weights[input];
+            if (tap == 0) conv_weights()[CONV2_BIAS + f] = pass.weights[CONV2_BIAS + f];
+        }
+    }
+
+    DEVICE void forward() const {
+        FOR_EACH(window, tables().windows) {
+            if (window_place(window) == ABSENT) continue;
+            Floats<12> corners[4] = {};
+            ROLLED for (u32 y = 0; y < 4; y++) {
+                u32 seen[10];
+                UNROLLED for (u32 at = 0; at < 10; at++) seen[at] = tables().window_cells[(5 * y + at) * tables().windows + window];
+                UNROLLED for (u32 x = 0; x < 4; x++) {
+                    Floats<6> cells[4];
+                    UNROLLED for (u32 corner = 0; corner < 4; corner++) cells[corner] = load<6>(cell_values(seen[corner / 2 * 5 + corner % 2 + x]));
+                    UNROLLED for (u32 input = 0; input < 6; input++) {
+                        Floats<12> weights = load<12>(filters(4 * y + x, input));
+                        UNROLLED for (u32 corner = 0; corner < 4; corner++) add_scaled(corners[corner], cells[corner][input], weights);
+                    }
+                }
+            }
+            Pool<12> pool(corners, load<12>(conv_weights() + CONV2_BIAS));
+            store(features(window), pool.values);
+            reinterpret_cast<uint2*>(winners())[window] = {pool.winners[0] | pool.winners[1] << 16, pool.winners[2] | pool.winners[3] << 16};
+        }
+    }
+
+    // The background's window has the errors of all pictures, of which it keeps those that have no window there.
+    DEVICE void add_up_errors() const {
+        FOR_EACH(entry, POSITIONS * 12) {
+            u32 position = entry / 12, f = entry % 12, background = first_window(position), end = first_window(position + 1);
+            Four totals{};
+            auto add = [&](u32 window, float error) {
+                uint2 won = reinterpret_cast<const uint2*>(winners())[window];
+                UNROLLED for (u32 corner = 0; corner < 4; corner++)
+                    if ((corner < 2 ? won.x : won.y) >> f & 1 << corner % 2 * 16) totals[corner] += error;
+            };
+            float rest = feature_errors(background)[f];
+#pragma unroll 4
+            for (u32 window = background + 1; window < end; window++) {
+                add(window, feature_errors(window)[f]);
+                rest -= feature_errors(window)[f];
+            }
+            add(background, rest);
+            UNROLLED for (u32 corner = 0; corner < 4; corner++) total_errors(4 * position + corner)[f] = totals[corner];
+        }
+    }
+
+    DEVICE u32 output_of(u32 cell, u32 tap) const { return tables().cell_outputs[tap * tables().cells + cell]; }
+
+    // The errors of an output that `cell` goes to.
+    DEVICE Floats<12> errors_of(u32 cell, u32 output) const {
+        bool is_own = cell >= BACKGROUND_CELLS;
+        Floats<12> errors = load<12>(is_own ? feature_errors(output / 4) : total_errors(output));
+        u32 won = is_own ? winners()[output] : ~0u;
+        return floats<12>([&](int f) { return won >> f & 1 ? errors[f] : 0.0f; });
+    }
+
+    // A warp takes one tap, and its lanes share out the cells. Each reads its tables one turn ahead.
+    DEVICE void set_gradient() const {
+        static_assert(CNN_THREADS == 16 * WARP);
+        u32 tap = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+        Floats<12 * 6> sums{};
+        u32 next_output = output_of(lane, tap), next_replaced = lane;
+        ROLLED for (u32 cell = lane; cell < tables().cells; cell += WARP) {
+            u32 output = next_output, replaced = next_replaced, next = at_most(cell + WARP, tables().cells - 1);
+            next_output = output_of(next, tap), next_replaced = tables().replaced[next];
+            if (output == ABSENT) continue;
+            Floats<6> values = load<6>(cell_values(cell));
+            if (cell >= BACKGROUND_CELLS) values = values - load<6>(cell_values(replaced));
+            add_products(sums, errors_of(cell, output), values);
+        }
+        Floats<9> totals = sum_across<WARP, 9>(sums);
+        UNROLLED for (u32 i = 0; i < 9; i++) {
+            u32 entry = lane / 4 * 9 + i;
+            if (lane % 4 == 0) conv_gradient()[weight(entry / 6, tap, entry % 6)] = totals[i];
+        }
+        if (tap >= 12) return;
+        Floats<1> bias{};
+        for (u32 output = lane; output < 4 * POSITIONS; output += WARP) bias[0] += total_errors(output)[tap];
+        bias = sum_across<WARP, 1>(bias);
+        if (lane == 0) conv_gradient()[CONV2_BIAS + tap] = bias[0];
+    }
+
+    // Replaces the cells' values by their errors.
+    DEVICE void pass_errors_back() const {
+        FOR_EACH(cell, tables().cells) {
+            Floats<6> sums{};
+            u32 taps = has_cell(cell) ? 16 : 0, next_output = output_of(cell, 0);
+            ROLLED for (u32 tap = 0; tap < taps; tap++) {
+                u32 output = next_output;
+                next_output = output_of(cell, (tap + 1) % 16);
+                if (output == ABSENT) continue;
+                Floats<12> errors = errors_of(cell, output);
+                UNROLLED for (u32 input = 0; input < 6; input++) add_dot(sums[input], errors, load<12>(filters(tap, input)));
+            }
+            store(cell_values(cell), sums);
+        }
+        __syncthreads();
+        FOR_EACH(cell, BACKGROUND_CELLS) {
+            Floats<6> rest = load<6>(cell_values(cell));
+#pragma unroll 4
+            for (u32 at = tables().first_replacement[cell]; at < tables().first_replacement[cell + 1]; at++)
+                rest = rest - load<6>(cell_values(tables().replacements[at]));
+            store(cell_values(cell), rest);
+        }
+    }
+};
