@@ -274,7 +274,6 @@ template <class T> struct Workspace {
     u32 states;
     u32 places;
     u32 dense_weights;
-    u32 conv_weights;
     u32 conv_gradient;
     u32 cells;
     u32 cell_winners;
@@ -283,9 +282,9 @@ template <class T> struct Workspace {
     u32 window_winners;
     u32 window_places;
     u32 total_errors;
-    u64 rows;
+    u32 rows;
 };
-static_assert(sizeof(Workspace<float>) == 72 && sizeof(Workspace<double>) == 72);
+static_assert(sizeof(Workspace<float>) == 64 && sizeof(Workspace<double>) == 64);
 
 template <class T> struct PictureTables {
     T* patches;
@@ -319,7 +318,7 @@ template <class T> struct NetLaunch {
     u32 most_places;
     u32 states;
 };
-static_assert(sizeof(NetLaunch<float>) == 224 && sizeof(NetLaunch<double>) == 224);
+static_assert(sizeof(NetLaunch<float>) == 216 && sizeof(NetLaunch<double>) == 216);
 
 template <class T> struct DqnLaunch {
     LearnerLaunch<T> learner;
@@ -334,7 +333,7 @@ template <class T> struct DqnLaunch {
     u32 acting;
     u32 pairs;
 };
-static_assert(sizeof(DqnLaunch<float>) == 448 && sizeof(DqnLaunch<double>) == 448);
+static_assert(sizeof(DqnLaunch<float>) == 440 && sizeof(DqnLaunch<double>) == 440);
 
 template <class T> struct CriterionProbeLaunch {
     T* gambles;
@@ -358,4 +357,4 @@ template <class T> struct NetworkProbeLaunch {
     double decayed_2;
     u64 phase;
 };
-static_assert(sizeof(NetworkProbeLaunch<float>) == 280 && sizeof(NetworkProbeLaunch<double>) == 280);
+static_assert(sizeof(NetworkProbeLaunch<float>) == 272 && sizeof(NetworkProbeLaunch<double>) == 272);

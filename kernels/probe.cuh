@@ -38,9 +38,9 @@ struct GradientRecorder {
     float* gradient;
 
     struct Fetched {};
-    DEVICE void prefetch_moments(u32, u32) const {}
-    DEVICE Fetched fetch(u32) const { return {}; }
-    DEVICE void apply(u32 first, Fetched, const Four& own) const { store(gradient + first, own); }
+    DEVICE void prefetch_moments(u64, u32) const {}
+    DEVICE Fetched fetch(u64) const { return {}; }
+    DEVICE void apply(u64 first, Fetched, const Four& own) const { store(gradient + first, own); }
 };
 
 // A block for each copy of the network, which is fitted to the targets of all states.
@@ -58,6 +58,7 @@ template <class Stem> DEVICE void run_phase(const NetworkProbeLaunch<float>& lau
             float& output = network.outputs(entry / actions)[entry % actions];
             output = (output - launch.targets[entry]) * (2.0f / (states * actions));
         }
+        network.copy_weights();
         __syncthreads();
         network.backward(recorder);
     } else {

@@ -78,15 +78,11 @@ template <class Stem> struct Agent {
 
     // Calls visit(output, its slot) for each action of each state of the pass, and sets the other outputs to 0.
     template <class F> DEVICE void each_output(F visit) const {
-        FOR_EACH(place, network.count) {
-            u32 row = launch.row_of[network.states()[place]], actions = learner().actions(row);
-            ROLLED for (u32 first = 0; first < launch.net.outputs; first += 4) {
-                Four outputs = load<4>(network.outputs(place) + first);
-                UNROLLED for (u32 i = 0; i < 4; i++)
-                    if (first + i < actions) visit(outputs[i], row + first + i);
-                    else outputs[i] = 0;
-                store(network.outputs(place) + first, outputs);
-            }
+        FOR_EACH(entry, network.count * launch.net.outputs) {
+            u32 place = entry / launch.net.outputs, action = entry % launch.net.outputs, row = launch.row_of[network.states()[place]];
+            float& output = network.outputs(place)[action];
+            if (action < learner().actions(row)) visit(output, row + action);
+            else output = 0;
         }
     }
 
@@ -122,16 +118,19 @@ template <class Stem> struct Agent {
         TableLearner table = on(direct ? launch.scratch : launch.learner.tables);
         if (direct) each_output([&](float, u32 slot) { table.entry(slot) = 0; });
         float scale = 2.0f / (direct ? size : fitted_pairs());
-        replay(on(launch.frozen), size, [&](u32 i) { return drawn(i); }, [&](u32 slot, auto update) {
-            float &entry = table.entry(slot), q = entry;
-            if (direct) q = network.outputs(network.places()[state_of(slot)])[slot - launch.row_of[state_of(slot)]];
-            float updated = update(q);
-            entry = direct ? entry + (q - updated) * scale : updated;
+        replay(on(launch.frozen), size, [&](u32 i) { return drawn(i); }, [&](u32 slot, auto each_update) {
+            float entry = table.entry(slot);
+            float output = direct ? network.outputs(network.places()[state_of(slot)])[slot - launch.row_of[state_of(slot)]] : 0.0f;
+            each_update([&](auto update) {
+                float updated = update(direct ? output : entry);
+                entry = direct ? entry + (output - updated) * scale : updated;
+            });
+            table.entry(slot) = entry;
         });
         if (!table.running()) return;
 
-        // The last thread is the least likely to have a state of its own.
-        if (threadIdx.x == blockDim.x - 1) {
+        // The last thread is the least likely to have an output of its own.
+        if (thread() == blockDim.x - 1) {
             run.episode_updates += size;
             run.learner.updates++;
             step = adam_step(run.rate, run.decayed_1 *= BETA_1, run.decayed_2 *= BETA_2);
@@ -141,7 +140,7 @@ template <class Stem> struct Agent {
         Adam adam(network, index, step);
         network.backward(adam);
         is_current = false;
-        if (adam.overflowed()) overflow();
+        if (__syncthreads_or(adam.overflowed)) overflow();
     }
 
     // Records the values of so many start states, which `keep_outputs` has left in the scratch table.
@@ -172,7 +171,7 @@ template <class Stem> struct Agent {
 template <class Stem, bool IS_SHARED> DEVICE void train_dqn(const DqnLaunch<float>& launch) {
     __shared__ DqnRun<float> run;
     const Slice<float>& slice = launch.learner.slice;
-    auto in_time = [&] { return __syncthreads_or(threadIdx.x == 0 && has_time(slice)); };
+    auto in_time = [&] { return __syncthreads_or(thread() == 0 && has_time(slice)); };
     if (!in_time()) return;
     Report<float> report{slice, blockIdx.x};
     Agent<Stem> agent{launch, run, report.run(), {pass_of<IS_SHARED>(launch.net, report.run())}};

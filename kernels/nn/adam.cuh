@@ -27,8 +27,8 @@ DEVICE AdamStep adam_step(double rate, double decayed_1, double decayed_2) {
 struct Adam {
     float *weights, *means, *squares;
     AdamStep step;
-    // It stays 0 until a weight or a moment overflows.
-    float poison = 0;
+    // Whether one of this thread's weights or moments is no longer finite.
+    bool overflowed = false;
 
     struct Fetched {
         Four weights, means, squares;
@@ -37,24 +37,22 @@ struct Adam {
     DEVICE Adam(const Pass& pass, u64 run, AdamStep step)
         : weights(pass.weights), means(pass.net.moments + 2 * run * pass.net.weight_count), squares(means + pass.net.weight_count), step(step) {}
 
-    DEVICE void prefetch_moments(u32 first, u32 count) const { prefetch(means + first, count), prefetch(squares + first, count); }
+    DEVICE void prefetch_moments(u64 first, u32 count) const { prefetch(means + first, count), prefetch(squares + first, count); }
 
     // This is apart from `apply` so that a thread can have several under way.
-    DEVICE Fetched fetch(u32 first) const { return {load<4>(weights + first), load<4>(means + first), load<4>(squares + first)}; }
+    DEVICE Fetched fetch(u64 first) const { return {load<4>(weights + first), load<4>(means + first), load<4>(squares + first)}; }
 
-    DEVICE void apply(u32 first, Fetched own, const Four& gradient) {
+    DEVICE void apply(u64 first, Fetched own, const Four& gradient) {
         UNROLLED for (u32 i = 0; i < 4; i++) {
             float mean = fused(own.means[i], float(BETA_1), gradient[i] * float(1.0 - BETA_1));
             float square = fused(own.squares[i], float(BETA_2), gradient[i] * gradient[i] * float(1.0 - BETA_2));
             own.means[i] = magnitude(mean) < float(NEGLIGIBLE) ? 0.0f : mean;
             own.squares[i] = square < float(NEGLIGIBLE) ? 0.0f : square;
             own.weights[i] = fused(mean * rough_inverse(rough_root(square) + step.floor), step.size, own.weights[i]);
-            poison = fused(square + own.weights[i], 0.0f, poison);
+            overflowed |= !is_finite(square + own.weights[i]);
         }
         store(weights + first, own.weights), store(means + first, own.means), store(squares + first, own.squares);
     }
-
-    DEVICE bool overflowed() const { return __syncthreads_or(!is_finite(poison)); }
 };
 
 template <class Optimiser> DEVICE void descend(Optimiser& optimiser, u32 first, const Four& gradient) {

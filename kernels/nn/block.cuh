@@ -3,9 +3,17 @@
 #pragma once
 #include "../num/real.cuh"
 
+// The thread's index, read anew each time. The compiler would otherwise work out every layer's addresses ahead of the
+// training loop, and spill them.
+DEVICE u32 thread() {
+    u32 index;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+    return index;
+}
+
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
-#define FOR_EACH(index, count) ROLLED for (u32 index = threadIdx.x; index < u32(count); index += blockDim.x)
+#define FOR_EACH(index, count) ROLLED for (u32 index = thread(); index < u32(count); index += blockDim.x)
 
 constexpr u32 WARP = 32;
 // The threads that split one long sum. Their 16-byte loads fill a line of the cache, or all banks of shared memory.
@@ -16,7 +24,7 @@ DEVICE u32 whole_warps(u32 threads) { return (threads + WARP - 1) / WARP * WARP;
 // Thread 0 does `work`, once all have finished reading what it may change. All then see what it did.
 template <class F> DEVICE void in_one_thread(F work) {
     __syncthreads();
-    if (threadIdx.x == 0) work();
+    if (thread() == 0) work();
     __syncthreads();
 }
 
@@ -82,7 +90,7 @@ template <int LANES, int KEPT, int N> DEVICE Floats<KEPT> sum_across(const Float
     } else if constexpr (N == KEPT) {
         return sum_across<LANES / 2, KEPT>(floats<N>([&](int i) { return sums[i] + from_other_lane(sums[i], LANES / 2); }));
     } else {
-        bool is_upper = threadIdx.x & LANES / 2;
+        bool is_upper = thread() & LANES / 2;
         return sum_across<LANES / 2, KEPT>(floats<N / 2>([&](int i) {
             float lower = sums[i], upper = sums[N / 2 + i];
             return (is_upper ? upper : lower) + from_other_lane(is_upper ? lower : upper, LANES / 2);

@@ -9,10 +9,13 @@ struct Cnn : PicturePass {
         FOR_EACH(window, tables().windows) window_place(window) = place_of(tables().window_pictures[window]);
     }
 
-    DEVICE void forward() const {
+    DEVICE void copy_weights() const {
         FOR_EACH(weight, CONV2) conv_weights()[weight] = pass.weights[weight];
         Conv2{pass}.copy_weights();
         __syncthreads();
+    }
+
+    DEVICE void forward() const {
         Conv1{pass}.forward();
         __syncthreads();
         Conv2{pass}.forward();

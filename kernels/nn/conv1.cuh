@@ -33,7 +33,7 @@ struct Conv1 : PicturePass {
     // for the biases. The cells of absent pictures have errors of 0, so the loop needs no branch to hold up its loads.
     DEVICE void set_gradient() const {
         static_assert(CNN_THREADS == 8 * 2 * WARP);
-        u32 lane = threadIdx.x % WARP, y = threadIdx.x / WARP / 2, first = threadIdx.x / WARP % 2 * 3;
+        u32 lane = thread() % WARP, y = thread() / WARP / 2, first = thread() / WARP % 2 * 3;
         Floats<3 * 8> sums{};
 #pragma unroll 2
         for (u32 cell = lane; cell < tables().cells; cell += WARP) {

@@ -12,7 +12,7 @@ struct Conv2 : PicturePass {
     DEVICE float* total_errors(u32 output) const { return pass.array(layout().total_errors) + 12 * output; }
 
     // The copy has the 12 filters side by side.
-    DEVICE float* filters(u32 tap, u32 input) const { return conv_weights() + CONV2 + (6 * tap + input) * 12; }
+    DEVICE float* filters(u32 tap, u32 input) const { return conv_weights() + CONV2 + 72 * tap + 12 * input; }
     static DEVICE u32 weight(u32 f, u32 tap, u32 input) { return CONV2 + (16 * f + tap) * 8 + input; }
 
     DEVICE void copy_weights() const {
@@ -28,16 +28,17 @@ struct Conv2 : PicturePass {
         FOR_EACH(window, tables().windows) {
             if (window_place(window) == ABSENT) continue;
             Floats<12> corners[4] = {};
-            ROLLED for (u32 y = 0; y < 4; y++) {
-                u32 seen[10];
-                UNROLLED for (u32 at = 0; at < 10; at++) seen[at] = tables().window_cells[(5 * y + at) * tables().windows + window];
-                UNROLLED for (u32 x = 0; x < 4; x++) {
-                    Floats<6> cells[4];
-                    UNROLLED for (u32 corner = 0; corner < 4; corner++) cells[corner] = load<6>(cell_values(seen[corner / 2 * 5 + corner % 2 + x]));
-                    UNROLLED for (u32 input = 0; input < 6; input++) {
-                        Floats<12> weights = load<12>(filters(4 * y + x, input));
-                        UNROLLED for (u32 corner = 0; corner < 4; corner++) add_scaled(corners[corner], cells[corner][input], weights);
-                    }
+            // Two neighbouring taps of the four corners see 2×3 cells.
+            ROLLED for (u32 tap = 0; tap < 16; tap += 2) {
+                Floats<6> cells[2][3];
+                UNROLLED for (u32 i = 0; i < 6; i++) {
+                    u32 at = (tap / 4 + i / 3) * 5 + tap % 4 + i % 3;
+                    cells[i / 3][i % 3] = load<6>(cell_values(tables().window_cells[at * tables().windows + window]));
+                }
+                UNROLLED for (u32 i = 0; i < 2 * 6; i++) {
+                    u32 x = i / 6, input = i % 6;
+                    Floats<12> weights = load<12>(filters(tap + x, input));
+                    UNROLLED for (u32 corner = 0; corner < 4; corner++) add_scaled(corners[corner], cells[corner / 2][corner % 2 + x][input], weights);
                 }
             }
             Pool<12> pool(corners, load<12>(conv_weights() + CONV2_BIAS));
@@ -80,7 +81,7 @@ struct Conv2 : PicturePass {
     // A warp takes one tap, and its lanes share out the cells. Each reads its tables one turn ahead.
     DEVICE void set_gradient() const {
         static_assert(CNN_THREADS == 16 * WARP);
-        u32 tap = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+        u32 tap = thread() / WARP, lane = thread() % WARP;
         Floats<12 * 6> sums{};
         u32 next_output = output_of(lane, tap), next_replaced = lane;
         ROLLED for (u32 cell = lane; cell < tables().cells; cell += WARP) {

@@ -2,12 +2,6 @@
 #pragma once
 #include "adam.cuh"
 
-// The layers read a copy of their weights. It is nearer, and it stays as it is while the optimiser moves the originals.
-DEVICE void copy_dense_weights(const Pass& pass) {
-    FOR_EACH(four, (pass.net.weight_count - pass.net.stem_weights) / 4)
-        store(pass.array(pass.net.workspace.dense_weights) + 4 * four, load<4>(pass.weights + pass.net.stem_weights + 4 * four));
-}
-
 struct Dense {
     // Its first weight, the weights from one output to the next, and its first bias.
     u32 first, stride, biases;

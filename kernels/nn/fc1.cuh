@@ -10,9 +10,15 @@ struct Fc1 : PicturePass {
     static constexpr u32 POSITIONS_AHEAD = 6;
     // Going backward, a position has a thread for each four units, and so many positions make a round.
     static constexpr u32 THREADS_AT_POSITION = WIDTH / 4, ROUND = CNN_THREADS / THREADS_AT_POSITION;
-    static_assert(POSITIONS % ROUND == 0 && THREADS_AT_POSITION % TEAM == 0);
+    // A thread asks for the weights and moments of so many channels at once.
+    static constexpr u32 CHANNELS_UNDER_WAY = 3;
+    static_assert(12 % CHANNELS_UNDER_WAY == 0 && POSITIONS % ROUND == 0 && THREADS_AT_POSITION % TEAM == 0);
 
-    static DEVICE u32 weight(u32 position, u32 channel, u32 unit) { return FC1 + position * SLAB + channel * WIDTH + unit; }
+    // In 64 bits, where the sum cannot wrap, the compiler folds the channel into the address of a load.
+    static DEVICE u64 weight(u32 position, u32 channel, u32 unit) { return u64(FC1 + position * SLAB + unit) + channel * WIDTH; }
+
+    // The cnn's rows are few and short enough for 32 bits.
+    DEVICE float* row(u32 place) const { return pass.row(0) + place * pass.net.row_width; }
 
     DEVICE void prefetch_weights(u32 position, u32 count) const {
         if (position < POSITIONS) prefetch(pass.weights + weight(position, 0, 0), count * SLAB);
@@ -26,14 +32,14 @@ struct Fc1 : PicturePass {
             ROLLED for (u32 window = background + 1; window < end; window++)
                 features(window)[channel] = window_place(window) == ABSENT ? 0.0f : features(window)[channel] - common;
         }
-        FOR_EACH(entry, pass.count * (UNITS / 4)) store(pass.row(entry / (UNITS / 4)) + entry % (UNITS / 4) * 4, Four{});
+        FOR_EACH(entry, pass.count * (UNITS / 4)) store(row(entry / (UNITS / 4)) + entry % (UNITS / 4) * 4, Four{});
         FOR_EACH(unit, UNITS) background_row()[unit] = pass.weights[FC1_BIAS + unit];
         __syncthreads();
         add_windows_to_rows();
         __syncthreads();
         FOR_EACH(entry, pass.count * (UNITS / 4)) {
             u32 unit = entry % (UNITS / 4) * 4;
-            float* units = pass.row(entry / (UNITS / 4)) + unit;
+            float* units = row(entry / (UNITS / 4)) + unit;
             store(units, relu(load<4>(units) + load<4>(background_row() + unit)));
         }
     }
@@ -42,14 +48,14 @@ struct Fc1 : PicturePass {
     DEVICE void add_windows_to_rows() const {
         constexpr u32 GROUP_THREADS = CNN_THREADS / PICTURE_GROUPS;
         static_assert(2 * GROUP_THREADS >= UNITS);
-        u32 group = threadIdx.x / GROUP_THREADS, unit = threadIdx.x % GROUP_THREADS * 2;
+        u32 group = thread() / GROUP_THREADS, unit = thread() % GROUP_THREADS * 2;
         struct Work {
             Floats<2> weights[12];
             u32 first, end;
         };
         auto work_at = [&](u32 position) {
             const u32* firsts = tables().first_window + position * PICTURE_GROUPS + group;
-            Work work{{}, firsts[0], firsts[1]};
+            Work work{{}, firsts[0], firsts[unit < UNITS]};
             UNROLLED for (u32 channel = 0; channel < 12; channel++) work.weights[channel] = load<2>(pass.weights + weight(position, channel, at_most(unit, UNITS - 2)));
             return work;
         };
@@ -59,12 +65,14 @@ struct Fc1 : PicturePass {
             prefetch_weights(position + POSITIONS_AHEAD, 1);
             Work work = next;
             next = work_at(at_most(position + 1, POSITIONS - 1));
-            ROLLED for (u32 window = work.first; window < work.end; window++) {
-                u32 place = window_place(window);
-                Floats<12> values = load<12>(features(window));
-                Floats<2> sums{};
+            const u32* places = &window_place(work.first);
+            ROLLED for (const float* window = features(work.first); window < features(work.end); window += 12) {
+                u32 place = *places++;
+                Floats<12> values = load<12>(window);
+                if (place == ABSENT) continue;
+                Floats<2> sums = load<2>(row(place) + unit);
                 UNROLLED for (u32 channel = 0; channel < 12; channel++) add_scaled(sums, values[channel], work.weights[channel]);
-                if (place != ABSENT && unit < UNITS) store(pass.row(place) + unit, load<2>(pass.row(place) + unit) + sums);
+                store(row(place) + unit, sums);
             }
         }
     }
@@ -72,7 +80,7 @@ struct Fc1 : PicturePass {
     // Sets the errors of the windows from `first` to `end`, or 0 for an absent picture. A team takes four windows at a
     // time, and shares out the units.
     DEVICE void pass_errors_back(u32 position, u32 first, u32 end) const {
-        u32 member = threadIdx.x % TEAM, team = threadIdx.x % THREADS_AT_POSITION / TEAM;
+        u32 member = thread() % TEAM, team = thread() % THREADS_AT_POSITION / TEAM;
         ROLLED for (u32 done = 0; done < tables().most_at_a_position; done += 4 * THREADS_AT_POSITION / TEAM) {
             u32 tile = first + done + 4 * team, places[4];
             UNROLLED for (u32 i = 0; i < 4; i++) places[i] = tile + i < end ? window_place(tile + i) : ABSENT;
@@ -80,7 +88,7 @@ struct Fc1 : PicturePass {
             Floats<4 * 12> sums{};
             ROLLED for (u32 unit = 4 * member; has_work && unit < UNITS; unit += 4 * TEAM) {
                 Four errors[4];
-                UNROLLED for (u32 i = 0; i < 4; i++) errors[i] = load<4>(pass.row(at_most(places[i], pass.net.most_places)) + unit);
+                UNROLLED for (u32 i = 0; i < 4; i++) errors[i] = load<4>(row(at_most(places[i], pass.net.most_places)) + unit);
                 UNROLLED for (u32 channel = 0; channel < 12; channel++) {
                     Four weights = load<4>(pass.weights + weight(position, channel, unit));
                     UNROLLED for (u32 i = 0; i < 4; i++) add_dot(sums[12 * i + channel], weights, errors[i]);
@@ -93,19 +101,21 @@ struct Fc1 : PicturePass {
     }
 
     template <class Optimiser> DEVICE void descend_weights(u32 position, u32 first, u32 end, Optimiser& optimiser) const {
-        u32 unit = threadIdx.x % THREADS_AT_POSITION * 4;
+        u32 unit = thread() % THREADS_AT_POSITION * 4;
         if (first == end || unit >= UNITS) return;
         Floats<12 * 4> gradient{};
         ROLLED for (u32 window = first; window < end; window++) {
             u32 place = window_place(window);
-            if (place != ABSENT) add_products(gradient, load<12>(features(window)), load<4>(pass.row(place) + unit));
+            if (place != ABSENT) add_products(gradient, load<12>(features(window)), load<4>(row(place) + unit));
         }
-        constexpr u32 UNDER_WAY = 3;
-        UNROLLED for (u32 done = 0; done < 12; done += UNDER_WAY) {
-            typename Optimiser::Fetched fetched[UNDER_WAY];
-            UNROLLED for (u32 i = 0; i < UNDER_WAY; i++) fetched[i] = optimiser.fetch(weight(position, done + i, unit));
-            UNROLLED for (u32 i = 0; i < UNDER_WAY; i++)
-                optimiser.apply(weight(position, done + i, unit), fetched[i], floats<4>([&](int k) { return gradient[4 * (done + i) + k]; }));
+        // The loop stays rolled, and moves the gradient along instead. Unrolled, it runs out of registers.
+        ROLLED for (u32 done = 0; done < 12; done += CHANNELS_UNDER_WAY) {
+            u64 own = weight(position, done, unit);
+            typename Optimiser::Fetched fetched[CHANNELS_UNDER_WAY];
+            UNROLLED for (u32 i = 0; i < CHANNELS_UNDER_WAY; i++) fetched[i] = optimiser.fetch(own + i * WIDTH);
+            UNROLLED for (u32 i = 0; i < CHANNELS_UNDER_WAY; i++)
+                optimiser.apply(own + i * WIDTH, fetched[i], floats<4>([&](int k) { return gradient[4 * i + k]; }));
+            UNROLLED for (u32 i = 4 * CHANNELS_UNDER_WAY; i < 12 * 4; i++) gradient[i - 4 * CHANNELS_UNDER_WAY] = gradient[i];
         }
     }
 
@@ -120,7 +130,7 @@ struct Fc1 : PicturePass {
         ROLLED for (u32 done = 0; done < POSITIONS; done += ROUND) {
             optimiser.prefetch_moments(weight(done, 0, 0), ROUND * SLAB);
             // The threads that are left over get no windows.
-            u32 position = done + threadIdx.x / THREADS_AT_POSITION;
+            u32 position = done + thread() / THREADS_AT_POSITION;
             u32 first = first_window(position), end = first_window(at_most(position + 1, done + ROUND));
             pass_errors_back(position, first, end);
             __syncthreads();

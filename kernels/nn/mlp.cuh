@@ -8,6 +8,7 @@ struct Mlp {
     DEVICE u32 weight(u32 state, u32 unit) const { return state * ((pass.net.units + LINE - 1) / LINE * LINE) + unit; }
 
     DEVICE void note_states() const {}
+    DEVICE void copy_weights() const {}
 
     DEVICE void forward() const {
         u32 fours = pass.net.units / 4;

@@ -14,8 +14,15 @@ template <class Stem> struct Network : Pass {
         Stem{*this}.note_states();
     }
 
+    // The small layers read a copy of their weights. It is nearer, and stays as it is while the originals move.
+    DEVICE void copy_weights() const {
+        FOR_EACH(four, (net.weight_count - net.stem_weights) / 4)
+            store(array(net.workspace.dense_weights) + 4 * four, load<4>(weights + net.stem_weights + 4 * four));
+        Stem{*this}.copy_weights();
+    }
+
     DEVICE void forward() const {
-        copy_dense_weights(*this);
+        copy_weights();
         Stem{*this}.forward();
         __syncthreads();
         ROLLED for (u32 index = 0; index < net.layer_count; index++) {

@@ -40,8 +40,11 @@ struct PicturePass {
     // The first window at a position, which is the background's.
     DEVICE u32 first_window(u32 position) const { return tables().first_window[position * PICTURE_GROUPS]; }
 
-    // A copy of the convolutions' weights, and their gradient.
-    DEVICE float* conv_weights() const { return pass.array(layout().conv_weights); }
+    // A copy of the convolutions' weights, which fits in the shared memory of any GPU, and their gradient.
+    static DEVICE float* conv_weights() {
+        __shared__ __align__(16) float weights[FC1];
+        return weights;
+    }
     DEVICE float* conv_gradient() const { return pass.array(layout().conv_gradient); }
 
     // A cell's 6 values, and later their errors.

@@ -159,7 +159,8 @@ pub(crate) struct Shape {
 
 impl Shape {
     pub fn cnn(pictures: Pictures, actions: usize) -> Self {
-        let mut shape = Self { pictures: Some(pictures), units: cnn::UNITS, layers: Vec::new(), placements: Vec::new() };
+        let mut shape =
+            Self { pictures: Some(pictures), units: cnn::UNITS, layers: Vec::new(), placements: Vec::new() };
         for (name, first, axes, biases) in cnn::stem_layout() {
             let dimensions = axes.iter().map(|axis| axis.0);
             let flattened = vec![axes[0].0, dimensions.clone().skip(1).product()];

@@ -16,14 +16,15 @@ struct Replayed {
     u32 underflows, run_state;
 };
 
-// The batch is `transition(0)` to `transition(count - 1)`, and the targets come from the `frozen` values. With a slot
-// and a function that updates a q toward a target, `take(slot, update)` is called for each of them.
+// The batch is `transition(0)` to `transition(count - 1)`, and the targets come from the `frozen` values. For each slot
+// of a part, a thread calls take(slot, each_update). Then each_update(visit) calls visit(update) for each of the slot's
+// transitions, and update(q) is the criterion's update of q toward that one's target.
 template <class T, class F> DEVICE void replay(const TableLearner& frozen, u32 count, T transition, F take) {
     __shared__ u32 slots[PART];
     __shared__ Replayed part[PART];
     LearnerRun<float>& run = frozen.run;
     ROLLED for (u32 done = 0; done < count && frozen.running(); done += PART) {
-        u32 size = at_most(count - done, +PART), own = threadIdx.x, slot = 0;
+        u32 size = at_most(count - done, +PART), own = thread(), slot = 0;
         if (own < size) {
             Transition<float> drawn = transition(done + own);
             slots[own] = slot = drawn.slot;
@@ -41,14 +42,17 @@ template <class T, class F> DEVICE void replay(const TableLearner& frozen, u32 c
         __syncthreads();
 
         bool has_news = false;
-        ROLLED for (u32 at = own < size && !part[own].follows ? own : ABSENT; at != ABSENT; at = part[at].next) {
-            LearnerRun<float> alone = run;
-            alone.underflows = 0;
-            TableLearner learner{frozen.launch, alone, frozen.table, frozen.rule, frozen.index};
-            take(slot, [&](float q) { return learner.apply(slot, q, part[at].target); });
-            part[at].utility = alone.episode_utility, part[at].underflows = alone.underflows, part[at].run_state = alone.run_state;
-            has_news |= alone.episode_utility != run.episode_utility || alone.underflows > 0 || !learner.running();
-        }
+        if (own < size && !part[own].follows) take(slot, [&](auto visit) {
+            LearnerRun<float> copy = run;
+            TableLearner learner{frozen.launch, copy, frozen.table, frozen.rule, frozen.index};
+            ROLLED for (u32 at = own; at != ABSENT; at = part[at].next) {
+                u32 underflows = copy.underflows;
+                visit([&](float q) { return learner.apply(slot, q, part[at].target); });
+                part[at].utility = copy.episode_utility, part[at].run_state = copy.run_state;
+                part[at].underflows = u32(copy.underflows) - underflows;
+            }
+            has_news = copy.episode_utility != run.episode_utility || copy.underflows != run.underflows || !learner.running();
+        });
         // The run only hears of the updates up to the first that stops it.
         if (__syncthreads_or(has_news)) in_one_thread([&] {
             ROLLED for (u32 at = 0; at < size && frozen.running(); at++) {

@@ -10,8 +10,8 @@ use crate::engine::{CurvePoint, Solution};
 use crate::error::Result;
 use crate::num::{Pointer, device_struct};
 
-/// At least the shared memory that the kernels declare for themselves.
-const DECLARED_SHARED_BYTES: u64 = 5 << 10;
+/// The most shared memory that one of the kernels declares for itself, rounded up.
+const DECLARED_SHARED_BYTES: u64 = 15 << 10;
 
 device_struct! {
     struct DqnLaunch<T> {

@@ -29,7 +29,6 @@ device_struct! {
         states: u32,
         places: u32,
         dense_weights: u32,
-        conv_weights: u32,
         conv_gradient: u32,
         cells: u32,
         cell_winners: u32,
@@ -38,7 +37,7 @@ device_struct! {
         window_winners: u32,
         window_places: u32,
         total_errors: u32,
-        rows: u64,
+        rows: u32,
     }
 }
 
@@ -102,7 +101,6 @@ impl Workspace<f32> {
             states: take(net.most_places),
             places: take(net.states),
             dense_weights: take(net.weight_count as u32 - net.stem_weights),
-            conv_weights: take(if_cnn(FC1)),
             conv_gradient: take(if_cnn(FC1)),
             cells: take(6 * cells),
             cell_winners: take(cells),
@@ -114,7 +112,7 @@ impl Workspace<f32> {
             ..Self::default()
         };
         let rows = u64::from(net.most_places + if_cnn(1)) * u64::from(net.row_width);
-        Self { rows: end.into(), words: u64::from(end) + rows, ..workspace }
+        Self { rows: end, words: u64::from(end) + rows, ..workspace }
     }
 }
 
@@ -182,7 +180,8 @@ impl<'a> Held<'a> {
             cell_pictures: self.upload(&cell_pictures)?,
             window_pictures: self.upload_all(windows.iter().map(|window| window.1))?,
             first_window: self.upload(&firsts(POSITIONS * PICTURE_GROUPS as usize, &groups))?,
-            window_cells: self.upload_all((0..25).flat_map(|at| windows.iter().map(move |window| window.0.cells[at])))?,
+            window_cells: self
+                .upload_all((0..25).flat_map(|at| windows.iter().map(move |window| window.0.cells[at])))?,
             cell_outputs: self.upload(&cell_outputs)?,
             replaced: self.upload_all((0..cells as u32).map(replaced))?,
             first_replacement: self.upload(&firsts(CELLS * CELLS, &replaced_in_order))?,
