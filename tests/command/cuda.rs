@@ -49,7 +49,7 @@ fn no_launch_runs_much_past_its_time() {
         // A long, cheap warm-up before the dear steps, with more runs than multiprocessors.
         "--algo dqn --net mlp --size 30 --warmup 600 --episodes 1 --max-steps 680 --seeds 3",
         // Many states to freeze, and as many to look at for a curve.
-        "--algo dqn --net mlp --size 70 --start uniform --episodes 1 --max-steps 4 --save curves",
+        "--algo dqn --net mlp --hidden 128x64 --size 70 --start uniform --episodes 1 --max-steps 4 --save curves",
         "--algo ql,mc,ql-replay --size 30 --episodes 20 --max-steps 100 --warmup 1 --batch 20 --seeds 300",
         "--algo vi --size 6 --lambda -1:1:0.02",
     ] {

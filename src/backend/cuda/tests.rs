@@ -112,6 +112,9 @@ fn dqn_follows_the_cpu() {
         }
         // Too many states to fit them all.
         follows_the_cpu(cuda, &river_job(18, Net::Mlp(Hidden::new(&[5])), short_runs(2)));
+        let mut runs = short_runs(2);
+        runs.iter_mut().for_each(|run| run.learner.episodes = 1);
+        follows_the_cpu(cuda, &river_job(17, Net::Cnn, runs));
         // A batch that is drawn and replayed in several parts.
         let mut runs = short_runs(2);
         for run in &mut runs {
