@@ -5,8 +5,6 @@ using u32 = unsigned int;
 using u64 = unsigned long long;
 
 #define DEVICE __device__ __forceinline__
-// A function that is not inlined, so that what it works out ahead of its loops holds no registers in between its calls.
-#define APART __device__ __noinline__
 // A kernel takes one struct, whose layout is generated from the host's. It keeps to the registers that let so many
 // `blocks` share a multiprocessor, since every kernel here waits on loads.
 #define KERNEL(name, threads, blocks, Launch) \

@@ -9,7 +9,7 @@ use super::briefs::{Brief, Case, FindingsLaunch, Found, JudgeLaunch};
 use super::device::GatherLaunch;
 use super::dqn::DqnLaunch;
 use super::learner::{LearnerLaunch, MOST_LEARNERS};
-use super::network::{DQN_THREADS, NetLaunch};
+use super::network::{ABSENT, CNN_THREADS, MLP_THREADS, NetLaunch, PICTURE_GROUPS, PictureTables, Workspace};
 use super::planner::{PLANNER_THREADS, PlannerLaunch, SWEEP_STATS_LENGTH, Term};
 use super::probe::{CriterionProbeLaunch, NetworkProbeLaunch};
 use super::slices::{RECORD_HEAD, REPORT_LENGTH, Slice, Tally};
@@ -63,7 +63,8 @@ macro_rules! declare {
 fn network_constants() -> String {
     use crate::nn::cnn::*;
     use crate::nn::{BETA_1, BETA_2, EPSILON, LINE, NEGLIGIBLE};
-    declare!("u32" "": DQN_THREADS MOST_FITTED LINE POSITIONS UNITS WIDTH CONV1 CONV1_BIAS CONV2 CONV2_BIAS FC1 FC1_BIAS)
+    declare!("u32" "u": CNN_THREADS MLP_THREADS PICTURE_GROUPS MOST_FITTED ABSENT)
+        + &declare!("u32" "": LINE CELLS POSITIONS UNITS WIDTH CONV1 CONV1_BIAS CONV2 CONV2_BIAS FC1 FC1_BIAS)
         + &declare!("u64" "ull": NEVER_FROZEN)
         + &declare!("double" "": BETA_1 BETA_2 EPSILON NEGLIGIBLE)
 }
@@ -123,6 +124,8 @@ fn header() -> String {
         Case::definition(),
         JudgeLaunch::definition(),
         DqnRun::<f32>::definition(),
+        Workspace::<f32>::definition(),
+        PictureTables::<f32>::definition(),
         NetLaunch::<f32>::definition(),
         DqnLaunch::<f32>::definition(),
         CriterionProbeLaunch::<f32>::definition(),
