@@ -62,6 +62,7 @@ constexpr double FARTHEST_EXTRAPOLATION = 4.0;
 constexpr u32 NO_ACTION = 4294967295u;
 constexpr u32 MAX_STALLED_SWEEPS = 32u;
 constexpr u32 SWEEPS_BEFORE_NEWTON = 128u;
+constexpr u32 MAX_NEWTON_STEPS = 40u;
 constexpr double STEADY_RATIO = 0.01;
 
 constexpr u32 CNN_THREADS = 512u;
@@ -342,15 +343,19 @@ struct JudgeLaunch {
     u32* route;
     u32* words;
     double* numbers;
+    double* spare;
+    u64* spare_taken;
+    u64 spare_numbers;
     u32 first;
     u32 count;
     u32 route_length;
     u32 rule;
     u32 has_horizon;
     u32 follows;
-    u64 evaluates;
+    u32 evaluates;
+    u32 most_outcomes;
 };
-static_assert(sizeof(JudgeLaunch) == 160);
+static_assert(sizeof(JudgeLaunch) == 184);
 
 template <class T> struct DqnRun {
     LearnerRun<T> learner;

@@ -313,18 +313,24 @@ template <class T, class Table, class A> DEVICE void learn(const LearnerLaunch<T
     Learner<T, Table> learner{launch, run, Table(nullptr, 0), Rule(slice.rule)};
     auto home = [&] { return reinterpret_cast<Row<T>*>(launch.tables + learner.index * launch.slots); };
     u32 work = 0;
-    for (bool has_run = false, in_time = deadline.is_ahead(); in_time;) {
-        if (!has_run) {
+    bool has_run = false, is_wanted = deadline.is_ahead();
+    // All the threads of a warp stay in this loop, so that they step together after some have changed runs.
+    while (__any_sync(~0u, is_wanted)) {
+        if (is_wanted && !has_run) {
             do report.place = atomicAdd(&slice.tally->taken, 1);
             while (report.place < slice.places && !report.goes_on());
-            if (report.place >= slice.places) break;
-            learner.index = report.run();
-            run = launch.runs[learner.index];
-            learner.table = Table(home(), launch.slots);
+            is_wanted = report.place < slice.places;
+            if (is_wanted) {
+                learner.index = report.run();
+                run = launch.runs[learner.index];
+                learner.table = Table(home(), launch.slots);
+            }
         }
+        __syncwarp();
+        if (!is_wanted) continue;
         work += train_a_while<A>(learner, report);
-        in_time = deadline.is_ahead();
-        has_run = in_time && learner.running() && !report.is_full();
+        is_wanted = deadline.is_ahead();
+        has_run = is_wanted && learner.running() && !report.is_full();
         if (!has_run) {
             learner.table.save(home(), launch.slots);
             launch.runs[learner.index] = run;

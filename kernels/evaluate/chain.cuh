@@ -12,14 +12,16 @@ struct Chain {
     Column<u32> policy;
     // By state. The one after the last stands for the end of the episode.
     Column<u32> links;
-    // A component comes after all those that it leads to.
-    Column<u32> reached;
+    // The states, and the first term of each. A component comes after all those that it leads to.
+    Column<u32> reached, first_terms;
     // The states that the search has left but not yet assigned, and its stack of states, visits and outcomes tried.
     Column<u32> unassigned, stack;
     u32 count = 0;
     bool is_proper = true;
 
-    DEVICE const Term<double>* edges(u32 state) const { return launch.terms + launch.first_term[launch.first_pair[state] + policy[state]]; }
+    DEVICE u32 first_term(u32 state) const { return launch.first_term[launch.first_pair[state] + policy[state]]; }
+    DEVICE const Term<double>* edges(u32 state) const { return launch.terms + first_term(state); }
+    DEVICE const Term<double>* edges_at(u32 index) const { return launch.terms + first_terms[index]; }
 
     // Assigns the states that were left since this `visit` to one component.
     DEVICE void close(u32 visit, u32& waiting) {
@@ -35,6 +37,7 @@ struct Chain {
 #pragma unroll 1
         for (u32 member = first; member < waiting; member++) {
             links[unassigned[member]] = ASSIGNED;
+            first_terms[count] = first_term(unassigned[member]);
             reached[count++] = unassigned[member] | (member + 1 == waiting ? LAST : 0);
         }
         waiting = first;
@@ -67,8 +70,9 @@ struct Chain {
     }
 
     DEVICE bool agrees_with(Column<u32> other) const {
-        for (u32 i = 0; i < count; i++)
-            if (other[reached[i] & ~LAST] != policy[reached[i] & ~LAST]) return false;
-        return true;
+        bool agrees = true;
+#pragma unroll 4
+        for (u32 i = 0; i < count; i++) agrees &= other[reached[i] & ~LAST] == policy[reached[i] & ~LAST];
+        return agrees;
     }
 };

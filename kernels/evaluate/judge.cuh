@@ -11,8 +11,8 @@ KERNEL(judge, 256, 1, JudgeLaunch) {
     auto words = [&](u32 table) { return Column<u32>{launch.words + u64(table) * entries * launch.count + thread, launch.count}; };
     auto numbers = [&](u32 table) { return Column<double>{launch.numbers + u64(table) * entries * launch.count + thread, launch.count}; };
     Case own = launch.cases[index];
-    Chain chain{launch, {found.policies + index, found.runs}, words(0), words(1), words(2), words(3)};
-    Evaluation evaluation{chain, Rule(launch.rule), {}, own.gamma, numbers(0), numbers(1)};
+    Chain chain{launch, {found.policies + index, found.runs}, words(0), words(1), words(2), words(3), words(4)};
+    Evaluation evaluation{{chain, Rule(launch.rule), {}, own.gamma, numbers(0), numbers(1)}};
     set_parameter(evaluation.risk, own.parameter);
 
     Column<double> start_values{found.start_values + index, found.runs};

@@ -16,4 +16,4 @@ DEVICE u32 next_word(Stream& s) {
 }
 
 // Maps a uniform word to 0 .. count - 1.
-DEVICE u32 below(u32 word, u32 count) { return u32(u64(word) * count >> 32); }
+DEVICE u32 below(u32 word, u32 count) { return __umulhi(word, count); }

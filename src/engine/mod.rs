@@ -17,4 +17,4 @@ pub(crate) use job::{Job, JobInputs, Kind, LARGE_RUN, Outputs, PreparedModel, Qu
 pub use run::Targets;
 pub(crate) use run::{LearnerSettings, NetworkSettings, PlannerSettings, Run};
 pub use solution::{CurvePoint, Greedy, Solution, Status};
-pub(crate) use solution::{RunState, Verdict, Worth, utility_met};
+pub(crate) use solution::{RunState, Solutions, Verdict, Worth, utility_met};

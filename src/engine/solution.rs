@@ -198,6 +198,17 @@ pub struct Solution {
     pub(crate) verdict: Option<Verdict>,
 }
 
+/// Makes the solution of a job's run.
+type Maker = Box<dyn Fn(&Job, usize) -> Solution + Send + Sync>;
+
+/// Those of a job's runs.
+pub(crate) enum Solutions {
+    /// In order.
+    Made(std::vec::IntoIter<Solution>),
+    /// A GPU's windows are too large for the cache, so each solution is made from a few words just before its row is.
+    OnDemand(Maker),
+}
+
 /// How far, relative to their size, the values of a short run with a network may differ between two backends.
 const DQN_ROUNDING: f64 = 2e-5;
 

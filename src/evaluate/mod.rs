@@ -19,7 +19,7 @@ pub(crate) use bellman::StateBackup;
 pub(crate) use bisection::bisect_positive;
 pub(crate) use chain::Chain;
 #[cfg(test)]
-pub(crate) use component::{MAX_STALLED_SWEEPS, STEADY_RATIO, SWEEPS_BEFORE_NEWTON};
+pub(crate) use component::{MAX_NEWTON_STEPS, MAX_STALLED_SWEEPS, STEADY_RATIO, SWEEPS_BEFORE_NEWTON};
 pub(crate) use distribution::{Distribution, Moments};
 pub(crate) use infinity::{INFINITE_GAIN, INFINITY_THRESHOLD, restore_infinity};
 pub(crate) use objective::Objective;

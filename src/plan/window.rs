@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::{Combinations, Dealer, Plan, job_inputs};
 use crate::algo::Algo;
 use crate::engine::whole_return;
-use crate::engine::{Job, Kind, LARGE_RUN, Outputs, PreparedModel, Run, Solution, Span, planner};
+use crate::engine::{Job, Kind, LARGE_RUN, Outputs, PreparedModel, Run, Solution, Solutions, Span, planner};
 use crate::engine::{LearnerSettings, PlannerSettings};
 use crate::error::Result;
 use crate::evaluate::MAX_SWEEPS;
@@ -21,6 +21,8 @@ use crate::spec::{Axis, Options, Settings, Source, Value};
 
 /// Pieces are what threads share out when they evaluate and format.
 const PIECE_RUNS: u64 = 128;
+/// A run is short if it has less work than this.
+const SHORT_RUN: f64 = 5000.0;
 
 /// A window of this size is long enough that little time is lost while so many `lanes` wait for its slowest runs.
 pub(super) fn ample_bytes(lanes: u64) -> u64 {
@@ -109,7 +111,7 @@ impl Window {
         &self,
         progress: &Progress,
         solve: impl Fn(&[&Job]) -> Result<Vec<Vec<Solution>>>,
-    ) -> Result<Vec<Vec<Solution>>> {
+    ) -> Result<Vec<Solutions>> {
         let leaders: BTreeSet<_> = self.followed.iter().map(|&(_, (job, _))| job).collect();
         let led = solve(&leaders.iter().map(|&job| &self.jobs[job]).collect::<Vec<_>>())?;
         let mut led: BTreeMap<_, _> = leaders.into_iter().zip(led).collect();
@@ -126,7 +128,8 @@ impl Window {
         }
         let rest: Vec<_> = (0..jobs.len()).filter(|job| !led.contains_key(job)).map(|job| &*jobs[job]).collect();
         let mut rest = solve(&rest)?.into_iter();
-        Ok((0..self.jobs.len()).filter_map(|job| led.remove(&job).or_else(|| rest.next())).collect())
+        let in_order = (0..self.jobs.len()).filter_map(|job| led.remove(&job).or_else(|| rest.next()));
+        Ok(in_order.map(|own| Solutions::Made(own.into_iter())).collect())
     }
 }
 
@@ -261,6 +264,8 @@ pub(crate) struct Appetite {
     pub memory: u64,
     /// It has at most so many runs, so that other GPUs get some too.
     pub runs: u64,
+    /// It ends with so many if they are short. Their rows then take longer than solving does, and less while in the cache.
+    pub short_runs: u64,
 }
 
 impl Plan {
@@ -281,6 +286,9 @@ impl Windows<'_> {
             && runs < appetite.runs
             && (bytes < ample_bytes && window.work < appetite.work || lanes < 2 * appetite.lanes)
         {
+            if runs >= appetite.short_runs && window.work < SHORT_RUN * runs as f64 {
+                break;
+            }
             let fresh = || Some(Cursor { group: Arc::new(self.groups.next()?), place: 0, held: None });
             let Some(mut cursor) = self.cursor.take().or_else(fresh) else { break };
             let (group, algo) = (&cursor.group, cursor.group.algo as usize);

@@ -1,13 +1,14 @@
 //! A run's row: what it found, and how good that is.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use crate::engine::{Greedy, Job, Run, Solution, Span, Status, Verdict, Worth};
+use crate::engine::{Greedy, Job, Run, Solution, Solutions, Span, Status, Verdict, Worth};
 use crate::evaluate::Chain;
 use crate::model::{Mdp, Measure, Measured};
-use crate::plan::{Piece, Window};
+use crate::plan::Piece;
 use crate::progress::Progress;
 use crate::spec::Settings;
 
@@ -83,19 +84,35 @@ impl Rows {
     }
 }
 
-/// Evaluates a window's solutions, and puts them in the order of the sweep.
-pub(crate) fn evaluate<'a>(window: &'a Window, solutions: Vec<Vec<Solution>>, progress: &Progress) -> Vec<Rows> {
-    let Window { pieces, jobs, .. } = window;
-    let mut unclaimed: Vec<_> = solutions.into_iter().map(Vec::into_iter).collect();
-    let claimed: Vec<Vec<_>> =
-        pieces.iter().map(|piece| unclaimed[piece.job].by_ref().take(piece.runs.len()).collect()).collect();
+/// Evaluates the next `pieces` of a window, whose jobs have these `solutions`.
+pub(crate) fn evaluate<'a>(
+    jobs: &'a [Job],
+    pieces: &'a [Piece],
+    solutions: &mut [Solutions],
+    progress: &Progress,
+) -> Vec<Rows> {
+    let claim = |piece: &Piece| match &mut solutions[piece.job] {
+        Solutions::Made(unclaimed) => unclaimed.take(piece.runs.len()).collect(),
+        Solutions::OnDemand(_) => Vec::new(),
+    };
+    let claimed: Vec<Vec<_>> = pieces.iter().map(claim).collect();
 
-    let evaluate_piece = |chain: &mut Chain<'a>, (piece, solutions): (&'a Piece, Vec<Solution>)| {
-        let job = &jobs[piece.job];
-        let optimum = piece.optimum.map(|(job, run)| &unclaimed[job].as_slice()[run]);
-        let evaluator = Evaluator { piece, job, optimum, progress };
-        let rows = solutions.into_iter().enumerate().map(|(offset, solution)| evaluator.row(chain, offset, solution));
-        Rows { settings: piece.group.clone(), rows: rows.collect(), mdp: job.mdp.clone() }
+    let evaluate_piece = |chain: &mut Chain<'a>, (piece, claimed): (&'a Piece, Vec<Solution>)| {
+        // No piece claims the solutions of a job of optima.
+        let solution = |(job, run): (usize, usize)| match &solutions[job] {
+            Solutions::Made(unclaimed) => Cow::Borrowed(&unclaimed.as_slice()[run]),
+            Solutions::OnDemand(make) => Cow::Owned(make(&jobs[job], run)),
+        };
+        let (job, optimum, mut claimed) = (&jobs[piece.job], piece.optimum.map(solution), claimed.into_iter());
+        let evaluator = Evaluator { piece, job, optimum: optimum.as_deref(), progress };
+        let row = |(offset, run)| {
+            evaluator.row(chain, offset, claimed.next().unwrap_or_else(|| solution((piece.job, run)).into_owned()))
+        };
+        Rows {
+            settings: piece.group.clone(),
+            rows: piece.runs.clone().enumerate().map(row).collect(),
+            mdp: job.mdp.clone(),
+        }
     };
     pieces.par_iter().zip(claimed).map_init(Chain::default, evaluate_piece).collect()
 }

@@ -11,10 +11,10 @@ use rayon::ThreadPool;
 use super::Sweep;
 use super::queue::{Attempt, Queue, Side};
 use crate::backend::{Backend, Cuda, Gpu, START_UP_SECONDS, WORK_PER_SECOND};
-use crate::engine::Solution;
+use crate::engine::Solutions;
 use crate::error::{Error, Result};
 use crate::parallel::locked;
-use crate::plan::{Appetite, Reused, Window, Windows};
+use crate::plan::{Appetite, Piece, Reused, Window, Windows};
 use crate::progress::Progress;
 use crate::results::{self, Rows};
 use crate::spec::Settings;
@@ -26,10 +26,10 @@ const WINDOW_SECONDS: f64 = 0.75;
 const LONGEST_WINDOW: f64 = 30.0;
 /// The work for each thread in the first window, before any speed has been measured.
 const FIRST_WINDOW_WORK: f64 = 1e8;
+/// Each thread evaluates and finishes about so many rows at a time, which is more than a piece has and fits in its cache.
+const CACHED_ROWS: usize = 1024;
 /// The CPU works alone for at least this long, and then looks as often at whether GPUs are worth starting.
 const HEAD_START: Duration = Duration::from_millis(200);
-
-type Solutions = Vec<Vec<Solution>>;
 
 /// What to do with the runs of a sweep.
 pub(super) struct Task<'a, Made> {
@@ -39,14 +39,28 @@ pub(super) struct Task<'a, Made> {
     pub shows_policies: bool,
     /// The seeds of a group that need not be computed.
     pub reusable: &'a (dyn Fn(&Settings) -> Vec<RangeInclusive<u64>> + Sync),
-    /// Makes what is stored of a window, from its rows and its reused runs. Several windows may be at this at once.
-    pub finish: &'a (dyn Fn(Vec<Rows>, &[Reused]) -> Result<Made> + Sync),
+    /// Makes what is stored of a window, from some of its rows and all its reused runs, on several threads at once.
+    pub finish: &'a (dyn Fn(Vec<Rows>, &[Reused]) -> Result<Vec<Made>> + Sync),
 }
 
 impl<Made> Task<'_, Made> {
-    fn make(&self, window: &Window, solutions: Solutions, progress: &Progress) -> Result<Made> {
-        let rows = results::evaluate(window, solutions, progress);
-        if progress.is_stopped() { Err(Error::Interrupted) } else { (self.finish)(rows, &window.reused) }
+    fn make(&self, window: &Window, mut solutions: Vec<Solutions>, progress: &Progress) -> Result<Vec<Made>> {
+        let (mut made, mut pieces) = (Vec::new(), &window.pieces[..]);
+        while !pieces.is_empty() {
+            let mut rows = 0;
+            let is_full = |piece: &Piece| {
+                rows += piece.runs.len();
+                rows > CACHED_ROWS * rayon::current_num_threads()
+            };
+            let (now, later) = pieces.split_at(pieces.iter().position(is_full).unwrap_or(pieces.len()));
+            let rows = results::evaluate(&window.jobs, now, &mut solutions, progress);
+            if progress.is_stopped() {
+                return Err(Error::Interrupted);
+            }
+            made.append(&mut (self.finish)(rows, &window.reused)?);
+            pieces = later;
+        }
+        Ok(made)
     }
 }
 
@@ -65,11 +79,13 @@ fn next_work(work: f64, opened: Instant, sweep_began: Instant) -> f64 {
 }
 
 impl Sweep {
-    fn first_appetite(&self, lanes: u64, runs: u64) -> Appetite {
-        Appetite { work: FIRST_WINDOW_WORK * self.cpu.threads as f64, lanes, memory: self.cpu.memory, runs }
+    /// That of the CPU.
+    fn first_appetite(&self) -> Appetite {
+        let (work, lanes) = (FIRST_WINDOW_WORK * self.cpu.threads as f64, self.cpu.lanes());
+        Appetite { work, lanes, memory: self.cpu.memory, runs: u64::MAX, short_runs: u64::MAX }
     }
 
-    fn solve_on_cpu(&self, window: &Window, progress: &Progress) -> Result<Solutions> {
+    fn solve_on_cpu(&self, window: &Window, progress: &Progress) -> Result<Vec<Solutions>> {
         window.solve(progress, |jobs| self.cpu.solve(jobs, progress))
     }
 
@@ -78,12 +94,15 @@ impl Sweep {
         &self,
         task: &Task<Made>,
         progress: &Progress,
-        store: &mut dyn FnMut(Made, &[Reused]) -> Result<()>,
+        store: &mut dyn FnMut(Vec<Made>, &[Reused]) -> Result<()>,
     ) -> Result<()> {
         let (mut windows, began) = (self.plan.windows(task.done, task.shows_policies), Instant::now());
         if let Backend::Cpu = self.backend {
-            let mut appetite = self.first_appetite(self.cpu.lanes(), u64::MAX);
+            let mut appetite = self.first_appetite();
             while let Some(window) = windows.next(appetite, task.reusable) {
+                if progress.is_stopped() {
+                    return Err(Error::Interrupted);
+                }
                 let opened = Instant::now();
                 store(task.make(&window, self.solve_on_cpu(&window, progress)?, progress)?, &window.reused)?;
                 appetite.work = next_work(window.work, opened, began);
@@ -94,7 +113,7 @@ impl Sweep {
             sweep: self,
             task,
             windows: Mutex::new(windows),
-            queue: Queue::new(),
+            queue: Queue::new(progress),
             began,
             failure: Mutex::default(),
         };
@@ -107,14 +126,14 @@ impl Sweep {
                 crew.spawn(scope, || crew.work_on_cpu());
                 crew.spawn(scope, || crew.bring_in_gpus(scope, progress));
             }
-            crew.queue.store_all(progress, store)
+            crew.queue.store_all(store)
         });
         locked(&crew.failure).take().map_or(stored, Err)
     }
 }
 
 /// Stops all hands when it is dropped, as it also is by a panic.
-struct Closing<'a, Made>(&'a Queue<Made>);
+struct Closing<'a, Made>(&'a Queue<'a, Made>);
 
 impl<Made> Drop for Closing<'_, Made> {
     fn drop(&mut self) {
@@ -126,7 +145,7 @@ struct Crew<'a, Made> {
     sweep: &'a Sweep,
     task: &'a Task<'a, Made>,
     windows: Mutex<Windows<'a>>,
-    queue: Queue<Made>,
+    queue: Queue<'a, Vec<Made>>,
     began: Instant,
     /// Why a hand could not start.
     failure: Mutex<Option<Error>>,
@@ -153,7 +172,7 @@ impl<Made: Send> Crew<'_, Made> {
     }
 
     /// Finishes the window of `attempt`, unless the other side has solved it first. Returns whether it did.
-    fn conclude(&self, attempt: Attempt, solved: Result<Solutions>, on_winning: &(dyn Fn() + Sync)) -> bool {
+    fn conclude(&self, attempt: Attempt, solved: Result<Vec<Solutions>>, on_winning: &(dyn Fn() + Sync)) -> bool {
         let has_won = !attempt.progress.is_stopped() && self.queue.claim(&attempt);
         if has_won {
             on_winning();
@@ -164,7 +183,7 @@ impl<Made: Send> Crew<'_, Made> {
     }
 
     fn work_on_cpu(&self) -> Result<()> {
-        let mut appetite = self.sweep.first_appetite(self.sweep.cpu.lanes(), u64::MAX);
+        let mut appetite = self.sweep.first_appetite();
         with_threads(self.sweep.cpu.threads, || {
             while let Some(attempt) = self.take(Side::Cpu, appetite) {
                 let (opened, work) = (Instant::now(), attempt.window.work);
@@ -181,7 +200,10 @@ impl<Made: Send> Crew<'_, Made> {
     fn share_of(&self, streams: &[Cuda]) -> (Appetite, usize) {
         let (Self { sweep, task, .. }, gpus) = (self, Cuda::gpus(streams).count());
         let runs = (sweep.runs() - task.done).div_ceil(gpus as u64).max(1);
-        (sweep.first_appetite(Cuda::LANES, runs), sweep.cpu.threads.div_ceil(gpus))
+        (
+            Appetite { lanes: Cuda::LANES, runs, short_runs: Cuda::LANES / 4, ..sweep.first_appetite() },
+            sweep.cpu.threads.div_ceil(gpus),
+        )
     }
 
     /// Works on one of the `streams` that the sweep cannot do without.

@@ -5,6 +5,7 @@
 //! wins, and a slow device holds nothing up.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -51,7 +52,7 @@ struct Slot<Made> {
     /// By side.
     attempts: [Option<Arc<Progress>>; 2],
     /// The runs of it that the sweep's progress has been told of.
-    counted: u64,
+    counted: Arc<AtomicU64>,
     finished: Option<Finished<Made>>,
 }
 
@@ -67,7 +68,8 @@ struct State<Made> {
     rates: [Option<f64>; 2],
 }
 
-pub(super) struct Queue<Made> {
+pub(super) struct Queue<'a, Made> {
+    progress: &'a Progress,
     state: Mutex<State<Made>>,
     changed: Condvar,
 }
@@ -81,9 +83,10 @@ impl<Made> State<Made> {
         matches!(self.rates, [Some(cpu), Some(gpu)] if side == Side::Cpu && self.streams > 0 && gpu > OUTPACED * cpu)
     }
 
-    fn begin(&mut self, index: usize, side: Side) -> Option<Attempt> {
+    fn begin(&mut self, index: usize, side: Side, whole: &Progress) -> Option<Attempt> {
         let (slot, number) = (&mut self.slots[index], self.stored + index as u64);
-        let (window, progress) = (slot.unsolved.clone()?, slot.attempts[side as usize].insert(Arc::default()).clone());
+        let (window, progress) = (slot.unsolved.clone()?, Arc::new(whole.attempt(slot.counted.clone())));
+        slot.attempts[side as usize] = Some(progress.clone());
         Some(Attempt { number, side, began: Instant::now(), window, progress })
     }
 
@@ -96,16 +99,16 @@ impl<Made> State<Made> {
     }
 }
 
-impl<Made> Queue<Made> {
-    pub fn new() -> Self {
+impl<'a, Made> Queue<'a, Made> {
+    pub fn new(progress: &'a Progress) -> Self {
         let (slots, rates) = Default::default();
         let state =
             State { slots, stored: 0, is_planning: false, is_all_planned: false, is_closed: false, streams: 0, rates };
-        Self { state: Mutex::new(state), changed: Condvar::new() }
+        Self { progress, state: Mutex::new(state), changed: Condvar::new() }
     }
 
-    fn wait<'a>(&self, state: MutexGuard<'a, State<Made>>) -> MutexGuard<'a, State<Made>> {
-        self.changed.wait_timeout(state, GLANCE).unwrap_or_else(PoisonError::into_inner).0
+    fn wait<'s>(&self, state: MutexGuard<'s, State<Made>>) -> MutexGuard<'s, State<Made>> {
+        self.changed.wait(state).unwrap_or_else(PoisonError::into_inner)
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut State<Made>) -> T) -> T {
@@ -137,10 +140,19 @@ impl<Made> Queue<Made> {
     pub fn take(&self, side: Side, plan: &dyn Fn(usize) -> Option<Window>) -> Option<Attempt> {
         let mut state = locked(&self.state);
         while !state.is_closed {
+            if self.progress.is_stopped() {
+                drop(state);
+                self.close();
+                break;
+            }
             let most = most_windows(state.streams);
             if state.is_all_planned || state.slots.len() >= most || state.is_outpaced(side) {
                 match state.contested(side) {
-                    Some(index) => return state.begin(index, side),
+                    Some(index) => return state.begin(index, side, self.progress),
+                    // Nothing signals that a window has become overdue.
+                    None if state.is_outpaced(side) => {
+                        state = self.changed.wait_timeout(state, GLANCE).unwrap_or_else(PoisonError::into_inner).0
+                    }
                     None => state = self.wait(state),
                 }
             } else if std::mem::replace(&mut state.is_planning, true) {
@@ -157,10 +169,10 @@ impl<Made> Queue<Made> {
                         unsolved,
                         began: Instant::now(),
                         attempts: [None, None],
-                        counted: 0,
+                        counted: Arc::default(),
                         finished: None,
                     });
-                    return state.begin(index, side);
+                    return state.begin(index, side, self.progress);
                 }
             }
         }
@@ -191,15 +203,11 @@ impl<Made> Queue<Made> {
         self.change(|state| state.streams -= 1);
     }
 
-    /// Passes each window to `store` in order, and keeps `progress` up to date.
-    pub fn store_all(&self, progress: &Progress, store: &mut dyn FnMut(Made, &[Reused]) -> Result<()>) -> Result<()> {
+    /// Passes each window to `store` in order.
+    pub fn store_all(&self, store: &mut dyn FnMut(Made, &[Reused]) -> Result<()>) -> Result<()> {
         let mut state = locked(&self.state);
         while !(state.is_all_planned && state.slots.is_empty()) {
-            for slot in &mut state.slots {
-                let done = slot.attempts.iter().flatten().map(|attempt| attempt.done()).fold(slot.counted, u64::max);
-                progress.add(done - std::mem::replace(&mut slot.counted, done));
-            }
-            if progress.is_stopped() || state.is_closed {
+            if self.progress.is_stopped() || state.is_closed {
                 return Err(Error::Interrupted);
             }
             let Some(finished) = state.slots.front_mut().and_then(|slot| slot.finished.take()) else {

@@ -1,9 +1,9 @@
 //! Solves a window and judges its runs on the device, so that only a few words for each run come back.
 //!
 //! It is the host's side of `kernels/engine/findings.cuh` and `kernels/evaluate`. The device leaves open what is rare and
-//! intricate, such as a value that needs Newton's method. The host then fetches that run's policy, or solves it in full.
+//! intricate, such as a value that overflows. The host then fetches that run's policy, or solves it in full.
 
-use std::ops::Range;
+use rustc_hash::FxHashMap;
 
 use super::device::{Array, Device, Scattered, thread_for_each};
 use super::learner::{self, LearnerLaunch};
@@ -11,9 +11,12 @@ use super::planner::{PlannerLaunch, Planners, Term};
 use super::ptx::Variant;
 use super::{Batch, Cuda, slices};
 use crate::engine::planner::{Ending, PlannerRun};
-use crate::engine::{CurvePoint, Greedy, Job, Method, Run, RunState, Solution, Span, Verdict, Worth, utility_met};
+use crate::engine::{
+    CurvePoint, Greedy, Job, Method, Outputs, Run, RunState, Solution, Solutions, Span, Verdict, Worth, utility_met,
+};
 use crate::error::Result;
 use crate::num::{Float, Pointer, Precision, device_struct};
+use crate::parallel;
 use crate::plan::{Piece, Window};
 use crate::policy::Policy;
 use crate::progress::Progress;
@@ -23,8 +26,10 @@ const MOST_OUTCOMES: usize = 1 << 16;
 /// The most runs that one launch judges.
 const MOST_JUDGED: usize = 1 << 17;
 /// The tables of words and of numbers that judging a run needs, each with an entry for each state.
-const WORDS: usize = 6;
+const WORDS: usize = 7;
 const NUMBERS: usize = 2;
+/// The equations of Newton's method share memory of this much for each run, since few runs need any.
+const SPARE_NUMBERS: usize = 1 << 10;
 
 device_struct! {
     /// What comes back of a run.
@@ -101,6 +106,10 @@ device_struct! {
         /// Zeros to work in, for so many runs from the `first` on.
         words: Pointer<u32>,
         numbers: Pointer<f64>,
+        /// The memory for Newton's equations, and how much of it threads have taken.
+        spare: Pointer<f64>,
+        spare_taken: Pointer<u64>,
+        spare_numbers: u64,
         first: u32,
         count: u32,
         route_length: u32,
@@ -108,7 +117,8 @@ device_struct! {
         has_horizon: u32,
         /// Whether it has to find the states that a policy reaches, and whether also its value.
         follows: u32,
-        evaluates: u64,
+        evaluates: u32,
+        most_outcomes: u32,
     }
 }
 
@@ -128,7 +138,11 @@ fn bytes_per_run(job: &Job) -> usize {
 
 /// The memory that judging one run works in.
 fn working_bytes(job: &Job) -> usize {
-    (4 * WORDS + 8 * NUMBERS) * (job.mdp.states() + 1)
+    (4 * WORDS + 8 * NUMBERS) * (job.mdp.states() + 1) + 8 * spare_numbers(job)
+}
+
+fn spare_numbers(job: &Job) -> usize {
+    (job.mdp.states() + 2).pow(2).min(SPARE_NUMBERS)
 }
 
 impl<'a> Findings<'a> {
@@ -200,6 +214,7 @@ impl<'a> Findings<'a> {
             has_horizon: (job.kind.span == Span::Horizon).into(),
             follows: (may_be_improper || optima.is_some()).into(),
             evaluates: optima.is_some().into(),
+            most_outcomes: mdp.extremes.most_outcomes as u32,
             ..JudgeLaunch::default()
         };
         let variant = Variant { kernel: "judge".into(), fixed: vec![("rule", launch.rule)] };
@@ -208,7 +223,12 @@ impl<'a> Findings<'a> {
             let count = at_a_time.min(job.runs.len() - first);
             let entries = (mdp.states() + 1) * count;
             let (words, numbers) = (device.zeros(WORDS * entries)?, device.zeros(NUMBERS * entries)?);
+            let spare_numbers = if optima.is_some() { spare_numbers(job) * count } else { 0 };
+            let (spare, spare_taken) = (device.zeros(spare_numbers)?, device.zeros(1)?);
             let launch = JudgeLaunch {
+                spare: spare.pointer,
+                spare_taken: spare_taken.pointer,
+                spare_numbers: spare_numbers as u64,
                 words: words.pointer,
                 numbers: numbers.pointer,
                 first: first as u32,
@@ -221,44 +241,49 @@ impl<'a> Findings<'a> {
         Ok(())
     }
 
-    /// The runs' solutions, with no policies. An error bound that needs the run's table is NaN.
-    fn solutions(&self, curves: Vec<Vec<CurvePoint>>) -> Result<Vec<Solution>> {
-        let mut solutions: Vec<_> = curves.into_iter().map(Solution::of_curve).collect();
-        let fetch = |part: Range<usize>, briefs: &mut [Brief]| self.device.read(&self.briefs, part.start, briefs);
-        let job = self.job;
-        self.device.download_each((&mut solutions, 1), &fetch, &|index, own, brief| {
-            let curve = std::mem::take(&mut own.curve);
-            *own = brief[0].solution(job, &job.runs[index], curve);
-        })?;
-        Ok(solutions)
-    }
-
-    /// Fetches the policy of each of the `solutions` that is `wanted`.
-    fn add_policies(&self, solutions: &mut [Solution], wanted: impl Fn(&Solution) -> bool) -> Result<()> {
-        let chosen = solutions.iter_mut().enumerate().filter(|(_, own)| wanted(own));
-        let (runs, mut policies): (Vec<_>, Vec<_>) =
-            chosen.filter_map(|(run, own)| Some((run, &mut own.greedy.as_mut()?.policy))).unzip();
-        let (len, stride) = (self.job.mdp.states(), self.job.runs.len());
+    /// The policies of these `runs`.
+    fn policies(&self, runs: Vec<usize>) -> Result<FxHashMap<usize, Vec<u32>>> {
+        let (array, len, stride) = (&self.policies, self.job.mdp.states(), self.job.runs.len());
+        let mut policies = vec![Vec::new(); runs.len()];
         self.device.download_each(
             (&mut policies, len),
             &|part, actions| {
-                self.device.read_scattered(
-                    &Scattered { array: &self.policies, firsts: runs[part].into(), len, stride },
-                    actions,
-                )
+                self.device.read_scattered(&Scattered { array, firsts: runs[part].into(), len, stride }, actions)
             },
-            &|_, policy, actions| **policy = Policy::stationary(actions.into()),
-        )
+            &|_, policy, actions| *policy = actions.into(),
+        )?;
+        Ok(runs.into_iter().zip(policies).collect())
+    }
+}
+
+/// All that has come back of a job's runs.
+struct Briefs {
+    briefs: Vec<Brief>,
+    /// It is empty unless curves are saved.
+    curves: Vec<Vec<CurvePoint>>,
+    /// By run: the policies that are needed, and the error bounds that needed a table.
+    policies: FxHashMap<usize, Vec<u32>>,
+    bounds: FxHashMap<usize, Option<f64>>,
+}
+
+impl Briefs {
+    fn solution(&self, job: &Job, run: usize) -> Solution {
+        let (curve, policy) = (self.curves.get(run).cloned(), self.policies.get(&run).cloned());
+        let mut solution =
+            self.briefs[run].solution(job, &job.runs[run], curve.unwrap_or_default(), policy.unwrap_or_default());
+        solution.error_bound = self.bounds.get(&run).copied().unwrap_or(solution.error_bound);
+        solution
     }
 }
 
 impl Brief {
-    fn solution(&self, job: &Job, run: &Run, curve: Vec<CurvePoint>) -> Solution {
+    /// An error bound that needs the run's table is NaN.
+    fn solution(&self, job: &Job, run: &Run, curve: Vec<CurvePoint>, policy: Vec<u32>) -> Solution {
         let (mdp, run_state) = (&*job.mdp, RunState::from_code(self.run_state));
         let greedy = || Greedy {
             v_start: self.v_start,
             action_start: mdp.start().map(|_| self.action_start),
-            policy: Policy::stationary(Vec::new()),
+            policy: Policy::stationary(policy),
             values: Vec::new(),
         };
         let verdict = Some(Verdict {
@@ -312,7 +337,7 @@ impl Cuda {
         window.jobs.iter().all(can_judge) && window.jobs.iter().map(bytes).sum::<u64>() <= self.device.memory / 2
     }
 
-    pub(super) fn brief(&self, window: &Window, progress: &Progress) -> Result<Vec<Vec<Solution>>> {
+    pub(super) fn brief(&self, window: &Window, progress: &Progress) -> Result<Vec<Solutions>> {
         let (device, memory) = (&self.device, self.device.memory / 2);
         let find = |job| {
             let (findings, mut curves) = (Findings::new(device, job)?, Vec::new());
@@ -333,21 +358,27 @@ impl Cuda {
         let conclude = |((own, curves), pieces): ((&Findings, _), Vec<&Piece>)| {
             let optima = pieces.first().and_then(|piece| piece.optimum).map(|(job, _)| &findings[job]);
             own.judge(&pieces, optima, memory)?;
-            let mut solutions = own.solutions(curves)?;
-            let is_open =
-                |own: &Solution| optima.is_some() && own.verdict.is_some_and(|verdict| verdict.worth == Worth::Open);
-            own.add_policies(&mut solutions, |solution| own.job.outputs.policy || is_open(solution))?;
-            self.bound_in_full(own.job, &mut solutions, progress).map(|()| solutions)
+            let briefs = device.download(&own.briefs, 0..own.job.runs.len())?;
+            let needs_policy = |&run: &usize| {
+                let is_open = optima.is_some() && briefs[run].worth == Worth::Open as u32;
+                (own.job.outputs.policy || is_open) && RunState::from_code(briefs[run].run_state).leaves_values()
+            };
+            let policies = own.policies((0..briefs.len()).filter(needs_policy).collect())?;
+            let briefs = Briefs { bounds: self.bounds(own.job, &briefs, progress)?, briefs, curves, policies };
+            Ok(Solutions::OnDemand(Box::new(move |job, run| briefs.solution(job, run))))
         };
         findings.iter().zip(curves).zip(pieces).map(conclude).collect()
     }
 
     /// Solves again, with their tables, the planners whose error bounds need those.
-    fn bound_in_full(&self, job: &Job, solutions: &mut [Solution], progress: &Progress) -> Result<()> {
-        let is_open = |(_, own): &(&Run, &mut Solution)| own.error_bound.is_some_and(f64::is_nan);
-        let (runs, open): (Vec<Run>, Vec<_>) = job.runs.iter().zip(solutions).filter(is_open).unzip();
-        let full = self.solve_job(&job.helper(job.kind.criterion, Default::default(), runs), progress)?;
-        open.into_iter().zip(full).for_each(|(own, full)| own.error_bound = full.error_bound);
-        Ok(())
+    fn bounds(&self, job: &Job, briefs: &[Brief], progress: &Progress) -> Result<FxHashMap<usize, Option<f64>>> {
+        if job.is_auxiliary || !job.kind.algorithm.backs_up() {
+            return Ok(FxHashMap::default());
+        }
+        let bound = |run: usize| briefs[run].solution(job, &job.runs[run], Vec::new(), Vec::new()).error_bound;
+        let is_open = parallel::map_indices(briefs.len(), 1024, |run| bound(run).is_some_and(f64::is_nan));
+        let open: Vec<_> = (0..briefs.len()).filter(|&run| is_open[run]).collect();
+        let again = job.helper(job.kind.criterion, Outputs::default(), open.iter().map(|&run| job.runs[run]).collect());
+        Ok(open.into_iter().zip(self.solve_job(&again, progress)?.into_iter().map(|own| own.error_bound)).collect())
     }
 }

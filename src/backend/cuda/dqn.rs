@@ -105,10 +105,11 @@ impl<'a> Agents<'a> {
     }
 
     fn solutions(&self, model: &DqnModel, curves: Vec<Vec<CurvePoint>>) -> Result<Vec<Solution>> {
-        let (device, job, count, slots) = (self.held.0, self.batch.job, curves.len(), model.learner.blank.len());
+        let (device, job, count, slots) =
+            (self.held.0, self.batch.job, self.batch.runs.len(), model.learner.blank.len());
         let (runs, size) = (device.download(&self.runs, 0..count)?, model.shape.weights());
         let (configs, mut solutions) =
-            (self.batch.configs(), curves.into_iter().map(Solution::of_curve).collect::<Vec<_>>());
+            (self.batch.configs(), self.batch.each_curve(curves).map(Solution::of_curve).collect::<Vec<_>>());
         device.download_each(
             (&mut solutions, slots),
             &|part, outputs| device.read(&self.frozen, part.start * slots, outputs),

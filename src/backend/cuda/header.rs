@@ -20,7 +20,7 @@ use crate::criterion::{Criterion, MOST_KL_STEPS, Risk, SMALLEST_BLEND};
 use crate::engine::learner::{END, Experience, FIRST_VISIT, LearnerRun, PERIOD, ROW, SPREAD, Transition, UNDECIDED};
 use crate::engine::planner::{AIM, CLEAR, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, PlannerRun, STEADY, tie};
 use crate::engine::{RunState, Worth};
-use crate::evaluate::{MAX_STALLED_SWEEPS, STEADY_RATIO, SWEEPS_BEFORE_NEWTON};
+use crate::evaluate::{MAX_NEWTON_STEPS, MAX_STALLED_SWEEPS, STEADY_RATIO, SWEEPS_BEFORE_NEWTON};
 use crate::num::{DeviceType, Float, Precision};
 use crate::policy::Policy;
 
@@ -95,7 +95,8 @@ fn header() -> String {
         declare!("u32" "u": END ROW PERIOD SPREAD UNDECIDED FIRST_VISIT MOST_KL_STEPS),
         declare!("u32" "": MOST_LEARNERS PLANNER_THREADS SWEEP_STATS_LENGTH REPORT_LENGTH RECORD_HEAD),
         declare!("double" "": STEADY CLEAR AIM PLAIN_EXTRAPOLATION FARTHEST_EXTRAPOLATION),
-        declare!("u32" "u": NO_ACTION MAX_STALLED_SWEEPS SWEEPS_BEFORE_NEWTON) + &declare!("double" "": STEADY_RATIO),
+        declare!("u32" "u": NO_ACTION MAX_STALLED_SWEEPS SWEEPS_BEFORE_NEWTON MAX_NEWTON_STEPS)
+            + &declare!("double" "": STEADY_RATIO),
         network_constants(),
         codes::<Precision>("Precision")
             + &codes::<RunState>("RunState")

@@ -188,8 +188,8 @@ impl<T: Float> Trained<'_, T> {
     /// Fetches the tables.
     pub fn solutions(self) -> Result<Vec<Solution>> {
         let Self { device, batch, model, runs, learners, curves } = self;
-        let (runs, slots) = (device.download(&runs, 0..curves.len())?, model.blank.len());
-        let mut solutions: Vec<_> = curves.into_iter().map(Solution::of_curve).collect();
+        let (runs, slots) = (device.download(&runs, 0..batch.runs.len())?, model.blank.len());
+        let mut solutions: Vec<_> = batch.each_curve(curves).map(Solution::of_curve).collect();
         device.download_each(
             (&mut solutions, slots),
             &|part, tables| device.read(&learners.tables, part.start * slots, tables),

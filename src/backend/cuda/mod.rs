@@ -27,7 +27,7 @@ pub use gpu::Gpu;
 use planner::Planners;
 
 use super::Cpu;
-use crate::engine::{Job, Method, Run, Solution};
+use crate::engine::{CurvePoint, Job, Method, Run, Solution, Solutions};
 use crate::error::Result;
 use crate::num::Precision;
 use crate::plan::Window;
@@ -104,7 +104,7 @@ impl Cuda {
     }
 
     /// The solutions of each job's runs, in order. Where the device can judge them, they have a verdict.
-    pub fn solve(&self, window: &Window, progress: &Progress) -> Result<Vec<Vec<Solution>>> {
+    pub fn solve(&self, window: &Window, progress: &Progress) -> Result<Vec<Solutions>> {
         if self.can_brief(window) {
             return self.brief(window, progress);
         }
@@ -145,6 +145,11 @@ impl<'a> Batch<'a> {
 
     fn configs(&self) -> &[Run] {
         &self.job.runs[self.runs.clone()]
+    }
+
+    /// A curve for each run, from what [`slices::Slices::advance`] returns.
+    fn each_curve(&self, curves: Vec<Vec<CurvePoint>>) -> impl Iterator<Item = Vec<CurvePoint>> + use<> {
+        curves.into_iter().chain(std::iter::repeat(Vec::new())).take(self.runs.len())
     }
 
     fn kernel(&self) -> &'static str {

@@ -314,8 +314,11 @@ impl<'a, T: Float> Planners<'a, T> {
 
         let (runs, group, pairs) =
             (device.download(&self.runs, 0..config.len())?, self.launch.group as usize, self.launch.pairs as usize);
-        let mut solved: Vec<_> =
-            curves.into_iter().zip(histories).map(|(curve, (choices, ..))| (Sweeps { curve, choices }, None)).collect();
+        let mut solved: Vec<_> = batch
+            .each_curve(curves)
+            .zip(histories)
+            .map(|(curve, (choices, ..))| (Sweeps { curve, choices }, None))
+            .collect();
         device.download_each(
             (&mut solved, pairs),
             &|part, q| {

@@ -16,14 +16,17 @@ pub(super) struct Variant {
 impl Variant {
     /// A module with only this kernel, since the driver takes seconds to compile them all.
     pub fn ptx(&self) -> String {
-        let (mut module, mut is_skipping) = (String::new(), false);
-        for line in PTX.lines() {
-            is_skipping |= line.strip_prefix(ENTRY).is_some_and(|rest| rest.strip_suffix('(') != Some(&self.kernel));
+        let starts: Vec<_> = memchr::memmem::find_iter(PTX.as_bytes(), ENTRY).chain([PTX.len()]).collect();
+        let mut kernels = starts.windows(2).map(|ends| &PTX[ends[0]..ends[1]]);
+        let is_wanted =
+            |text: &&str| text[ENTRY.len()..].strip_prefix(&self.kernel).is_some_and(|rest| rest.starts_with('('));
+        // Every function is inlined, so a kernel needs only the declarations at the top.
+        let mut module = PTX[..starts[0]].to_owned();
+        for line in kernels.find(is_wanted).unwrap_or_default().lines() {
             match line
                 .split_once("// fixed ")
                 .and_then(|(copy, name)| Some((copy.split_once(',')?.0, self.value(name)?)))
             {
-                _ if is_skipping => is_skipping = line != "}",
                 Some((copy_to, value)) => module.extend([copy_to, ", ", &value.to_string(), ";\n"]),
                 None => module.extend([line, "\n"]),
             }

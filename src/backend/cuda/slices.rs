@@ -98,12 +98,13 @@ pub(super) struct Slices<'a, T> {
 }
 
 impl<T: Float> Slices<'_, T> {
-    /// Launches until every run has ended, and returns their curves. Each policy that a run records goes to
+    /// Launches until every run has ended, and returns their curves, if they have any. Each policy that a run records goes to
     /// `take_policy`, with the run's index in the batch.
     pub fn advance(&self, take_policy: &mut dyn FnMut(usize, &[T])) -> Result<Vec<Vec<CurvePoint>>> {
         let Self { device, batch, known_as, .. } = *self;
         let (job, runs, (length, room)) = (batch.job, batch.runs.len(), records(batch.job, batch.keeps_steps));
-        let (mut active, mut curves) = ((0..runs as u32).collect::<Vec<_>>(), vec![Vec::new(); runs]);
+        let (mut active, mut curves) =
+            ((0..runs as u32).collect::<Vec<_>>(), vec![Vec::new(); runs * usize::from(job.outputs.curves)]);
         let (mut on_device, mut reports) = (device.zeros(runs)?, device.zeros(REPORT_LENGTH * runs)?);
         let start_states: Vec<_> = job.mdp.start_states().map(|state| known_as[state]).collect();
         let (records, starts) = (device.zeros(runs * room * length)?, device.upload(&start_states)?);
@@ -144,7 +145,7 @@ impl<T: Float> Slices<'_, T> {
                     for record in records.chunks(length).take(recorded(place)) {
                         let (record, policy) = record.split_at(RECORD_HEAD + start_states.len());
                         take_policy(run, policy);
-                        curves[run].extend(job.outputs.curves.then(|| self.curve_point(run, record)));
+                        curves.get_mut(run).into_iter().for_each(|curve| curve.push(self.curve_point(run, record)));
                     }
                 }
             }

@@ -6,6 +6,9 @@
 mod newton;
 mod undiscounted;
 
+#[cfg(test)]
+pub(crate) use newton::MAX_NEWTON_STEPS;
+
 use super::INFINITY_THRESHOLD;
 use super::bellman::Bellman;
 use crate::criterion::Backup;

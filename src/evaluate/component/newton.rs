@@ -1,4 +1,5 @@
 //! Newton's method, for a component that is left so rarely, or in so many ways, that extrapolation does not help.
+//! `kernels/evaluate/newton.cuh` has the same steps.
 
 use super::{Bellman, Component};
 use crate::criterion::Backup;
@@ -6,7 +7,7 @@ use crate::model::Outcome;
 use crate::num::Real;
 use crate::progress::Progress;
 
-const MAX_STEPS: u32 = 40;
+pub(crate) const MAX_NEWTON_STEPS: u32 = 40;
 
 /// One state's linearised Bellman equation: its step = `residual` + Σ weight·(the step of each state).
 struct Equation {
@@ -20,7 +21,7 @@ impl Component {
     /// Returns whether the values converged. If they did not, they are left as they were.
     pub(super) fn newton<C: Backup>(&mut self, bellman: &Bellman<C>, progress: &Progress) -> bool {
         let (before, mut last_step) = (self.values.clone(), f64::INFINITY);
-        for _ in (0..MAX_STEPS).take_while(|_| !progress.is_stopped()) {
+        for _ in (0..MAX_NEWTON_STEPS).take_while(|_| !progress.is_stopped()) {
             let equations = (0..self.values.len()).map(|state| self.linearise(bellman, state));
             let Some(steps) = solve_linear(equations.collect()) else { break };
             self.values.iter_mut().zip(&steps).for_each(|(value, step)| *value += step);

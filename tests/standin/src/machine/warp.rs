@@ -62,8 +62,8 @@ impl<'a> Warp<'a> {
             match &instruction.action {
                 _ if lanes == 0 => {}
                 Action::Compute { computation, .. } => computation(self.registers, lanes),
-                Action::Divide { computation, divisor, size, .. } => {
-                    if lanes & lanes_where(&self.registers[*divisor].0, |bits| bits << (64 - 8 * size) == 0) != 0 {
+                Action::Divide { computation, registers, size } => {
+                    if lanes & lanes_where(&self.registers[registers[2]].0, |bits| bits << (64 - 8 * size) == 0) != 0 {
                         return Err("a division by 0".into());
                     }
                     computation(self.registers, lanes);
@@ -74,6 +74,7 @@ impl<'a> Warp<'a> {
                     memory.atomic(access, (*expected, *operand), self.registers, lanes)?;
                 }
                 Action::ReadClock(to) => self.registers[*to].set(lanes, &[now; LANES]),
+                Action::Hint(_) => {}
                 Action::Barrier { .. } => return Ok(now),
                 &Action::Branch { target, rejoin } => {
                     self.branch(lanes, target, rejoin);

@@ -154,6 +154,7 @@ pub(super) fn computation(opcode: &[&str], registers: &[Register]) -> Option<Com
             into & !mask | field.unbounded_shl(at.into()) & mask
         }),
         ["prmt"] => of!(|low: u32, high: u32, choices: u32| permuted(joined(low, high), choices)),
+        ["vote", "sync", "any"] => vote(registers),
         ["shfl", "sync", "bfly"] => butterfly(registers),
 
         ["setp", "eq"] => ordered!(T, |a: T, b: T| a == b),
@@ -193,6 +194,16 @@ fn butterfly(registers: &[Register]) -> Option<Computation> {
         let taken = |lane: usize| rows[from].0[(lane ^ rows[distance].0[lane] as usize) % LANES];
         let result = if is_whole { std::array::from_fn(taken) } else { [u64::MAX; LANES] };
         rows[to].set(mask, &result);
+    }))
+}
+
+/// Whether the predicate holds in any lane. As with a shuffle, the whole warp has to take part.
+fn vote(registers: &[Register]) -> Option<Computation> {
+    let &[any, own, members] = registers else { return None };
+    Some(Box::new(move |rows: &mut [Row], mask| {
+        assert!(mask == !0 && rows[members].0[0] as u32 == mask, "some threads of the warp missed a vote");
+        let holds = rows[own].0.iter().any(|bits| bits & 1 == 1);
+        rows[any].set(mask, &[holds.into(); LANES]);
     }))
 }
 

@@ -149,7 +149,10 @@ impl<'a> Linker<'a> {
             }
             (["mov", "u64"], [to, "%globaltimer"]) => return Ok(Some(Action::ReadClock(self.operand(frame, to)?))),
             // There is no cache to fill, and a prefetch never faults.
-            (["prefetch", "global", "L2"], _) => return Ok(Some(Action::Compute(Box::new(|_, _| {})))),
+            (["prefetch", "global", "L2"], [address]) => {
+                let base = address.trim_matches(['[', ']']).split('+').next().unwrap_or_default();
+                return Ok(Some(Action::Hint(self.operand(frame, base)?)));
+            }
             _ => {}
         }
         let (addresses, others): (Vec<&str>, Vec<&str>) = words.operands.iter().partition(|word| word.starts_with('['));
@@ -157,10 +160,12 @@ impl<'a> Linker<'a> {
         let Some(address) = addresses.first().map(|address| address.trim_matches(['[', ']'])) else {
             return Ok(match (&words.opcode[..], &registers[..]) {
                 (["bar", "sync"], _) if words.operands == ["0"] => Some(Action::Barrier { vote: None }),
+                // A warp is together again wherever all its paths meet.
+                (["bar", "warp", "sync"], &[members]) => Some(Action::Hint(members)),
                 (["bar", "red", "or", "pred"], &[any, _, own]) => Some(Action::Barrier { vote: Some((any, own)) }),
-                (opcode @ ["div" | "rem", kind], &[result, _, divisor]) => computation(opcode, &registers)
+                (opcode @ ["div" | "rem", kind], [_, _, _]) => computation(opcode, &registers)
                     .zip(bytes_of(kind))
-                    .map(|(computation, size)| Action::Divide { computation, result, divisor, size }),
+                    .map(|(computation, size)| Action::Divide { computation, registers, size }),
                 (opcode, _) => {
                     computation(opcode, &registers).map(|computation| Action::Compute { computation, registers })
                 }
@@ -223,13 +228,8 @@ fn access(opcode: &[&str], base: Register, offset: u64, registers: &[Register]) 
 /// A branch rejoins at its immediate post-dominator, which is its immediate dominator when every edge is reversed.
 fn set_rejoins(instructions: &mut [Instruction]) {
     let end = instructions.len();
-    let reversed = instructions.iter().enumerate().flat_map(|(at, instruction)| {
-        let successors = match instruction.action {
-            Action::Branch { target, .. } => [Some(target), instruction.guard.map(|_| at + 1)],
-            _ => [Some(at + 1), None],
-        };
-        successors.into_iter().flatten().map(move |next| (next as u32, at as u32))
-    });
+    let edges = instructions.iter().enumerate().flat_map(|(at, own)| own.successors(at).map(move |next| (at, next)));
+    let reversed = edges.map(|(at, next)| (next as u32, at as u32));
     let dominators = dominators::simple_fast(&DiGraph::<(), ()>::from_edges(reversed), NodeIndex::new(end));
     for (at, instruction) in instructions.iter_mut().enumerate() {
         if let Action::Branch { rejoin, .. } = &mut instruction.action {

@@ -94,11 +94,10 @@ pub enum Action {
         computation: Computation,
         registers: Vec<Register>,
     },
-    /// An integer division or remainder, which is undefined where the `divisor` is 0.
+    /// An integer division or remainder, which is undefined where the last of its `registers` is 0.
     Divide {
         computation: Computation,
-        result: Register,
-        divisor: Register,
+        registers: Vec<Register>,
         size: usize,
     },
     Load(Access),
@@ -119,6 +118,8 @@ pub enum Action {
         vote: Option<(Register, Register)>,
     },
     ReadClock(Register),
+    /// It reads a register, and has no effect here, as with a prefetch.
+    Hint(Register),
 }
 
 pub struct Instruction {
@@ -127,6 +128,17 @@ pub struct Instruction {
     pub action: Action,
     /// Where it stands in the module's text.
     pub source: Range<usize>,
+}
+
+impl Instruction {
+    /// The instructions that can follow it, if it stands `at` this index.
+    fn successors(&self, at: usize) -> impl Iterator<Item = usize> + use<> {
+        let both = match self.action {
+            Action::Branch { target, .. } => [Some(target), self.guard.map(|_| at + 1)],
+            _ => [Some(at + 1), None],
+        };
+        both.into_iter().flatten()
+    }
 }
 
 /// What a register holds before the first instruction.
