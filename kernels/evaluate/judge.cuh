@@ -31,7 +31,8 @@ KERNEL(judge, 256, 1, JudgeLaunch) {
     brief.is_proper = chain.is_proper;
     if (!launch.evaluates) return;
     const Found& optima = launch.optima;
-    if (RunState(optima.briefs[own.optimum].run_state) == RunState::Finished && chain.agrees_with({optima.policies + own.optimum, optima.runs})) {
+    bool has_optimum = own.optimum != ~0ull && RunState(optima.briefs[own.optimum].run_state) == RunState::Finished;
+    if (has_optimum && chain.agrees_with({optima.policies + own.optimum, optima.runs})) {
         brief.worth = u32(Worth::Optimal);
     } else if (evaluation.solve()) {
         brief.v_policy = evaluation.at_start(), brief.worth = u32(Worth::Found);

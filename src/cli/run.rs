@@ -69,7 +69,7 @@ pub fn carry_out(sweep: &Sweep, progress: &Progress) -> crate::Result<Option<Sum
     }
     notice(format_args!("Running on {}.", sweep.backend()));
     let summary = progress::with_bar(sweep.runs(), progress, || sweep.run(progress));
-    introduce(std::iter::empty(), sweep.remarks().into_iter());
+    sweep.helpers().iter().for_each(|gpu| notice(format_args!("{gpu} joined in.")));
     summary
 }
 

@@ -106,22 +106,32 @@ pub(crate) struct Window {
 }
 
 impl Window {
-    /// The solutions of each job, through `solve`. Those whose policies others follow go first.
+    /// The jobs whose policies others follow.
+    pub fn leaders(&self) -> BTreeSet<usize> {
+        self.followed.iter().map(|&(_, (job, _))| job).collect()
+    }
+
+    /// Its jobs, with the policies that they follow filled in from the `policy` of a leader's run.
+    pub fn jobs_following(&self, policy: &dyn Fn(Place) -> Option<Vec<u32>>) -> Vec<Cow<'_, Job>> {
+        let mut jobs: Vec<_> = self.jobs.iter().map(Cow::Borrowed).collect();
+        for &((follower, index), leader) in &self.followed {
+            // Where there is no optimum, any policy will do: the rows are then marked as not converged.
+            let Job { mdp, inputs, .. } = jobs[follower].to_mut();
+            inputs.policies[index] = policy(leader).unwrap_or_else(|| vec![0; mdp.states()]);
+        }
+        jobs
+    }
+
+    /// The solutions of each job, through `solve`. The leaders go first.
     pub fn solve(
         &self,
         progress: &Progress,
         solve: impl Fn(&[&Job]) -> Result<Vec<Vec<Solution>>>,
     ) -> Result<Vec<Solutions>> {
-        let leaders: BTreeSet<_> = self.followed.iter().map(|&(_, (job, _))| job).collect();
+        let leaders = self.leaders();
         let led = solve(&leaders.iter().map(|&job| &self.jobs[job]).collect::<Vec<_>>())?;
         let mut led: BTreeMap<_, _> = leaders.into_iter().zip(led).collect();
-        let mut jobs: Vec<_> = self.jobs.iter().map(Cow::Borrowed).collect();
-        for &((follower, index), (job, run)) in &self.followed {
-            // Where there is no optimum, any policy will do: the rows are then marked as not converged.
-            let (greedy, Job { mdp, inputs, .. }) = (led[&job][run].greedy.as_ref(), jobs[follower].to_mut());
-            inputs.policies[index] =
-                greedy.map_or_else(|| vec![0; mdp.states()], |greedy| greedy.policy.actions.clone());
-        }
+        let jobs = self.jobs_following(&|(job, run)| Some(led[&job][run].greedy.as_ref()?.policy.actions.clone()));
         for (index, job) in jobs.iter().enumerate().filter(|(_, job)| job.kind.criterion.traits().is_whole) {
             led.insert(index, whole_return::solve(job, &|erm| Ok(solve(&[erm])?.remove(0)))?);
             job.count_finished(job.runs.len(), progress);

@@ -157,6 +157,8 @@ pub struct Summary {
     improper: u64,
     /// The number of runs that each of `CAUTIONS` applies to.
     cautioned: [u64; CAUTIONS.len()],
+    /// Why a GPU could not join the CPU, or had to leave.
+    pub(crate) gpu_failures: Vec<String>,
 }
 
 impl Summary {
@@ -229,7 +231,7 @@ impl Summary {
         self.statuses[status as usize]
     }
 
-    /// What a reader should know of runs that are easy to misread.
+    /// What a reader should know of runs that are easy to misread, and of any GPU that failed.
     pub fn cautions(&self) -> impl Iterator<Item = String> {
         let met = self
             .cautioned
@@ -248,6 +250,7 @@ impl Summary {
                     self.improper, self.groups
                 )
             }))
+            .chain(self.gpu_failures.iter().map(|cause| format!("the sweep went on without a GPU, since {cause}")))
     }
 
     /// Each printed column, heading first. Empty columns are left out, and so are axes that have one value.

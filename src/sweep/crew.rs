@@ -274,7 +274,7 @@ impl<Made: Send> Crew<'_, Made> {
                 locked(&self.sweep.helpers).failures.insert(cause);
                 self.queue.retire_stream();
                 break;
-            } else if stream.1.install(|| self.conclude(attempt, solved, &credit)) {
+            } else if !attempt.progress.is_stopped() && stream.1.install(|| self.conclude(attempt, solved, &credit)) {
                 (appetite.work, losses) = (next_work(work, opened, self.began), 0);
             } else {
                 // Preparing its windows takes time from the CPU, so a GPU that keeps losing rests for longer and longer.

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use crew::{Helpers, Task};
 
-use crate::backend::{Backend, Cpu, Cuda, WIDE_RUNS_PER_THREAD};
+use crate::backend::{Backend, Cpu, Cuda, Gpu, WIDE_RUNS_PER_THREAD};
 use crate::error::{Error, Result, refuse};
 use crate::parallel::locked;
 use crate::plan::{Demand, Plan};
@@ -115,11 +115,9 @@ impl Sweep {
         format!("{} ({}){reason}", self.manifest.backend, self.manifest.device)
     }
 
-    /// After it has run: which GPUs joined the CPU, and why any that the machine has could not.
-    pub fn remarks(&self) -> Vec<String> {
-        let Helpers { gpus, failures } = &*locked(&self.helpers);
-        let joined = gpus.values().map(|gpu| format!("{gpu} joined in"));
-        joined.chain(failures.iter().map(|cause| format!("went on without a GPU, since {cause}"))).collect()
+    /// The GPUs that have joined the CPU so far, under `auto`.
+    pub fn helpers(&self) -> Vec<Gpu> {
+        locked(&self.helpers).gpus.values().cloned().collect()
     }
 
     /// Adds the GPUs that have joined the CPU to `manifest`.
@@ -236,6 +234,7 @@ impl Sweep {
             batches.extend(summary.add(&batches)?);
             store(batches)
         })?;
+        summary.gpu_failures = Vec::from_iter(locked(&self.helpers).failures.clone());
         store(summary.finish()?).map(|()| summary)
     }
 

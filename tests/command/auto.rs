@@ -14,8 +14,8 @@ fn a_gpu_joins_a_long_sweep_but_never_holds_it_up() {
         ("TICK=200".into(), "cpu; cuda", "GPU 0 (stand-in for tests, not a GPU) joined in."),
         (format!("START_DELAY={FOR_EVER}"), "cpu", ""),
         (format!("LAUNCH_DELAY={FOR_EVER}"), "cpu", ""),
-        ("FAILING_LAUNCH=2".into(), "cpu", "Went on without a GPU, since GPU 0"),
-        ("REJECT_PTX=1".into(), "cpu", "Went on without a GPU, since the driver rejected"),
+        ("FAILING_LAUNCH=2".into(), "cpu", "went on without a GPU, since GPU 0"),
+        ("REJECT_PTX=1".into(), "cpu", "went on without a GPU, since the driver rejected"),
     ] {
         let results = Results::of(&mut on_standin(&format!("RACES=0 {part}"), &format!("run {LONG_THEN_SHORT}")));
         let (manifest, stderr) = (results.manifest(), &results.said.stderr);
@@ -49,7 +49,7 @@ fn a_dry_run_says_how_it_would_start() {
 fn dqn_resumes_on_the_backend_that_it_began_on() {
     // The budget cuts it into many windows, and the GPU fails after some of them.
     let flags =
-        "run --algo dqn --net mlp --hidden 4 --size 3 --episodes 1 --max-steps 8 --warmup 1 --seeds 400 --memory 300KB";
+        "run --algo dqn --net mlp --hidden 4 --size 3 --episodes 1 --max-steps 8 --warmup 1 --seeds 400 --memory 700KB";
     let whole = Results::of(&mut on_standin("RACES=0", &format!("{flags} --backend cuda")));
     let folder = tempfile::tempdir().unwrap();
     let mut failing = on_standin("RACES=0 FAILING_LAUNCH=20", &format!("{flags} --backend cuda --out"));
@@ -61,7 +61,7 @@ fn dqn_resumes_on_the_backend_that_it_began_on() {
 
     // And so long a one would take the GPU.
     let on_cpu = Results::of(&mut risksweep(&format!("{flags} --backend cpu")));
-    let longer = flags.replace("--seeds 400 --memory 300KB", "--seeds 4000000 --dry-run --reuse");
+    let longer = flags.replace("--seeds 400 --memory 700KB", "--seeds 4000000 --dry-run --reuse");
     let reusing = said(on_standin("", &longer).arg(on_cpu.folder.path()));
     assert!(reusing.stdout.contains("made on the CPU"), "{}{}", reusing.stdout, reusing.stderr);
 }

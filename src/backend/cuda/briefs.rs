@@ -87,6 +87,7 @@ device_struct! {
     struct Case {
         gamma: f64,
         parameter: f64,
+        /// It is `u64::MAX` if there is none.
         optimum: u64,
     }
 }
@@ -136,6 +137,11 @@ fn bytes_per_run(job: &Job) -> usize {
     size_of::<Brief>() + size_of::<Case>() + 4 * job.mdp.states() + 8 * job.mdp.starts.len()
 }
 
+/// Whether the policies of a job with these `pieces` have to be evaluated.
+fn needs_values(job: &Job, pieces: &[&Piece]) -> bool {
+    pieces.iter().any(|piece| piece.is_evaluated) && !job.kind.is_exact()
+}
+
 /// The memory that judging one run works in.
 fn working_bytes(job: &Job) -> usize {
     (4 * WORDS + 8 * NUMBERS) * (job.mdp.states() + 1) + 8 * spare_numbers(job)
@@ -178,11 +184,11 @@ impl<'a> Findings<'a> {
         unsafe { self.device.launch(&kernel.as_str().into(), thread_for_each(batch.runs.len()), launch) }
     }
 
-    /// Fills in the rest of the briefs. With `optima`, that includes the values of the policies.
-    fn judge(&self, pieces: &[&Piece], optima: Option<&Findings>, memory: u64) -> Result<()> {
+    /// Fills in the rest of the briefs. The job's runs are those of the `pieces`, which may have `optima`.
+    fn judge(&self, pieces: &[&Piece], optima: Option<&Findings>) -> Result<()> {
         let (device, job, mdp) = (self.device, self.job, &*self.job.mdp);
         let mut cases: Vec<_> =
-            job.runs.iter().map(|run| Case { gamma: run.gamma, parameter: run.parameter, optimum: 0 }).collect();
+            job.runs.iter().map(|run| Case { gamma: run.gamma, parameter: run.parameter, optimum: u64::MAX }).collect();
         for (runs, (_, optimum)) in pieces.iter().filter_map(|piece| Some((piece.runs.clone(), piece.optimum?))) {
             cases[runs].iter_mut().for_each(|case| case.optimum = optimum as u64);
         }
@@ -199,6 +205,7 @@ impl<'a> Findings<'a> {
         let (terms, starts) =
             (device.upload(&terms)?, device.upload(&Term::of(&mdp.starts, mdp.states()).collect::<Vec<_>>())?);
 
+        let evaluates = needs_values(job, pieces);
         let may_be_improper = !job.is_auxiliary && mdp.has_proper_policy() && !mdp.is_always_proper();
         let launch = JudgeLaunch {
             found: self.found,
@@ -212,18 +219,18 @@ impl<'a> Findings<'a> {
             route_length,
             rule: slices::rule(job.kind.criterion.objective(), Precision::F64),
             has_horizon: (job.kind.span == Span::Horizon).into(),
-            follows: (may_be_improper || optima.is_some()).into(),
-            evaluates: optima.is_some().into(),
+            follows: (may_be_improper || evaluates).into(),
+            evaluates: evaluates.into(),
             most_outcomes: mdp.extremes.most_outcomes as u32,
             ..JudgeLaunch::default()
         };
         let variant = Variant { kernel: "judge".into(), fixed: vec![("rule", launch.rule)] };
-        let at_a_time = (memory as usize / working_bytes(job)).clamp(1, MOST_JUDGED);
+        let at_a_time = (device.memory as usize / 2 / working_bytes(job)).clamp(1, MOST_JUDGED);
         for first in (0..job.runs.len()).step_by(at_a_time) {
             let count = at_a_time.min(job.runs.len() - first);
             let entries = (mdp.states() + 1) * count;
             let (words, numbers) = (device.zeros(WORDS * entries)?, device.zeros(NUMBERS * entries)?);
-            let spare_numbers = if optima.is_some() { spare_numbers(job) * count } else { 0 };
+            let spare_numbers = if evaluates { spare_numbers(job) * count } else { 0 };
             let (spare, spare_taken) = (device.zeros(spare_numbers)?, device.zeros(1)?);
             let launch = JudgeLaunch {
                 spare: spare.pointer,
@@ -241,8 +248,14 @@ impl<'a> Findings<'a> {
         Ok(())
     }
 
-    /// The policies of these `runs`.
-    fn policies(&self, runs: Vec<usize>) -> Result<FxHashMap<usize, Vec<u32>>> {
+    fn briefs(&self) -> Result<Vec<Brief>> {
+        self.device.download(&self.briefs, 0..self.job.runs.len())
+    }
+
+    /// By run: the policy of each that has one, and whose brief says that it `is_needed`.
+    fn policies(&self, briefs: &[Brief], is_needed: &dyn Fn(&Brief) -> bool) -> Result<FxHashMap<usize, Vec<u32>>> {
+        let has_one = |brief: &Brief| RunState::from_code(brief.run_state).leaves_values();
+        let runs: Vec<_> = (0..briefs.len()).filter(|&run| has_one(&briefs[run]) && is_needed(&briefs[run])).collect();
         let (array, len, stride) = (&self.policies, self.job.mdp.states(), self.job.runs.len());
         let mut policies = vec![Vec::new(); runs.len()];
         self.device.download_each(
@@ -282,7 +295,7 @@ impl Brief {
         let (mdp, run_state) = (&*job.mdp, RunState::from_code(self.run_state));
         let greedy = || Greedy {
             v_start: self.v_start,
-            action_start: mdp.start().map(|_| self.action_start),
+            action_start: mdp.start().filter(|_| !mdp.is_mixed).map(|_| self.action_start),
             policy: Policy::stationary(policy),
             values: Vec::new(),
         };
@@ -320,13 +333,15 @@ impl Cuda {
         let is_evaluated = window.pieces.iter().any(|piece| piece.is_evaluated);
         let can_judge = |job: &Job| {
             let Job { kind, outputs, .. } = job;
-            let is_plain = kind.has_kernel() && kind.algorithm.method != Method::Network && !kind.algorithm.predicts();
+            let is_plain = kind.has_kernel() && kind.algorithm.method != Method::Network;
             let is_stationary = kind.span == Span::Discounted;
             let needs_no_steps = kind.is_exact() && !kind.criterion.traits().is_whole && !outputs.policy;
-            // Where the worst action has a weight, a value depends on more states than the policy reaches.
-            let has_plain_chain = !(is_evaluated && kind.criterion.traits().weighs_worst_action);
+            // With γ = 1 a value can be infinite, and where the worst action has a weight, it depends on more states than
+            // the policy reaches.
+            let is_intricate =
+                kind.criterion.traits().weighs_worst_action || job.runs.iter().any(|run| run.gamma == 1.0);
             is_plain
-                && (is_stationary && has_plain_chain || needs_no_steps)
+                && (is_stationary && !(is_evaluated && is_intricate) || needs_no_steps)
                 && !outputs.values
                 && job.mdp.outcome_count() <= MOST_OUTCOMES
                 && job.mdp.routes().count() <= 1
@@ -337,33 +352,40 @@ impl Cuda {
         window.jobs.iter().all(can_judge) && window.jobs.iter().map(bytes).sum::<u64>() <= self.device.memory / 2
     }
 
+    /// Solves the runs of `job`, and returns their findings and their curves.
+    fn find<'a>(&'a self, job: &'a Job, progress: &Progress) -> Result<(Findings<'a>, Vec<Vec<CurvePoint>>)> {
+        let device = &self.device;
+        let (findings, mut curves) = (Findings::new(device, job)?, Vec::new());
+        for batch in &Batch::all(job, device.memory / 2, false, progress) {
+            curves.append(&mut match (job.kind.algorithm.is_learner(), job.kind.precision) {
+                (true, Precision::F64) => learner::train::<f64>(device, batch)?.add_to(&findings)?,
+                (true, _) => learner::train::<f32>(device, batch)?.add_to(&findings)?,
+                (false, Precision::F64) => Planners::<f64>::new(device, batch)?.add_to(&findings)?,
+                (false, _) => Planners::<f32>::new(device, batch)?.add_to(&findings)?,
+            });
+        }
+        Ok((findings, curves))
+    }
+
     pub(super) fn brief(&self, window: &Window, progress: &Progress) -> Result<Vec<Solutions>> {
-        let (device, memory) = (&self.device, self.device.memory / 2);
-        let find = |job| {
-            let (findings, mut curves) = (Findings::new(device, job)?, Vec::new());
-            for batch in &Batch::all(job, memory, false, progress) {
-                curves.append(&mut match (job.kind.algorithm.is_learner(), job.kind.precision) {
-                    (true, Precision::F64) => learner::train::<f64>(device, batch)?.add_to(&findings)?,
-                    (true, _) => learner::train::<f32>(device, batch)?.add_to(&findings)?,
-                    (false, Precision::F64) => Planners::<f64>::new(device, batch)?.add_to(&findings)?,
-                    (false, _) => Planners::<f32>::new(device, batch)?.add_to(&findings)?,
-                });
-            }
-            Ok((findings, curves))
-        };
-        let (findings, curves): (Vec<_>, Vec<_>) = window.jobs.iter().map(find).collect::<Result<_>>()?;
-        let mut pieces = vec![Vec::new(); window.jobs.len()];
+        let mut led = FxHashMap::default();
+        for job in window.leaders() {
+            let (findings, curves) = self.find(&window.jobs[job], progress)?;
+            led.insert(job, (findings.policies(&findings.briefs()?, &|_| true)?, (findings, curves)));
+        }
+        let jobs = window.jobs_following(&|(job, run)| led[&job].0.get(&run).cloned());
+        let find = |(index, job)| led.remove(&index).map_or_else(|| self.find(job, progress), |(_, found)| Ok(found));
+        let (findings, curves): (Vec<_>, Vec<_>) =
+            jobs.iter().map(|job| &**job).enumerate().map(find).collect::<Result<_>>()?;
+        let mut pieces = vec![Vec::new(); jobs.len()];
         window.pieces.iter().for_each(|piece| pieces[piece.job].push(piece));
 
         let conclude = |((own, curves), pieces): ((&Findings, _), Vec<&Piece>)| {
-            let optima = pieces.first().and_then(|piece| piece.optimum).map(|(job, _)| &findings[job]);
-            own.judge(&pieces, optima, memory)?;
-            let briefs = device.download(&own.briefs, 0..own.job.runs.len())?;
-            let needs_policy = |&run: &usize| {
-                let is_open = optima.is_some() && briefs[run].worth == Worth::Open as u32;
-                (own.job.outputs.policy || is_open) && RunState::from_code(briefs[run].run_state).leaves_values()
-            };
-            let policies = own.policies((0..briefs.len()).filter(needs_policy).collect())?;
+            let optima = pieces.iter().find_map(|piece| piece.optimum).map(|(job, _)| &findings[job]);
+            own.judge(&pieces, optima)?;
+            let (briefs, evaluates) = (own.briefs()?, needs_values(own.job, &pieces));
+            let is_needed = |brief: &Brief| own.job.outputs.policy || evaluates && brief.worth == Worth::Open as u32;
+            let policies = own.policies(&briefs, &is_needed)?;
             let briefs = Briefs { bounds: self.bounds(own.job, &briefs, progress)?, briefs, curves, policies };
             Ok(Solutions::OnDemand(Box::new(move |job, run| briefs.solution(job, run))))
         };

@@ -137,8 +137,9 @@ impl Sizes {
     /// Spreads so many `runs` over all the multiprocessors, with as many workers as keep those busy.
     fn spread(&self, runs: u32) -> Layout {
         let each = runs.div_ceil(self.multiprocessors);
-        let lanes = 1 << each.min(32).ilog2();
-        let workers = BUSY_THREADS.div_ceil(each).min(self.stage).next_power_of_two().min(PLANNER_THREADS / lanes);
+        let most = PLANNER_THREADS.min((self.shared_memory / ((SWEEP_STATS_LENGTH + 1) * self.number)) as u32);
+        let lanes = 1 << each.min(most).min(32).ilog2();
+        let workers = BUSY_THREADS.div_ceil(each).min(self.stage).next_power_of_two().min(most / lanes);
         let shared = Layout { lanes, workers, v_is_shared: true };
         let blocks = each.div_ceil(lanes).min(BUSY_THREADS / (lanes * workers));
         Layout { v_is_shared: blocks as usize * self.shared_bytes(shared) <= self.shared_memory, ..shared }

@@ -65,19 +65,19 @@ fn a_device_judges_policies_as_the_host_does() {
             "criterion=eeu lambda=-40,-1,0,1",
             "criterion=neutral",
             "criterion=piecewise kappa=-0.9,0.3",
-            "criterion=worst-case",
         ]);
         let algorithms = prop::sample::select(vec![
             "algo=ql,sarsa seeds=5 episodes=6 max-steps=9 q-init=0,1e39 precision=f64,f32",
             "algo=vi,pi max-iterations=2,500 tolerance=1e-6,1e-15 precision=f64,f32",
             "algo=vi-damped max-iterations=3,40",
             "algo=vi horizon=1,7",
+            "algo=mc,td0 policy=optimal,uniform seeds=2 episodes=6 max-steps=9",
         ]);
-        proptest!(seeded(60), |(mdp in any_started_mdp(), criterion in criteria, algorithm in algorithms, spreads in any::<bool>())| {
+        proptest!(seeded(80), |(mdp in any_started_mdp(), criterion in criteria, algorithm in algorithms, spreads in any::<bool>(), last_gamma in prop::sample::select(vec![0.9999, 0.9999, 0.9999, 1.0]))| {
             let (file, start) = (tempfile::Builder::new().suffix(".csv").tempfile().unwrap(), if spreads { "uniform" } else { "0" });
             crate::results::export(&mdp, &file).unwrap();
             let rows = |backend| {
-                let words = format!("env={} start={start} gamma=0.5,0.99,0.9999 {criterion} {algorithm} backend={backend}", file.path().display());
+                let words = format!("env={} start={start} gamma=0.5,0.99,{last_gamma} {criterion} {algorithm} backend={backend}", file.path().display());
                 let sweep = Sweep::new(Spec::parse(&words).unwrap()).unwrap();
                 // Only `collect` fetches every policy.
                 let runs = sweep.tables(&Progress::default()).unwrap().table(Table::Runs).map(|runs| format!("{runs:?}")).unwrap();

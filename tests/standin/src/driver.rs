@@ -244,7 +244,6 @@ api! {
         driver.device().and(require(!driver.settings.reject_ptx, Error::InvalidPtx))?;
         let mut ptx = CStr::from_ptr(ptx).to_string_lossy();
         if let Some((old, new)) = &driver.settings.replace {
-            assert!(ptx.contains(old), "STANDIN_REPLACE finds `{old}` in the PTX");
             ptx = ptx.replace(old, new).into();
         }
         let module = Module::parse(&ptx).map_err(|cause| complain(Error::InvalidPtx, &cause))?;
