@@ -38,8 +38,10 @@ def test_a_failure_in_one_part_loses_no_other(tmp_path):
     assert (results["selftest"], results["the README's sweep beside the CPU"]) == ("ok", "equal with --seeds 2")
     assert results["memcheck"] == "FAILED: exit code 1: ERROR SUMMARY: 3 errors"
     assert results["JAX dqn"].startswith("SKIPPED")
-    for name in ["ql f32", "vi f64", "dqn table"]:
-        on_cuda, on_cpu, profile = (result for step, result in steps if step == name)
+    assert results["the same in each layout"].startswith("equal")
+    assert results["a tiny sweep, with them cached"].endswith("on cuda")
+    for name in ["ql f64", "vi 30×30, evaluated", "dqn table"]:
+        on_cuda, on_cpu, profile = [result for step, result in steps if step == name][-3:]
         assert on_cuda.endswith("/s") and "cuda is" in on_cpu and "blocks 3,840" in profile
 
 

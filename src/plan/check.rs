@@ -50,8 +50,9 @@ impl Plan {
                 .min(most_bytes(budget / windows));
             let in_progress = self.job_runs(&group).min(2 * host_lanes / bytes.lanes).min(host_lanes / kind.lanes());
             let working = kind.memory(&group.environment().footprint()).run.saturating_mul(1 + in_progress);
-            (bytes.model + bytes.held + bytes.held.saturating_mul(self.runs).min(windows * full))
-                .saturating_add(working)
+            let held = bytes.held.saturating_mul(self.runs).min(windows * full);
+            let in_progress = (held / full.max(1)).max(1);
+            in_progress.saturating_mul(bytes.model + bytes.held).saturating_add(held).saturating_add(working)
         };
         Combinations::new(self, sizing).map(of_group).max().unwrap_or(0)
     }

@@ -24,6 +24,8 @@ use crate::threads::{no_threads, unless_needless, with_threads};
 /// to `LONGEST_WINDOW`. It takes longer if it would otherwise not fill each lane twice.
 const WINDOW_SECONDS: f64 = 0.75;
 const LONGEST_WINDOW: f64 = 30.0;
+/// A window is at most so many times as large as the last.
+const MOST_GROWTH: u64 = 8;
 /// The work for each thread in the first window, before any speed has been measured.
 const FIRST_WINDOW_WORK: f64 = 1e8;
 /// Each thread evaluates and finishes about so many rows at a time, which is more than a piece has and fits in its cache.
@@ -75,7 +77,7 @@ pub(super) struct Helpers {
 /// The work for the next window, after one with so much `work` that was `opened` then.
 fn next_work(work: f64, opened: Instant, sweep_began: Instant) -> f64 {
     let seconds = (sweep_began.elapsed().as_secs_f64() / 50.0).clamp(WINDOW_SECONDS, LONGEST_WINDOW);
-    work * (seconds / opened.elapsed().as_secs_f64()).min(8.0)
+    work * (seconds / opened.elapsed().as_secs_f64()).min(MOST_GROWTH as f64)
 }
 
 impl Sweep {
@@ -175,7 +177,9 @@ impl<Made: Send> Crew<'_, Made> {
     fn conclude(&self, attempt: Attempt, solved: Result<Vec<Solutions>>, on_winning: &(dyn Fn() + Sync)) -> bool {
         let has_won = !attempt.progress.is_stopped() && self.queue.claim(&attempt);
         if has_won {
-            on_winning();
+            if !attempt.window.pieces.is_empty() {
+                on_winning();
+            }
             let made = solved.and_then(|solutions| self.task.make(&attempt.window, solutions, &attempt.progress));
             self.queue.deliver(attempt, made);
         }
@@ -260,7 +264,11 @@ impl<Made: Send> Crew<'_, Made> {
     }
 
     /// Works on a stream that the sweep can do without, and so never waits for.
-    fn help_on_gpu(&self, cuda: Cuda, (mut appetite, threads): (Appetite, usize)) -> Result<()> {
+    fn help_on_gpu(&self, cuda: Cuda, (full, threads): (Appetite, usize)) -> Result<()> {
+        // The CPU solves in one piece any window that it takes over, and stores nothing meanwhile. So a GPU's windows start
+        // at the CPU's size, and grow as long as it finishes them.
+        let on_trial = Appetite { lanes: self.sweep.cpu.lanes().min(full.lanes), ..full };
+        let mut appetite = on_trial;
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().map_err(no_threads)?;
         let (gpu, mut losses) = (cuda.gpu().clone(), 0);
         let stream: Arc<(Cuda, ThreadPool)> = Arc::new((cuda, pool));
@@ -276,14 +284,21 @@ impl<Made: Send> Crew<'_, Made> {
                 break;
             } else if !attempt.progress.is_stopped() && stream.1.install(|| self.conclude(attempt, solved, &credit)) {
                 (appetite.work, losses) = (next_work(work, opened, self.began), 0);
+                appetite.lanes = (MOST_GROWTH * appetite.lanes).min(full.lanes);
             } else {
                 // Preparing its windows takes time from the CPU, so a GPU that keeps losing rests for longer and longer.
-                losses += 1;
+                (appetite, losses) = (on_trial, losses + 1);
                 self.queue.lasts(opened.elapsed() * (losses - 1));
             }
         }
         // Closing a stream waits for the device too.
-        _ = unless_needless(move || Ok(drop(stream)), &|| true);
+        _ = unless_needless(
+            move || {
+                drop(stream);
+                Ok(())
+            },
+            &|| true,
+        );
         Ok(())
     }
 }

@@ -18,8 +18,8 @@ use crate::threads::GLANCE;
 /// Once a GPU's stream is this many times as fast as the CPU, the cores are of more use in preparing and finishing its
 /// windows than in solving their own.
 const OUTPACED: f64 = 2.0;
-/// The CPU then races only for a window that has taken longer than this.
-const OVERDUE: Duration = Duration::from_secs(2);
+/// The CPU then races only for a window that has taken so many times as long as the GPU's pace says, and so many seconds.
+const OVERDUE: f64 = 3.0;
 
 /// The most windows in progress with so many `streams`: one for each, one for the CPU, and one that is being stored.
 pub(super) fn most_windows(streams: usize) -> usize {
@@ -92,10 +92,14 @@ impl<Made> State<Made> {
 
     /// The oldest window that `side` may race for.
     fn contested(&self, side: Side) -> Option<usize> {
-        let is_due = |slot: &Slot<Made>| !self.is_outpaced(side) || slot.began.elapsed() > OVERDUE;
-        self.slots
-            .iter()
-            .position(|slot| slot.unsolved.is_some() && slot.attempts[side as usize].is_none() && is_due(slot))
+        let is_open = |slot: &Slot<Made>| {
+            let Some(window) = slot.unsolved.as_ref().filter(|_| slot.attempts[side as usize].is_none()) else {
+                return false;
+            };
+            let expected = self.rates[Side::Gpu as usize].map_or(0.0, |rate| window.work / rate).max(1.0);
+            !self.is_outpaced(side) || slot.began.elapsed().as_secs_f64() > OVERDUE * expected
+        };
+        self.slots.iter().position(is_open)
     }
 }
 
@@ -187,7 +191,9 @@ impl<'a, Made> Queue<'a, Made> {
             let (own, other) = (attempt.side as usize, 1 - attempt.side as usize);
             let has_beaten_a_gpu =
                 slot.attempts[other].take().inspect(|rival| rival.stop()).is_some() && attempt.side == Side::Cpu;
-            state.rates[own] = Some(attempt.window.work / attempt.began.elapsed().as_secs_f64());
+            if attempt.window.work > 0.0 {
+                state.rates[own] = Some(attempt.window.work / attempt.began.elapsed().as_secs_f64());
+            }
             state.rates[other].take_if(|_| has_beaten_a_gpu);
             true
         })

@@ -1,5 +1,8 @@
 //! `--backend auto`, with a stand-in GPU that is quick, slow or broken.
 
+use std::process::Stdio;
+use std::time::Duration;
+
 use crate::support::{Results, counted, fails, on_standin, risksweep, run, said};
 
 /// The CPU's first window has the long runs, which keep it busy for seconds. That leaves the short ones to a GPU.
@@ -23,6 +26,25 @@ fn a_gpu_joins_a_long_sweep_but_never_holds_it_up() {
         assert_eq!(manifest["backend"], backend, "{part}");
         assert_eq!(manifest["device"].as_str().unwrap().contains("stand-in"), backend.contains("cuda"), "{part}");
     }
+}
+
+#[test]
+fn a_gpu_that_is_stuck_leaves_the_cpu_its_checkpoints() {
+    let flags = "--env bandit --algo ql --episodes 30000 --lambda -1,1 --seeds 50000 --threads 1";
+    let (folder, mut command) =
+        (tempfile::tempdir().unwrap(), on_standin(&format!("LAUNCH_DELAY={FOR_EVER}"), &format!("run {flags} --out")));
+    let mut sweep = command.arg(folder.path()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let done = || {
+        serde_json::from_slice::<serde_json::Value>(&std::fs::read(folder.path().join("manifest.json")).ok()?).ok()?["done"].as_u64()
+    };
+    // A window of a GPU's full size would take it from a few thousand runs straight to the end.
+    while done().is_none_or(|done| done < 20_000) {
+        assert!(sweep.try_wait().unwrap().is_none());
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let seen = done();
+    sweep.kill().and_then(|()| sweep.wait()).unwrap();
+    assert!(seen < Some(100_000));
 }
 
 #[test]

@@ -12,9 +12,10 @@ use super::ptx::Variant;
 use super::{Batch, Cuda, slices};
 use crate::engine::planner::{Ending, PlannerRun};
 use crate::engine::{
-    CurvePoint, Greedy, Job, Method, Outputs, Run, RunState, Solution, Solutions, Span, Verdict, Worth, utility_met,
+    CurvePoint, Greedy, Job, Method, Outputs, Run, RunState, Solution, Solutions, Span, Status, Verdict, Worth,
+    utility_met,
 };
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::num::{Float, Pointer, Precision, device_struct};
 use crate::parallel;
 use crate::plan::{Piece, Window};
@@ -23,8 +24,10 @@ use crate::progress::Progress;
 
 /// One thread judges a run, which would hold up its launch on a model with more outcomes than these.
 const MOST_OUTCOMES: usize = 1 << 16;
-/// The most runs that one launch judges.
-const MOST_JUDGED: usize = 1 << 17;
+/// The most runs that one launch judges on each multiprocessor, which keeps it short even where `f64` is slow.
+const MOST_JUDGED: usize = 256;
+/// A few exact solves leave a GPU nearly idle for long. The CPU makes them if each serves so many runs.
+const SERVED_RUNS: usize = 16;
 /// The tables of words and of numbers that judging a run needs, each with an entry for each state.
 const WORDS: usize = 7;
 const NUMBERS: usize = 2;
@@ -166,6 +169,20 @@ impl<'a> Findings<'a> {
         Ok(Self { device, job, found, briefs, policies, _start_values: start_values })
     }
 
+    /// Those that judging other runs needs of the exact solves that the host has.
+    fn of_optima(device: &'a Device, job: &'a Job, optima: &[Solution]) -> Result<Self> {
+        let policies: Vec<_> =
+            optima.iter().map(|own| own.greedy.as_ref().filter(|_| own.status == Status::Ok)).collect();
+        let run_state = |policy: &Option<_>| if policy.is_some() { RunState::Finished } else { RunState::Diverged };
+        let briefs: Vec<_> =
+            policies.iter().map(|own| Brief { run_state: run_state(own) as u32, ..Brief::default() }).collect();
+        let in_state = |state| policies.iter().map(move |own| own.map_or(0, |own| own.policy.first_actions()[state]));
+        let mut findings = Self::new(device, job)?;
+        device.write(&briefs, &mut findings.briefs, 0)?;
+        device.write(&(0..job.mdp.states()).flat_map(in_state).collect::<Vec<u32>>(), &mut findings.policies, 0)?;
+        Ok(findings)
+    }
+
     /// Takes them from the tables of a `batch` of this `sort`, for which `launch` has the learner or the planner.
     pub fn take<T: Float>(&self, batch: &Batch, sort: &str, known_as: &[u32], launch: FindingsLaunch<T>) -> Result<()> {
         let starts: Vec<_> = self.job.mdp.start_states().map(|state| state as u32).collect();
@@ -185,7 +202,7 @@ impl<'a> Findings<'a> {
     }
 
     /// Fills in the rest of the briefs. The job's runs are those of the `pieces`, which may have `optima`.
-    fn judge(&self, pieces: &[&Piece], optima: Option<&Findings>) -> Result<()> {
+    fn judge(&self, pieces: &[&Piece], optima: Option<&Findings>, progress: &Progress) -> Result<()> {
         let (device, job, mdp) = (self.device, self.job, &*self.job.mdp);
         let mut cases: Vec<_> =
             job.runs.iter().map(|run| Case { gamma: run.gamma, parameter: run.parameter, optimum: u64::MAX }).collect();
@@ -225,8 +242,12 @@ impl<'a> Findings<'a> {
             ..JudgeLaunch::default()
         };
         let variant = Variant { kernel: "judge".into(), fixed: vec![("rule", launch.rule)] };
-        let at_a_time = (device.memory as usize / 2 / working_bytes(job)).clamp(1, MOST_JUDGED);
+        let at_a_time =
+            (device.memory as usize / 2 / working_bytes(job)).clamp(1, MOST_JUDGED * device.multiprocessors);
         for first in (0..job.runs.len()).step_by(at_a_time) {
+            if progress.is_stopped() {
+                return Err(Error::Interrupted);
+            }
             let count = at_a_time.min(job.runs.len() - first);
             let entries = (mdp.states() + 1) * count;
             let (words, numbers) = (device.zeros(WORDS * entries)?, device.zeros(NUMBERS * entries)?);
@@ -244,6 +265,7 @@ impl<'a> Findings<'a> {
             };
             // SAFETY: the kernel takes a `JudgeLaunch`. The arrays are freed on the same stream, and so after it.
             unsafe { device.launch(&variant, thread_for_each(count), launch) }?;
+            device.sleep_until_done()?;
         }
         Ok(())
     }
@@ -368,28 +390,39 @@ impl Cuda {
     }
 
     pub(super) fn brief(&self, window: &Window, progress: &Progress) -> Result<Vec<Solutions>> {
-        let mut led = FxHashMap::default();
-        for job in window.leaders() {
-            let (findings, curves) = self.find(&window.jobs[job], progress)?;
-            led.insert(job, (findings.policies(&findings.briefs()?, &|_| true)?, (findings, curves)));
+        let (leaders, runs) = (window.leaders(), window.jobs.iter().map(|job| job.runs.len()).sum::<usize>());
+        let mut on_host = FxHashMap::default();
+        for (index, job) in window.jobs.iter().enumerate().filter(|(_, job)| job.is_auxiliary) {
+            if job.runs.len() * SERVED_RUNS <= runs {
+                on_host.insert(index, self.cpu.solve(&[job], progress)?.remove(0));
+            } else if leaders.contains(&index) {
+                on_host.insert(index, self.solve_job(job, progress)?);
+            }
         }
-        let jobs = window.jobs_following(&|(job, run)| led[&job].0.get(&run).cloned());
-        let find = |(index, job)| led.remove(&index).map_or_else(|| self.find(job, progress), |(_, found)| Ok(found));
+        let jobs =
+            window.jobs_following(&|(job, run)| Some(on_host[&job][run].greedy.as_ref()?.policy.actions.clone()));
+        let find = |(index, job)| match on_host.get(&index) {
+            Some(optima) => Ok((Findings::of_optima(&self.device, job, optima)?, Vec::new())),
+            None => self.find(job, progress),
+        };
         let (findings, curves): (Vec<_>, Vec<_>) =
             jobs.iter().map(|job| &**job).enumerate().map(find).collect::<Result<_>>()?;
         let mut pieces = vec![Vec::new(); jobs.len()];
         window.pieces.iter().for_each(|piece| pieces[piece.job].push(piece));
 
-        let conclude = |((own, curves), pieces): ((&Findings, _), Vec<&Piece>)| {
+        let conclude = |(index, ((own, curves), pieces)): (usize, ((&Findings, _), Vec<&Piece>))| {
+            if let Some(optima) = on_host.remove(&index) {
+                return Ok(Solutions::Made(optima.into_iter()));
+            }
             let optima = pieces.iter().find_map(|piece| piece.optimum).map(|(job, _)| &findings[job]);
-            own.judge(&pieces, optima)?;
+            own.judge(&pieces, optima, progress)?;
             let (briefs, evaluates) = (own.briefs()?, needs_values(own.job, &pieces));
             let is_needed = |brief: &Brief| own.job.outputs.policy || evaluates && brief.worth == Worth::Open as u32;
             let policies = own.policies(&briefs, &is_needed)?;
             let briefs = Briefs { bounds: self.bounds(own.job, &briefs, progress)?, briefs, curves, policies };
             Ok(Solutions::OnDemand(Box::new(move |job, run| briefs.solution(job, run))))
         };
-        findings.iter().zip(curves).zip(pieces).map(conclude).collect()
+        findings.iter().zip(curves).zip(pieces).enumerate().map(conclude).collect()
     }
 
     /// Solves again, with their tables, the planners whose error bounds need those.

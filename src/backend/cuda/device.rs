@@ -5,7 +5,7 @@ use std::ops::{Deref, Range};
 use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
-use cudarc::driver::sys::CUresult;
+use cudarc::driver::sys::{CUevent_flags, CUresult};
 use cudarc::driver::{
     CudaFunction, CudaSlice, CudaStream, DevicePtr, DeviceRepr, DriverError, LaunchConfig, PinnedHostSlice,
     PushKernelArg,
@@ -178,6 +178,12 @@ impl Device {
         self.stream.synchronize().map_err(|error| self.failed(error))
     }
 
+    /// Waits for a long launch. Any other wait keeps a core busy, which is quicker for a short one.
+    pub fn sleep_until_done(&self) -> Result<()> {
+        let done = self.stream.record_event(Some(CUevent_flags::CU_EVENT_BLOCKING_SYNC));
+        done.and_then(|done| done.synchronize()).map_err(|error| self.failed(error))
+    }
+
     /// Cuts so many `runs`, with `len` items each, into parts that one transfer can take.
     pub fn parts<X>(&self, runs: usize, len: usize) -> impl Iterator<Item = Range<usize>> + use<X> {
         let size = (self.transfer_bytes as usize / (len * size_of::<X>()).max(1)).max(1);
@@ -188,7 +194,7 @@ impl Device {
     fn staged<X: Pod>(&self, len: usize, work: &mut dyn FnMut(&mut [X]) -> Result<()>) -> Result<()> {
         let (room, mut staging) = (self.transfer_bytes as usize / size_of::<u64>(), locked(&self.staging));
         // Pinning takes longer than a small copy does.
-        if len * size_of::<X>() > room * size_of::<u64>() || len * size_of::<X>() < CHUNK_BYTES {
+        if !(room / 4..=room).contains(&(len * size_of::<X>()).div_ceil(size_of::<u64>())) {
             return work(&mut vec![X::zeroed(); len]);
         }
         let pin = || {

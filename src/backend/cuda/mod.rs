@@ -62,7 +62,10 @@ impl Cuda {
     /// The streams of the GPUs that `options` name, or of all that are usable. Each holds a run of `largest_run` bytes.
     pub fn open(options: &Options, cpu: Cpu, largest_run: u64) -> std::result::Result<Vec<Self>, String> {
         let gpus = Gpu::all()?;
-        let open = |number: usize| {
+        let numbers = options.devices.clone().unwrap_or_else(|| (0..gpus.len()).collect());
+        // Each stream's window can have a model of its own on the host, and is prepared there.
+        let most_streams = (cpu.memory / (4 * largest_run).max(1)).max(1);
+        let open = |&number: &usize| {
             let gpu = gpus.get(number).ok_or(format!("there is no GPU {number}, only 0 to {}", gpus.len() - 1))?;
             let (context, failed) =
                 (Context::of(gpu)?, |error| format!("{gpu} cannot be opened: {}", gpu::explain(error)));
@@ -72,15 +75,16 @@ impl Cuda {
                 let (needed, free) = (ByteSize(largest_run), ByteSize(memory));
                 return Err(format!("a single run needs about {needed}, past the limit of {free} free on {gpu}"));
             }
-            let streams = (memory / (FEWEST_RUNS * largest_run).max(1)).clamp(1, STREAMS);
+            let streams = (memory / (FEWEST_RUNS * largest_run).max(1))
+                .min(most_streams / numbers.len() as u64)
+                .clamp(1, STREAMS);
             let stream = |_| Ok(Self { device: Device::new(context.clone(), memory / streams).map_err(failed)?, cpu });
             (0..streams).map(stream).collect::<std::result::Result<Vec<_>, String>>()
         };
-        let numbers = options.devices.clone().unwrap_or_else(|| (0..gpus.len()).collect());
-        let (opened, failed): (Vec<_>, Vec<_>) = numbers.into_iter().map(open).partition(std::result::Result::is_ok);
+        let (opened, failed): (Vec<_>, Vec<_>) = numbers.iter().map(open).partition(std::result::Result::is_ok);
         match failed.into_iter().next() {
             Some(Err(cause)) if opened.is_empty() || options.devices.is_some() => Err(cause),
-            _ => Ok(opened.into_iter().flatten().flatten().collect()),
+            _ => Ok(opened.into_iter().flatten().flatten().take(most_streams as usize).collect()),
         }
     }
 

@@ -169,6 +169,7 @@ impl<T: Float> Slices<'_, T> {
                 running: running as u32,
                 layout,
             })?;
+            device.sleep_until_done()?;
             let tally = device.download(tally, 0..1)?[0];
             ended = tally.ended as usize;
             Ok(Effort { work: tally.work, stayed_full: running - ended >= full })

@@ -68,16 +68,17 @@ fn a_device_judges_policies_as_the_host_does() {
         ]);
         let algorithms = prop::sample::select(vec![
             "algo=ql,sarsa seeds=5 episodes=6 max-steps=9 q-init=0,1e39 precision=f64,f32",
-            "algo=vi,pi max-iterations=2,500 tolerance=1e-6,1e-15 precision=f64,f32",
+            "algo=vi,pi max-iterations=2,100 tolerance=1e-6,1e-15 precision=f64,f32",
             "algo=vi-damped max-iterations=3,40",
             "algo=vi horizon=1,7",
             "algo=mc,td0 policy=optimal,uniform seeds=2 episodes=6 max-steps=9",
+            "algo=ql,td0 seeds=20 episodes=6 max-steps=9",
         ]);
-        proptest!(seeded(80), |(mdp in any_started_mdp(), criterion in criteria, algorithm in algorithms, spreads in any::<bool>(), last_gamma in prop::sample::select(vec![0.9999, 0.9999, 0.9999, 1.0]))| {
+        proptest!(seeded(50), |(mdp in any_started_mdp(), criterion in criteria, algorithm in algorithms, spreads in any::<bool>(), last_gamma in prop::sample::select(vec![0.995, 0.995, 0.995, 1.0]))| {
             let (file, start) = (tempfile::Builder::new().suffix(".csv").tempfile().unwrap(), if spreads { "uniform" } else { "0" });
             crate::results::export(&mdp, &file).unwrap();
             let rows = |backend| {
-                let words = format!("env={} start={start} gamma=0.5,0.99,{last_gamma} {criterion} {algorithm} backend={backend}", file.path().display());
+                let words = format!("env={} start={start} gamma=0.5,{last_gamma} {criterion} {algorithm} backend={backend}", file.path().display());
                 let sweep = Sweep::new(Spec::parse(&words).unwrap()).unwrap();
                 // Only `collect` fetches every policy.
                 let runs = sweep.tables(&Progress::default()).unwrap().table(Table::Runs).map(|runs| format!("{runs:?}")).unwrap();

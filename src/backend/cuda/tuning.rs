@@ -14,6 +14,8 @@ use crate::parallel::locked;
 /// A launch ends after so long, which keeps Ctrl-C quick and a desktop's watchdog away.
 const LAUNCH: Duration = Duration::from_millis(50);
 const TRIAL: Duration = Duration::from_millis(6);
+/// After so many trials that ran out of runs, a kernel's batches are too short for their layout to matter.
+const MOST_MISSES: u32 = 3;
 
 /// The layouts of one kernel on one size of model.
 pub(super) struct Layouts {
@@ -28,6 +30,7 @@ pub(super) struct Tuner {
     /// Where the rates of this kind of GPU and driver are kept for later processes.
     file: Option<PathBuf>,
     rates: Mutex<Rates>,
+    misses: Mutex<BTreeMap<String, u32>>,
     /// A trial has the device to itself.
     turns: RwLock<()>,
 }
@@ -48,7 +51,7 @@ impl Tuner {
         let file = caches.map(|folder| folder.join(format!("risksweep/{name}.json")));
         // Without the file, or with a damaged one, the layouts are only timed again.
         let rates = file.as_ref().and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok());
-        Self { file, rates: Mutex::new(rates.unwrap_or_default()), turns: RwLock::new(()) }
+        Self { file, rates: Mutex::new(rates.unwrap_or_default()), misses: Mutex::default(), turns: RwLock::new(()) }
     }
 
     /// Calls `launch` with the one of the `layouts` to use and the time that it may take, and waits for the device. Unless
@@ -69,6 +72,8 @@ impl Tuner {
                 let Effort { work, stayed_full } = launch(Some(layout), TRIAL)?;
                 if stayed_full {
                     self.record(layouts, layout, work as f64 / began.elapsed().as_secs_f64());
+                } else {
+                    *locked(&self.misses).entry(layouts.key.clone()).or_default() += 1;
                 }
                 return Ok(());
             }
@@ -83,11 +88,13 @@ impl Tuner {
     }
 
     fn untimed(&self, layouts: &Layouts) -> Option<usize> {
-        self.rates_of(layouts).iter().position(Option::is_none)
+        let has_given_up = locked(&self.misses).get(&layouts.key).is_some_and(|&misses| misses >= MOST_MISSES);
+        self.rates_of(layouts).iter().position(Option::is_none).filter(|_| !has_given_up)
     }
 
+    /// Once all have been timed.
     fn fastest(&self, layouts: &Layouts) -> Option<usize> {
-        let rates = self.rates_of(layouts).into_iter().flatten().enumerate();
+        let rates = self.rates_of(layouts).into_iter().collect::<Option<Vec<_>>>()?.into_iter().enumerate();
         rates.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(layout, _)| layout)
     }
 

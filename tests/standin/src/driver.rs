@@ -203,6 +203,7 @@ api! {
     fn cuStreamCreate(stream: *mut usize, flags: u32) { *stream = FIRST_STREAM + driver.device()? }
     fn cuStreamDestroy_v2(stream: Stream) {}
     fn cuEventCreate(event: *mut usize, flags: u32) { *event = 1 }
+    fn cuEventRecord(event: usize, stream: Stream) { driver.device()? }
     fn cuEventSynchronize(event: usize) { driver.device()? }
     fn cuEventDestroy_v2(event: usize) {}
     fn cuStreamSynchronize(stream: Stream) {
