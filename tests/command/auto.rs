@@ -74,7 +74,7 @@ fn dqn_resumes_on_the_backend_that_it_began_on() {
         "run --algo dqn --net mlp --hidden 4 --size 3 --episodes 1 --max-steps 8 --warmup 1 --seeds 400 --memory 700KB";
     let whole = Results::of(&mut on_standin("RACES=0", &format!("{flags} --backend cuda")));
     let folder = tempfile::tempdir().unwrap();
-    let mut failing = on_standin("RACES=0 FAILING_LAUNCH=20", &format!("{flags} --backend cuda --out"));
+    let mut failing = on_standin("RACES=0 FAILING_LAUNCH=400", &format!("{flags} --backend cuda --out"));
     fails(failing.arg(folder.path()), 1, &["LAUNCH_FAILED"]);
     // Left to itself, so short a sweep would take the CPU.
     let resumed = said(on_standin("RACES=0", &format!("{flags} --out")).arg(folder.path()));
