@@ -63,4 +63,6 @@ for name, (flags, few, many) in SWEEPS.items():
         small, large = (min(measure(flags(runs), backend) for _ in range(REPEATS)) for runs in [few, many])
         further[backend] = [(after - before) / (many - few) for before, after in zip(small, large, strict=True)]
     (on_cpu, _), (on_host, fetched) = further["cpu"], further["cuda"]
-    print(f"| {name} | {on_host * 1e6:.2f} µs of {on_cpu * 1e6:.2f}, {on_host / on_cpu:.1%} | {fetched:.0f} |", flush=True)
+    print(
+        f"| {name} | {on_host * 1e6:.2f} µs of {on_cpu * 1e6:.2f}, {on_host / on_cpu:.1%} | {fetched:.0f} |", flush=True
+    )

@@ -50,7 +50,8 @@ impl Plan {
                 .min(most_bytes(budget / windows));
             let in_progress = self.job_runs(&group).min(2 * host_lanes / bytes.lanes).min(host_lanes / kind.lanes());
             // For a GPU's runs, each thread only prepares or finishes a few at a time.
-            let in_progress = if windows > 1 && kind.has_kernel() { in_progress.min(host_lanes / 16) } else { in_progress };
+            let in_progress =
+                if windows > 1 && kind.has_kernel() { in_progress.min(host_lanes / 16) } else { in_progress };
             let working = kind.memory(&group.environment().footprint()).run.saturating_mul(1 + in_progress);
             let held = bytes.held.saturating_mul(self.runs).min(windows * full);
             let models = (held / full.max(1)).max(1);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rayon::ThreadPool;
 
 use super::Sweep;
-use super::queue::{Attempt, Queue, Side};
+use super::queue::{Attempt, Queue, Side, Store};
 use crate::backend::{Backend, Cuda, Gpu, START_UP_SECONDS, WORK_PER_SECOND};
 use crate::engine::Solutions;
 use crate::error::{Error, Result};
@@ -33,6 +33,9 @@ const CACHED_ROWS: usize = 1024;
 /// The CPU works alone for at least this long, and then looks as often at whether GPUs are worth starting.
 const HEAD_START: Duration = Duration::from_millis(200);
 
+/// Makes what is stored of a window from some of its rows, and all its reused runs. Several threads may call it at once.
+type Finish<'a, Made> = dyn Fn(Vec<Rows>, &[Reused]) -> Result<Vec<Made>> + Sync + 'a;
+
 /// What to do with the runs of a sweep.
 pub(super) struct Task<'a, Made> {
     /// The runs to pass over.
@@ -41,8 +44,7 @@ pub(super) struct Task<'a, Made> {
     pub shows_policies: bool,
     /// The seeds of a group that need not be computed.
     pub reusable: &'a (dyn Fn(&Settings) -> Vec<RangeInclusive<u64>> + Sync),
-    /// Makes what is stored of a window, from some of its rows and all its reused runs, on several threads at once.
-    pub finish: &'a (dyn Fn(Vec<Rows>, &[Reused]) -> Result<Vec<Made>> + Sync),
+    pub finish: &'a Finish<'a, Made>,
 }
 
 impl<Made> Task<'_, Made> {
@@ -96,7 +98,7 @@ impl Sweep {
         &self,
         task: &Task<Made>,
         progress: &Progress,
-        store: &mut dyn FnMut(Vec<Made>, &[Reused]) -> Result<()>,
+        store: &mut Store<Vec<Made>>,
     ) -> Result<()> {
         let (mut windows, began) = (self.plan.windows(task.done, task.shows_policies), Instant::now());
         if let Backend::Cpu = self.backend {

@@ -45,6 +45,9 @@ pub(super) struct Attempt {
 /// What is stored of a window, and the runs of it that are to be reused.
 type Finished<Made> = Result<(Made, Vec<Reused>)>;
 
+/// Stores those.
+pub(super) type Store<'a, Made> = dyn FnMut(Made, &[Reused]) -> Result<()> + 'a;
+
 struct Slot<Made> {
     /// Until a hand has solved it.
     unsolved: Option<Arc<Window>>,
@@ -210,7 +213,7 @@ impl<'a, Made> Queue<'a, Made> {
     }
 
     /// Passes each window to `store` in order.
-    pub fn store_all(&self, store: &mut dyn FnMut(Made, &[Reused]) -> Result<()>) -> Result<()> {
+    pub fn store_all(&self, store: &mut Store<Made>) -> Result<()> {
         let mut state = locked(&self.state);
         while !(state.is_all_planned && state.slots.is_empty()) {
             if self.progress.is_stopped() || state.is_closed {

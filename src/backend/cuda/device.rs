@@ -69,6 +69,29 @@ impl<X> Drop for Array<X> {
     }
 }
 
+/// Keeps arrays alive for as long as a launch's argument points to them.
+pub(super) struct Held<'a>(pub &'a Device, Vec<Box<dyn Send>>);
+
+impl<'a> Held<'a> {
+    pub fn on(device: &'a Device) -> Self {
+        Self(device, Vec::new())
+    }
+
+    fn keep<X: Pod + Send>(&mut self, array: Array<X>) -> Pointer<X> {
+        let pointer = array.pointer;
+        self.1.push(Box::new(array));
+        pointer
+    }
+
+    pub fn upload<X: Pod + Send>(&mut self, items: &[X]) -> Result<Pointer<X>> {
+        self.0.upload(items).map(|array| self.keep(array))
+    }
+
+    pub fn zeros<X: Pod + Send>(&mut self, len: usize) -> Result<Pointer<X>> {
+        self.0.zeros(len).map(|array| self.keep(array))
+    }
+}
+
 /// A kernel's one argument.
 #[repr(transparent)]
 struct Argument<A>(A);
@@ -97,6 +120,9 @@ pub(super) struct Scattered<'a, X> {
     pub len: usize,
     pub stride: usize,
 }
+
+/// Brings the items of a range of runs.
+type Fetch<'a, X> = dyn Fn(Range<usize>, &mut [X]) -> Result<()> + 'a;
 
 impl Device {
     pub fn new(context: Arc<Context>, memory: u64) -> std::result::Result<Self, DriverError> {
@@ -228,11 +254,11 @@ impl Device {
         Ok(array)
     }
 
-    /// Calls `take` for each of the `runs`, with its index and its `len` items. `fetch` brings those of a range of runs.
+    /// Calls `take` for each of the `runs`, with its index and its `len` items.
     pub fn download_each<X: Pod + Sync, Run: Send>(
         &self,
         (runs, len): (&mut [Run], usize),
-        fetch: &dyn Fn(Range<usize>, &mut [X]) -> Result<()>,
+        fetch: &Fetch<X>,
         take: &(dyn Fn(usize, &mut Run, &[X]) + Sync),
     ) -> Result<()> {
         let chunk = CHUNK_BYTES.div_ceil(len * size_of::<X>());

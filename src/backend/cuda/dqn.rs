@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 
 use super::Batch;
-use super::device::{Array, Device};
+use super::device::{Array, Device, Held};
 use super::learner::{LearnerLaunch, Learners};
-use super::network::{CNN_THREADS, Held, MLP_THREADS, NetLaunch, block_for_each};
+use super::network::{CNN_THREADS, MLP_THREADS, NetLaunch, block_for_each};
 use super::slices::{Slices, Turn};
 use crate::algo::dqn::{DqnModel, DqnRun, MOST_FITTED};
 use crate::engine::{CurvePoint, Solution};

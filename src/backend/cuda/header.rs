@@ -5,9 +5,9 @@ use std::fmt::Debug;
 
 use strum::VariantArray;
 
-use super::briefs::{Brief, Case, FindingsLaunch, Found, JudgeLaunch};
 use super::device::GatherLaunch;
 use super::dqn::DqnLaunch;
+use super::findings::{Brief, Case, FindingsLaunch, Found, JudgeLaunch};
 use super::learner::{LearnerLaunch, MOST_LEARNERS};
 use super::network::{ABSENT, CNN_THREADS, MLP_THREADS, NetLaunch, PICTURE_GROUPS, PictureTables, Workspace};
 use super::planner::{PLANNER_THREADS, PlannerLaunch, SWEEP_STATS_LENGTH, Term};

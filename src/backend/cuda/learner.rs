@@ -3,8 +3,8 @@
 use cudarc::driver::LaunchConfig;
 
 use super::Batch;
-use super::briefs::{Findings, FindingsLaunch};
 use super::device::{Array, Device, Scattered};
+use super::findings::{Findings, FindingsLaunch};
 use super::ptx::Variant;
 use super::slices::{self, Slice, Slices, Turn};
 use super::tuning::Layouts;

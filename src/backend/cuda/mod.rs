@@ -4,6 +4,7 @@ mod briefs;
 mod context;
 mod device;
 mod dqn;
+mod findings;
 mod gpu;
 #[cfg(test)]
 mod header;

@@ -1,9 +1,8 @@
 //! The host's side of `kernels/nn`.
 
-use bytemuck::Pod;
 use cudarc::driver::LaunchConfig;
 
-use super::device::{Array, Device};
+use super::device::Held;
 use crate::error::Result;
 use crate::nn::Shape;
 use crate::nn::cnn::{CELLS, FC1, POSITIONS, Pictures};
@@ -126,28 +125,7 @@ fn owners(firsts: &[u32]) -> Vec<u32> {
     firsts.windows(2).zip(0..).flat_map(|(own, picture)| (own[0]..own[1]).map(move |_| picture)).collect()
 }
 
-/// Keeps arrays alive for as long as a launch's argument points to them.
-pub(super) struct Held<'a>(pub &'a Device, Vec<Box<dyn Send>>);
-
-impl<'a> Held<'a> {
-    pub fn on(device: &'a Device) -> Self {
-        Self(device, Vec::new())
-    }
-
-    fn keep<X: Pod + Send>(&mut self, array: Array<X>) -> Pointer<X> {
-        let pointer = array.pointer;
-        self.1.push(Box::new(array));
-        pointer
-    }
-
-    pub fn upload<X: Pod + Send>(&mut self, items: &[X]) -> Result<Pointer<X>> {
-        self.0.upload(items).map(|array| self.keep(array))
-    }
-
-    pub fn zeros<X: Pod + Send>(&mut self, len: usize) -> Result<Pointer<X>> {
-        self.0.zeros(len).map(|array| self.keep(array))
-    }
-
+impl Held<'_> {
     fn upload_all(&mut self, items: impl Iterator<Item = u32>) -> Result<Pointer<u32>> {
         self.upload(&items.collect::<Vec<_>>())
     }

@@ -1,7 +1,7 @@
 //! The host's side of `kernels/probe.cuh`.
 
-use super::device::{Array, Device, thread_for_each};
-use super::network::{CNN_THREADS, Held, NetLaunch, block_for_each};
+use super::device::{Array, Device, Held, thread_for_each};
+use super::network::{CNN_THREADS, NetLaunch, block_for_each};
 use super::ptx::Variant;
 use super::{Cuda, slices};
 use crate::backend::probe::{CriterionProbe, Fit, Gambles, NetworkProbe, Phase};

@@ -1,10 +1,14 @@
 //! The host's side of `kernels/engine/planner.cuh`.
 
+mod layout;
+
 use cudarc::driver::LaunchConfig;
+pub(super) use layout::PLANNER_THREADS;
+use layout::{Layout, Sizes, WIDE_THREADS};
 
 use super::Batch;
-use super::briefs::{Findings, FindingsLaunch};
-use super::device::{Array, Device, Scattered};
+use super::device::{Array, Device, Held, Scattered};
+use super::findings::{Findings, FindingsLaunch};
 use super::ptx::Variant;
 use super::slices::{self, Slice, Slices, Turn};
 use super::tuning::Layouts;
@@ -16,18 +20,8 @@ use crate::model::Outcome;
 use crate::num::{Float, Pointer, device_struct};
 use crate::policy::ActionChange;
 
-/// The most threads of a block.
-pub(super) const PLANNER_THREADS: u32 = 256;
 /// The runs whose tables are interleaved.
 const GROUP: usize = 32;
-/// The threads that keep a multiprocessor busy.
-const BUSY_THREADS: u32 = 1024;
-
-/// The wide layout is for stages that have so many states on average. A launch costs about as much as a block takes for
-/// half of those.
-const WIDE_STAGE: u32 = if cfg!(test) { 2 } else { 2048 };
-/// The threads of a launch in that layout: enough for a large GPU.
-const WIDE_THREADS: u32 = if cfg!(test) { 300 } else { 1 << 17 };
 /// About the most launches of that layout between two looks at the runs.
 const WIDE_LAUNCHES: u32 = 256;
 /// The numbers that hold what one thread did in a sweep.
@@ -65,7 +59,8 @@ device_struct! {
         q: Pointer<T>,
         /// Null unless the runs choose as they go.
         policy: Pointer<T>,
-        /// How far the last sweep moved V, if the runs extrapolate. A synchronous sweep also leaves its new V here.
+        /// How far the last sweep moved V, if the runs extrapolate. A synchronous sweep also leaves its new V here. It is
+        /// null for all others.
         moves: Pointer<T>,
         /// Wide: what each thread has done in this sweep.
         parts: Pointer<T>,
@@ -94,64 +89,6 @@ device_struct! {
     }
 }
 
-/// A block has so many runs in its `lanes`, and so many `workers` for each.
-#[derive(Clone, Copy)]
-struct Layout {
-    lanes: u32,
-    workers: u32,
-    v_is_shared: bool,
-}
-
-/// What decides the layout of a model on a device.
-struct Sizes {
-    /// The bytes of a number.
-    number: usize,
-    places: usize,
-    /// The states of a stage, on average and at most.
-    stage: u32,
-    widest_stage: u32,
-    multiprocessors: u32,
-    shared_memory: usize,
-}
-
-impl Sizes {
-    fn shared_bytes(&self, Layout { lanes, workers, v_is_shared }: Layout) -> usize {
-        let v = if v_is_shared { self.places + 1 } else { 0 };
-        lanes as usize * (workers as usize * (SWEEP_STATS_LENGTH + 1) + v) * self.number
-    }
-
-    /// The layouts that could be the fastest on a full device.
-    fn candidates(&self) -> Vec<Layout> {
-        let shapes = [(32, 1), (32, 2), (32, 4), (32, 8), (16, 16), (8, 32)];
-        let both =
-            shapes.map(|(lanes, workers)| [false, true].map(|v_is_shared| Layout { lanes, workers, v_is_shared }));
-        let is_worth_timing = |&layout: &Layout| {
-            let threads = (self.shared_memory / self.shared_bytes(layout)) as u32 * layout.lanes * layout.workers;
-            let is_busy =
-                if layout.v_is_shared { threads >= BUSY_THREADS / 2 } else { layout.lanes == 32 && threads > 0 };
-            is_busy && layout.workers < 2 * self.stage
-        };
-        both.into_iter().flatten().filter(is_worth_timing).collect()
-    }
-
-    /// Spreads so many `runs` over all the multiprocessors, with as many workers as keep those busy.
-    fn spread(&self, runs: u32) -> Layout {
-        let each = runs.div_ceil(self.multiprocessors);
-        let most = PLANNER_THREADS.min((self.shared_memory / ((SWEEP_STATS_LENGTH + 1) * self.number)) as u32);
-        let lanes = 1 << each.min(most).min(32).ilog2();
-        let workers = BUSY_THREADS.div_ceil(each).min(self.stage).next_power_of_two().min(most / lanes);
-        let shared = Layout { lanes, workers, v_is_shared: true };
-        let blocks = each.div_ceil(lanes).min(BUSY_THREADS / (lanes * workers));
-        Layout { v_is_shared: blocks as usize * self.shared_bytes(shared) <= self.shared_memory, ..shared }
-    }
-
-    /// The threads that the wide layout gives each of so many `runs`, if it pays.
-    fn wide_workers(&self, runs: u32) -> Option<u32> {
-        let pays = self.stage >= WIDE_STAGE && runs < self.multiprocessors * BUSY_THREADS / PLANNER_THREADS / 2;
-        pays.then(|| self.widest_stage.min(WIDE_THREADS / runs).max(1))
-    }
-}
-
 /// A batch of runs on a device.
 pub(super) struct Planners<'a, T> {
     device: &'a Device,
@@ -163,8 +100,8 @@ pub(super) struct Planners<'a, T> {
     runs: Array<PlannerRun<T>>,
     q: Array<T>,
     /// The bounds of one stage that has all the places, which is how a single worker takes them.
-    one_stage: Array<u32>,
-    _arrays: (Array<Term<T>>, [Array<T>; 4], [Array<u32>; 5]),
+    one_stage: Pointer<u32>,
+    _held: Held<'a>,
 }
 
 impl<'a, T: Float> Planners<'a, T> {
@@ -183,56 +120,49 @@ impl<'a, T: Float> Planners<'a, T> {
         let runs = device.upload_each((count, 1), &|run, own| own[0] = PlannerRun::new(job, &model, &config[run]))?;
 
         let actions = model.first_term.windows(2).map(|ends| &model.terms()[ends[0] as usize..ends[1] as usize]);
-        let terms = device.upload(&actions.flat_map(|outcomes| Term::of(outcomes, places)).collect::<Vec<_>>())?;
+        let terms: Vec<_> = actions.flat_map(|outcomes| Term::of(outcomes, places)).collect();
         let first_term: Vec<_> = model.first_pair.iter().map(|&pair| model.first_term[pair as usize]).collect();
-        let (first_pair, first_term) = (device.upload(&model.first_pair)?, device.upload(&first_term)?);
-        let (stage_bounds, one_stage) = (device.upload(&order.bounds)?, device.upload(&[0, places as u32])?);
 
         let route = job.mdp.routes().flatten().take_while(|_| job.kind.span == Span::Horizon && !batch.keeps_steps);
         let route: Vec<_> = route.map(|(state, action)| [model.place_of[state], action]).collect();
-        let all_steps =
-            config.iter().take_while(|_| !route.is_empty()).map(|run| run.planner.horizon.min(route.len() as u32));
-        let (route_length, route_steps) = (route.len() as u32, device.upload(&all_steps.collect::<Vec<_>>())?);
-        let route = device.upload(route.as_flattened())?;
+        let (route_length, measured) = (route.len() as u32, config.iter().take_while(|_| !route.is_empty()));
+        let route_steps: Vec<_> = measured.map(|run| run.planner.horizon.min(route_length)).collect();
 
         // A small batch is one group, which leaves no column unused.
         let group = if count < GROUP * GROUP { count } else { GROUP };
-        let table = |is_needed: bool, entries: usize| {
-            device.zeros(if is_needed { entries * count.next_multiple_of(group) } else { 0 })
-        };
-        let (chooses, extrapolates) =
-            (batch.keeps_steps || job.kind.algorithm.evaluates_policies(), job.kind.uses_aitken());
-        let (v, q, policy) = (table(true, places + 1)?, table(true, pairs)?, table(chooses, places + 1)?);
-        let moves = table(extrapolates || order.is_synchronous, places + 1)?;
+        let (columns, mut held) = (count.next_multiple_of(group), Held::on(device));
+        let mut by_place =
+            |is_needed| if is_needed { held.zeros((places + 1) * columns) } else { Ok(Pointer::default()) };
+        let (evaluates, extrapolates) = (job.kind.algorithm.evaluates_policies(), job.kind.uses_aitken());
         let threads =
             sizes.wide_workers(1).map_or(0, |workers| (workers as usize * count).min(WIDE_THREADS as usize + count));
-        let parts = device.zeros(SWEEP_STATS_LENGTH * threads)?;
+        let q = device.zeros(pairs * columns)?;
         let launch = PlannerLaunch {
             runs: runs.pointer,
-            v: v.pointer,
+            v: by_place(true)?,
             q: q.pointer,
-            policy: if chooses { policy.pointer } else { Pointer::default() },
-            moves: moves.pointer,
-            parts: parts.pointer,
-            stage_bounds: stage_bounds.pointer,
-            first_pair: first_pair.pointer,
-            first_term: first_term.pointer,
-            terms: terms.pointer,
-            route: route.pointer,
-            route_steps: route_steps.pointer,
+            policy: by_place(batch.keeps_steps || evaluates)?,
+            moves: by_place(extrapolates || order.is_synchronous)?,
+            parts: held.zeros(SWEEP_STATS_LENGTH * threads)?,
+            stage_bounds: held.upload(&order.bounds)?,
+            first_pair: held.upload(&model.first_pair)?,
+            first_term: held.upload(&first_term)?,
+            terms: held.upload(&terms)?,
+            route: held.upload(route.as_flattened())?,
+            route_steps: held.upload(&route_steps)?,
             slack: few_ulps(job.kind.precision),
             route_length,
             group: group as u32,
             places: places as u32,
             pairs: pairs as u32,
             is_synchronous: order.is_synchronous.into(),
-            evaluates: job.kind.algorithm.evaluates_policies().into(),
+            evaluates: evaluates.into(),
             extrapolates: extrapolates.into(),
             passes: if order.is_synchronous { 2 } else { order.stages().count() as u32 },
             ..PlannerLaunch::default()
         };
-        let _arrays = (terms, [v, policy, moves, parts], [stage_bounds, first_pair, first_term, route, route_steps]);
-        Ok(Self { device, batch, model, sizes, launch, runs, q, one_stage, _arrays })
+        let one_stage = held.upload(&[0, places as u32])?;
+        Ok(Self { device, batch, model, sizes, launch, runs, q, one_stage, _held: held })
     }
 
     fn variant(&self, suffix: &str) -> Variant {
@@ -245,7 +175,7 @@ impl<'a, T: Float> Planners<'a, T> {
     fn launch_blocks(&self, slice: Slice<T>, layout: Layout) -> Result<()> {
         let mut argument = PlannerLaunch { slice, v_is_shared: layout.v_is_shared.into(), ..self.launch };
         if layout.workers == 1 && !self.model.order.is_synchronous {
-            (argument.stage_bounds, argument.passes) = (self.one_stage.pointer, 1);
+            (argument.stage_bounds, argument.passes) = (self.one_stage, 1);
         }
         let shape = LaunchConfig {
             grid_dim: (slice.places.div_ceil(layout.lanes), 1, 1),
