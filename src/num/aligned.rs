@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct CacheLine([u8; 64]);
+pub(super) struct CacheLine([u8; 64]);
 
 #[derive(Clone)]
 pub(crate) struct Aligned<X> {

@@ -70,7 +70,16 @@ impl<S: Simd, V: SimdFloat<S, Element: Float>, const K: usize> Real for Pack<S, 
 
     #[inline(always)]
     fn accelerated<O>(isa: S, work: impl FnOnce() -> O) -> O {
-        isa.vectorize(work)
+        isa.vectorize(
+            #[inline(always)]
+            || {
+                // This makes the compiler align the frame. Otherwise the vectors that it spills straddle cache lines, and
+                // on a thread whose frame happens to span two pages, a loop is much slower.
+                let mut line = std::mem::MaybeUninit::<super::aligned::CacheLine>::uninit();
+                std::hint::black_box(&mut line);
+                work()
+            },
+        )
     }
     #[inline(always)]
     fn isa(self) -> S {
