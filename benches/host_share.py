@@ -51,6 +51,8 @@ def measure(flags: str, backend: str) -> tuple[float, int]:
             return children_seconds() - before, 0
         # One multiprocessor is soon full, so its warps are too. Its clock stands still, so no launch is cut short.
         variables = os.environ | {"STANDIN_MULTIPROCESSORS": "1", "STANDIN_TICK": "0", "XDG_CACHE_HOME": scratch}
+        # The first touch of a huge page takes so uneven a time that it would hide the rest.
+        variables["MIMALLOC_ALLOW_THP"] = "0"
         on_ptx = [str(ROOT / "scripts/on-ptx"), "--counts", str(counts), "--"]
         subprocess.run(on_ptx + words, check=True, capture_output=True, env=variables)
         totals = json.loads(counts.read_bytes())
