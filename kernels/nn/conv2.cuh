@@ -13,6 +13,18 @@ struct Conv2 : PicturePass {
 
     // The copy has the 12 filters side by side.
     DEVICE float* filters(u32 tap, u32 input) const { return conv_weights() + CONV2 + 72 * tap + 12 * input; }
+
+    // These loads are spelt out. Left to regroup them, the compiler does so differently from one run to the next, and the
+    // shipped PTX could not be checked against its source.
+    DEVICE Floats<12> load_filters(u32 tap, u32 input) const {
+        Floats<12> x;
+        u32 first = __cvta_generic_to_shared(filters(tap, input));
+        asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%12];\n\tld.shared.v4.f32 {%4, %5, %6, %7}, [%12+16];\n\tld.shared.v4.f32 {%8, %9, %10, %11}, [%12+32];"
+                     : "=f"(x[0]), "=f"(x[1]), "=f"(x[2]), "=f"(x[3]), "=f"(x[4]), "=f"(x[5]), "=f"(x[6]), "=f"(x[7]), "=f"(x[8]), "=f"(x[9]), "=f"(x[10]), "=f"(x[11])
+                     : "r"(first) : "memory");
+        return x;
+    }
+
     static DEVICE u32 weight(u32 f, u32 tap, u32 input) { return CONV2 + (16 * f + tap) * 8 + input; }
 
     DEVICE void copy_weights() const {
@@ -37,7 +49,7 @@ struct Conv2 : PicturePass {
                 }
                 UNROLLED for (u32 i = 0; i < 2 * 6; i++) {
                     u32 x = i / 6, input = i % 6;
-                    Floats<12> weights = load<12>(filters(tap + x, input));
+                    Floats<12> weights = load_filters(tap + x, input);
                     UNROLLED for (u32 corner = 0; corner < 4; corner++) add_scaled(corners[corner], cells[corner / 2][corner % 2 + x][input], weights);
                 }
             }
@@ -114,7 +126,7 @@ struct Conv2 : PicturePass {
                 next_output = output_of(cell, (tap + 1) % 16);
                 if (output == ABSENT) continue;
                 Floats<12> errors = errors_of(cell, output);
-                UNROLLED for (u32 input = 0; input < 6; input++) add_dot(sums[input], errors, load<12>(filters(tap, input)));
+                UNROLLED for (u32 input = 0; input < 6; input++) add_dot(sums[input], errors, load_filters(tap, input));
             }
             store(cell_values(cell), sums);
         }
