@@ -6,8 +6,8 @@ use crate::ptx::Module;
 use crate::settings::Settings;
 
 const WORDS: usize = 2048;
-/// The instructions before and after a test's own.
-const AROUND: u64 = 6;
+/// The instructions before a test's own. The address of `tile` is a constant, and the last `ret` jumps nowhere.
+const AROUND: u64 = 4;
 
 /// Runs `body` with the thread's number in `%r1`, an array of `WORDS` in `%rd1`, and the thread's own word of it in
 /// `%rd2`. Returns the array.
@@ -82,6 +82,18 @@ fn a_warp_pays_for_both_ways_of_a_branch_and_then_rejoins() {
     assert_eq!(counts.warp_instructions, 2 * (AROUND + 2) + 3 * (32 + 40));
     assert_eq!(counts.thread_instructions, 40 * (AROUND + 2) + 3 * (40 * 41 / 2));
     assert_eq!((counts.global_requests, counts.global_sectors), (2, 4 + 1));
+}
+
+#[test]
+fn what_a_constant_rules_out_is_not_counted() {
+    let choosing = |word| {
+        let body = format!(
+            "mov.u32 %r3, {word}; add.s32 %r2, %r1, 7; setp.eq.u32 %p1, %r3, 0; @%p1 bra $done;
+             mul.lo.u32 %r2, %r2, 3; $done: st.global.u32 [%rd2], %r2;"
+        );
+        run(1, 1, &body).map(|(words, counts)| (words[0], counts.warp_instructions - AROUND)).unwrap()
+    };
+    assert_eq!(["0", "1", "%r1"].map(choosing), [(7, 2), (21, 3), (7, 5)]);
 }
 
 #[test]
