@@ -38,7 +38,7 @@ impl Returns {
             steps: policy.steps,
             changes: policy.changes.iter().map(|change| [change.step, change.state, change.action]).collect(),
         };
-        postcard::to_stdvec(&packed).expect("it is plain data")
+        postcard::to_vec(&packed).expect("it is plain data")
     }
 
     /// Reverses [`Self::pack`], or returns `None` if the bytes did not come from it.

@@ -5,10 +5,12 @@ use std::path::Path;
 
 /// What the machine has free, or less if a control group has less room left.
 pub(super) fn free() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    let available = sysinfo::System::new().map(|mut system| {
+        system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+        system.available_memory()
+    });
     // A system that does not tell reports 0.
-    let on_machine = Some(system.available_memory()).filter(|&free| free > 0).unwrap_or(4 << 30);
+    let on_machine = available.ok().filter(|&free| free > 0).unwrap_or(4 << 30);
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     room_in_groups(Path::new("/sys/fs/cgroup"), &groups).map_or(on_machine, |room| room.min(on_machine))
 }
@@ -16,7 +18,7 @@ pub(super) fn free() -> u64 {
 /// The least room in any of Linux's control groups that hold the process, given the lines of `/proc/self/cgroup`.
 ///
 /// SLURM and systemd set the limit on a group somewhere above the process's own, and a container has its own group at
-/// the `root`. sysinfo reads only the root, up to its last version for the Rust that we support.
+/// the `root`. sysinfo would ignore `memory.high`, and count cached files as taken.
 fn room_in_groups(root: &Path, groups: &str) -> Option<u64> {
     let in_hierarchy = |line: &str| {
         let (controllers, group) = line.split_once(':')?.1.split_once(':')?;

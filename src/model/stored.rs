@@ -37,7 +37,9 @@ impl Model {
                 outcomes: (0..mdp.pair_count()).map(|pair| mdp.outcomes(pair).to_vec()).collect(),
                 starts: self.has_start.then(|| mdp.starts.clone()),
             };
-            postcard::to_extend(&stored, HEADER.to_vec()).expect("it is plain data").into()
+            let mut bytes = HEADER.to_vec();
+            postcard::to_extend(&stored, &mut bytes).expect("it is plain data");
+            bytes.into()
         };
         self.source.get_or_init(pack).clone()
     }

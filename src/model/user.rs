@@ -156,7 +156,7 @@ impl Model {
         for (mdp, _) in &mut self.variants {
             Arc::make_mut(mdp).relabel(self.states.clone(), self.actions.clone());
         }
-        let labels = postcard::to_stdvec(&(self.states.texts(), self.actions.texts())).expect("they are plain data");
+        let labels = postcard::to_vec(&(self.states.texts(), self.actions.texts())).expect("they are plain data");
         self.changed(&labels)
     }
 

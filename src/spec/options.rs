@@ -140,7 +140,7 @@ fn whole(text: &str, low: u64, high: u64) -> Result<u64, String> {
 }
 
 fn folder(text: &str) -> Result<PathBuf, String> {
-    Some(text.into()).filter(|_| !text.is_empty()).ok_or("name a folder".into())
+    if text.is_empty() { Err("name a folder".into()) } else { Ok(text.into()) }
 }
 
 fn named<T: FromStr + VariantNames>(text: &str) -> Result<T, String> {
