@@ -58,6 +58,9 @@ constexpr double CLEAR = 16.0;
 constexpr double AIM = 0.9;
 constexpr double PLAIN_EXTRAPOLATION = 128.0;
 constexpr double FARTHEST_EXTRAPOLATION = 4.0;
+constexpr double DAMPING = 0.25;
+constexpr double STALLED = 0.8;
+constexpr double CLEARLY_LESS = 0.9999999999999;
 
 constexpr u32 NO_ACTION = 4294967295u;
 constexpr u32 MAX_STALLED_SWEEPS = 32u;
@@ -89,7 +92,7 @@ constexpr double NEGLIGIBLE = 1e-30;
 
 enum class Precision : u32 { F64, F32, F16, Bf16 };
 enum class RunState : u32 { Running, Finished, Underflowed, Exhausted, Diverged, Overflowed, Vanished };
-enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd, Piecewise, WorstCase, Pessimistic, Cvar, RobustL1, RobustL2, RobustKl, RobustInterval, Erm, Evar, Shortfall };
+enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd, Piecewise, WorstCase, Pessimistic, Cvar, RobustL1, RobustL2, RobustKl, RobustInterval, Erm, Evar, Shortfall, StaticCvar, StaticVar };
 enum class Experience : u32 { Online, Replay, Episodes };
 enum class Worth : u32 { Open, Optimal, Found };
 enum class Phase : u32 { Forward, Backward, Adam };
@@ -188,9 +191,11 @@ template <class T> struct PlannerRun {
     u32 long_patience;
     u32 places;
     u32 has_policy;
+    u32 is_long_run;
+    u32 can_end;
     u32 run_state;
 };
-static_assert(sizeof(PlannerRun<float>) == 296 && sizeof(PlannerRun<double>) == 336);
+static_assert(sizeof(PlannerRun<float>) == 304 && sizeof(PlannerRun<double>) == 344);
 
 template <class T> struct PlannerLaunch {
     Slice<T> slice;
@@ -220,6 +225,51 @@ template <class T> struct PlannerLaunch {
     u64 workers;
 };
 static_assert(sizeof(PlannerLaunch<float>) == 216 && sizeof(PlannerLaunch<double>) == 216);
+
+struct TargetRow {
+    u32 first;
+    u32 count;
+    double node;
+    u32 first_action;
+    u32 actions;
+    double live_from;
+    double live_to;
+    double slope;
+    double base;
+    double sure_margin;
+    double least_margin;
+};
+static_assert(sizeof(TargetRow) == 72);
+
+struct TargetTerm {
+    u32 from;
+    u32 to;
+    u64 source;
+    double below;
+    double above;
+    double kink;
+    double slope;
+    double base;
+};
+static_assert(sizeof(TargetTerm) == 56);
+
+struct TargetLaunch {
+    TargetRow* rows;
+    u32* first_term;
+    TargetTerm* terms;
+    double* later_losses;
+    double* later_kinks;
+    u64 later_stride;
+    double* losses;
+    double* kinks;
+    u64 stride;
+    u32* actions;
+    u32 row_count;
+    u32 nodes;
+    u32 between_nodes;
+    u32 phase;
+};
+static_assert(sizeof(TargetLaunch) == 96);
 
 struct GatherLaunch {
     u32* from;

@@ -2,6 +2,7 @@
 // has the same operations in the same order on both sides, so that it gives the same bits.
 #include "algo/all.cuh"
 #include "engine/findings.cuh"
+#include "engine/target.cuh"
 #include "evaluate/judge.cuh"
 #include "probe.cuh"
 

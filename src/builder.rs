@@ -4,9 +4,9 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
-use crate::model::{Env, Model};
+use crate::model::{Env, Model, sha256};
 use crate::results::{Row, Rows};
-use crate::spec::{Axis, AxisValue, Options, Spec, Values};
+use crate::spec::{Axis, AxisValue, Domain, Inputs, LimitAxes, Options, Spec, Values};
 use crate::sweep::Sweep;
 use crate::{Algo, Criterion, Hidden, Label, NetKind, Precision, Size, Source, Targets};
 
@@ -99,14 +99,32 @@ given_as! {
 }
 
 macro_rules! setters {
-    ($($axis:ident $name:ident: $type:ty,)*) => {
-        $(
-            #[doc = concat!("Sets the values of [`Settings::", stringify!($name), "`](field@crate::Settings::", stringify!($name), ").")]
-            pub fn $name<'a>(self, values: impl Into<Grid<<$type as Setting>::Given<'a>>>) -> Self {
-                self.set(Axis::$axis, values.into())
-            }
-        )*
+    // Each limit has a cost's name too, so its setter is written out.
+    (@one Limit $name:ident: $type:ty) => {};
+    (@one $axis:ident $name:ident: $type:ty) => {
+        #[doc = concat!("Sets the values of [`Settings::", stringify!($name), "`](field@crate::Settings::", stringify!($name), ").")]
+        pub fn $name<'a>(self, values: impl Into<Grid<<$type as Setting>::Given<'a>>>) -> Self {
+            self.set(Axis::$axis, values.into())
+        }
     };
+    ($($axis:ident $name:ident: $type:ty,)*) => { $(setters!(@one $axis $name: $type);)* };
+}
+
+impl<T> Grid<T> {
+    /// The values, each checked against the `domain` of the axis that is called `name`.
+    fn checked(self, name: &str, domain: Domain, inputs: &Inputs) -> Result<Values>
+    where
+        T: AxisValue,
+    {
+        let values = match self.0 {
+            Points::Listed(values) => {
+                let checked = values.into_iter().map(|value| value.checked(domain, inputs));
+                checked.collect::<std::result::Result<Vec<_>, _>>().and_then(|all| Values::listed(all.concat()))
+            }
+            Points::Even([from, to, step]) => Values::parse(&format!("{from}:{to}:{step}"), domain, inputs),
+        };
+        values.map_err(|cause| Error::Input(format!("{name}: {cause}")))
+    }
 }
 
 impl SweepBuilder {
@@ -117,6 +135,56 @@ impl SweepBuilder {
         self.seed(0..count)
     }
 
+    /// Limits the expected discounted total of a `cost` to each of `values`. Call it once for each cost.
+    ///
+    /// ```
+    /// use risksweep::{Env, Size, Sweep};
+    ///
+    /// let cliff = Sweep::on(Env::Cliff).size(Size { rows: 4, columns: 6 }).gamma(1.0);
+    /// let results = cliff.limit("falls", 0.036).measure(["sd"]).run()?;
+    /// let run = results.runs().next().unwrap();
+    /// assert!((run.reading("total_falls").unwrap() - 0.036).abs() < 1e-9);
+    /// assert!(run.solution.limits[0].price > Some(0.0) && run.reading("sd") > Some(0.0));
+    /// # Ok::<(), risksweep::Error>(())
+    /// ```
+    pub fn limit(self, cost: &str, values: impl Into<Grid<f64>>) -> Self {
+        Self(self.0.and_then(|mut spec| {
+            let (values, axis) =
+                (values.into().checked("limit", Domain::ANY, &spec.inputs)?, &mut spec.axes[Axis::Limit as usize]);
+            let earlier = if let Some(Values::Limits(earlier)) = axis.take() { earlier } else { LimitAxes::default() };
+            *axis = Some(Values::Limits(
+                earlier.with(cost, values).map_err(|cause| Error::Input(format!("limit: {cause}")))?,
+            ));
+            Ok(spec)
+        }))
+    }
+
+    /// Sets what to measure of each run's policy, such as `mean` or `cvar:0.05`. [`Row::reading`] has the results.
+    pub fn measure<'a>(self, items: impl IntoIterator<Item = &'a str>) -> Self {
+        Self(self.0.and_then(|spec| spec.with("measure", &Vec::from_iter(items).join(","))))
+    }
+
+    /// Sets the policy to follow, from `(state, action, probability)`. States and actions are numbered by their positions in
+    /// the model, as in a [`Transition`](crate::Transition).
+    ///
+    /// ```
+    /// use risksweep::{Algo, Env, Sweep};
+    ///
+    /// let half_and_half = [(0, 0, 0.5), (0, 1, 0.5)];
+    /// let results = Sweep::on(Env::Bandit).r1(3.0).algo(Algo::Evaluate).given_policy(half_and_half).run()?;
+    /// assert_eq!(results.runs().next().unwrap().regret(), Some(1.5));
+    /// # Ok::<(), risksweep::Error>(())
+    /// ```
+    pub fn given_policy(self, rows: impl IntoIterator<Item = (u32, u32, f64)>) -> Self {
+        let mut table = String::from("state_position,action_position,probability\n");
+        table.extend(rows.into_iter().map(|(state, action, probability)| format!("{state},{action},{probability}\n")));
+        let name = format!("policy-{}", &sha256(table.as_bytes())[..8]);
+        Self(self.0.and_then(|mut spec| {
+            spec.provide(&name, table.into());
+            spec.with("policy", &name)
+        }))
+    }
+
     /// Changes how to run the sweep, and what to keep of it.
     pub fn options(mut self, change: impl FnOnce(&mut Options)) -> Self {
         if let Ok(spec) = &mut self.0 {
@@ -125,18 +193,9 @@ impl SweepBuilder {
         self
     }
 
-    fn set<T: AxisValue>(self, axis: Axis, Grid(points): Grid<T>) -> Self {
+    fn set<T: AxisValue>(self, axis: Axis, values: Grid<T>) -> Self {
         Self(self.0.and_then(|mut spec| {
-            let (domain, inputs) = (axis.domain(), &spec.inputs);
-            let values = match points {
-                Points::Listed(values) => {
-                    let checked = values.into_iter().map(|value| value.checked(domain, inputs));
-                    checked.collect::<std::result::Result<Vec<_>, _>>().and_then(Values::listed)
-                }
-                Points::Even([from, to, step]) => Values::parse(&format!("{from}:{to}:{step}"), domain, inputs),
-            };
-            spec.axes[axis as usize] =
-                Some(values.map_err(|cause| Error::Input(format!("{}: {cause}", axis.column())))?);
+            spec.axes[axis as usize] = Some(values.checked(axis.column(), axis.domain(), &spec.inputs)?);
             Ok(spec)
         }))
     }

@@ -10,7 +10,7 @@ use crate::algo::Algo;
 use crate::backend::Cpu;
 use crate::criterion::{Criterion, Parameter, Utility};
 use crate::engine::{Job, JobInputs, Kind, Memory, Outputs, Run, Solution, Span, Targets};
-use crate::engine::{LearnerSettings, NetworkSettings, PlannerSettings};
+use crate::engine::{LearnerSettings, NetworkSettings, PlannerSettings, Processor};
 use crate::model::{Mdp, MdpBuilder, Outcome};
 use crate::nn::{Hidden, Net};
 use crate::num::Precision;
@@ -116,14 +116,25 @@ pub fn job(mdp: &Arc<Mdp>, algo: Algo, criterion: Criterion, precision: Precisio
     let buffer = if algo == Algo::Mc { longest } else { 25 * u32::from(algo == Algo::QlReplay || net.is_some()) };
     let span = if criterion.traits().is_whole {
         Span::Horizon
+    } else if algo == Algo::Rvi {
+        Span::LongRun
     } else if algo.declared().backs_up() {
         Span::of(runs[0].gamma, runs[0].planner.horizon)
     } else {
         Span::Discounted
     };
     let decays = criterion.traits().is_whole || runs.iter().any(|run| run.alpha_decay > 0.0);
-    let kind =
-        Kind { algorithm: algo.declared(), criterion, precision, utility: Utility::LINEAR, span, decays, buffer, net };
+    let kind = Kind {
+        algorithm: algo.declared(),
+        criterion,
+        precision,
+        utility: Utility::LINEAR,
+        span,
+        decays,
+        buffer,
+        net,
+        is_limited: false,
+    };
     let (outputs, inputs) =
         (Outputs { values: true, curves: true, weights: true, ..Outputs::default() }, JobInputs::default());
     Job {

@@ -13,13 +13,14 @@ from . import _native
 from ._criteria import backup, calibrate, update
 from ._mdp import Mdp
 from ._native import VERSION as __version__
-from ._native import Returns
+from ._native import Agent, Returns
 from ._results import Frontier, Result, load
 from ._sweep import frontier, merge, run
 
 atexit.register(_native.wait_for_gpus)
 
 __all__ = [
+    "Agent",
     "Frontier",
     "Mdp",
     "Result",

@@ -77,6 +77,32 @@ def by_pair(P: Any, R: Any, ends: Any, s_indices: Any, a_indices: Any) -> tuple[
     return [_rows(states, actions, matrix, R, ends)], matrix.shape[1]
 
 
+def cost_by_action(name: str, cost: Any, outcomes: NDArray[np.uint32], shape: tuple[int, int]) -> NDArray[np.float64]:
+    """The amount of each outcome, from its state, action and next state. `shape` counts the actions and the states."""
+    (states, actions, following), (A, S) = outcomes, shape
+    cost = cost.toarray() if _is_sparse(cost) else cost
+    if not _has_matrices(cost) and np.shape(cost) in [(S,), (S, A)]:
+        return np.broadcast_to(np.reshape(cost, (S, -1)), (S, A))[states, actions].astype(float)
+    if not _has_matrices(cost) or [np.shape(own) for own in cost] != [(S, S)] * A:
+        raise ValueError(f"the cost {name} must be ({S},), ({S}, {A}) or ({A}, {S}, {S})")
+    amounts = np.zeros(len(states))
+    for action in np.unique(actions):
+        taken = actions == action
+        amounts[taken] = np.asarray(_matrix(cost[action])[states[taken], following[taken]]).ravel()
+    return amounts
+
+
+def cost_by_pair(name: str, cost: Any, outcomes: NDArray[np.uint32], rows: Rows, count: int) -> NDArray[np.float64]:
+    """The same in QuantEcon's form, whose pairs are those of `rows`, for `count` states."""
+    if np.shape(cost) not in [rows.states.shape, (len(rows.states), count)]:
+        raise ValueError(f"the cost {name} must be {rows.states.shape} or {(len(rows.states), count)}")
+    listed, wanted = (own[0].astype(np.uint64) << 32 | own[1] for own in [(rows.states, rows.actions), outcomes])
+    order = np.argsort(listed)
+    pairs = order[np.searchsorted(listed, wanted, sorter=order)]
+    amounts = _matrix(cost)[pairs] if len(np.shape(cost)) == 1 else _matrix(cost)[pairs, outcomes[2]]
+    return np.ascontiguousarray(np.asarray(amounts).ravel(), float)
+
+
 def marks_outcomes(terminal: Any) -> bool:
     """Whether `terminal` is shaped like P, and is not about whole states."""
     return _is_sparse(terminal) or (np.iterable(terminal) and any(_is_sparse(own) or np.ndim(own) for own in terminal))

@@ -8,12 +8,13 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, SupportsFloat, SupportsIndex, TypeAlias
 
-from . import _native
+from . import _native, _policies
 from ._mdp import Mdp
 from ._request import Request
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import ArrayLike
 
 
 class Gymnasium(Protocol):
@@ -30,6 +31,10 @@ Integers: TypeAlias = SupportsIndex | str | Iterable[SupportsIndex | str]
 Values: TypeAlias = SupportsFloat | Location | Iterable[SupportsFloat | Location]
 Environment: TypeAlias = "Location | Mdp | pd.DataFrame | Gymnasium"
 Environments: TypeAlias = "Environment | Iterable[Environment]"
+Policy: TypeAlias = "Location | ArrayLike | Mapping[Any, Any] | pd.DataFrame"
+Policies: TypeAlias = "Policy | Iterable[Policy]"
+# Each cost with its values, or the flag's own text, such as "fuel=20,25".
+Limits: TypeAlias = Mapping[str, Numbers] | str | Iterable[str]
 
 HELP = {flag.replace("-", "_") + "_" * keyword.iskeyword(flag): help for flag, help in _native.settings()}
 
@@ -49,6 +54,10 @@ def _text(request: Request, name: str, value: object) -> str:
         value = Mdp.from_frame(value)
     elif name == "env" and hasattr(value, "unwrapped"):
         value = Mdp.from_gymnasium(value)
+    elif name == "policy" and _policies.is_one_policy(value):
+        return _policies.provide(request, value)
+    elif name == "limit" and isinstance(value, Mapping):
+        return ",".join(f"{cost}={_text(request, name, values)}" for cost, values in value.items())
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mdp):

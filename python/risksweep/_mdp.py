@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -52,6 +52,7 @@ class Mdp:
         terminal: Any = None,
         states: Iterable[object] | None = None,
         actions: Iterable[object] | None = None,
+        costs: Mapping[str, Any] | None = None,
         name: str = "arrays",
     ) -> Mdp:
         """A model from arrays that are dense or SciPy sparse, with S states and A actions numbered from 0.
@@ -63,6 +64,8 @@ class Mdp:
         `states` and `actions` give names, in order. `start` gives each state's probability, and by default the model
         starts in its first state. `terminal` says where episodes end. It lists the states whose entry ends them, or has
         a flag for each state, or is shaped like `P` with a flag for each outcome.
+
+        `costs` has an array for each cost that `limit` or `measure` is to name, in any of the shapes that `R` can have.
 
         A state lacks an action whose row of `P` is all zeros, or whose reward is -inf. With no action left by `P`, it
         ends the episode.
@@ -91,7 +94,14 @@ class Mdp:
         if start is not None and np.shape(start) != (count,):
             raise ValueError(f"start must have a probability for each of the {count} states")
         chances = None if start is None else np.ascontiguousarray(start, float)
-        return cls(_native.Model.from_sparse(name, rows, is_terminal, chances, state_names, action_names))
+        model = _native.Model.from_sparse(name, rows, is_terminal, chances, state_names, action_names)
+        for cost, amounts in (costs or {}).items():
+            outcomes = model.transitions().reshape(-1, 3).T
+            if s_indices is None:
+                model = model.with_cost(cost, _arrays.cost_by_action(cost, amounts, outcomes, (len(rows), count)))
+            else:
+                model = model.with_cost(cost, _arrays.cost_by_pair(cost, amounts, outcomes, rows[0], count))
+        return cls(model)
 
     @classmethod
     def from_gymnasium(cls, env: Any) -> Mdp:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import json
 import os
+import secrets
 import shutil
 import tempfile
 import weakref
@@ -93,6 +94,13 @@ class Folder:
     def returns(self, run: int = 0) -> _native.Returns:
         """The distribution of the discounted return under the policy of `run`."""
         return _native.Returns(self.path, run)
+
+    def agent(self, run: int = 0, *, seed: int | None = None) -> _native.Agent:
+        """Follows the policy of `run` in your own loop, with `reset()`, `act(state)` and `observe(reward)`.
+
+        Only a random policy uses the `seed`. Without one, each agent draws differently.
+        """
+        return _native.Agent(self.path, run, secrets.randbits(64) if seed is None else seed)
 
     def report(self, out: str | os.PathLike[str] | None = None) -> Path:
         """Writes report.html and its figures into the folder `out`, and returns the page's path.

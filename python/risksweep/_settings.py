@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, TypeAlias, TypedDict
 
-from ._keywords import Environments, Integers, Location, Numbers, Values
+from ._keywords import Environments, Integers, Limits, Location, Numbers, Policies, Values
 
 Algo: TypeAlias = Literal[
     "vi",
@@ -19,6 +19,8 @@ Algo: TypeAlias = Literal[
     "mc",
     "dqn",
     "expected-sarsa",
+    "evaluate",
+    "rvi",
 ]
 Criterion: TypeAlias = Literal[
     "neutral",
@@ -39,6 +41,8 @@ Criterion: TypeAlias = Literal[
     "erm",
     "evar",
     "shortfall",
+    "static-cvar",
+    "static-var",
 ]
 Net: TypeAlias = Literal[
     "cnn",
@@ -78,13 +82,15 @@ class Settings(TypedDict, total=False):
     spread: Integers | None
     """The width of the bandit's risky arm, from its lowest reward to its highest [default: 2]."""
     gamma: Numbers | None
-    """The discount γ [default: 0.99]."""
+    """The discount γ [default: 0.99, 1 for rvi]."""
     algo: Algo | str | Iterable[Algo | str] | None
-    """The algorithm: vi, vi-damped, pi, lspi, ql, ql-replay, sarsa, td0, mc, dqn, expected-sarsa [default:
-    vi]."""
+    """The algorithm: vi, vi-damped, pi, lspi, ql, ql-replay, sarsa, td0, mc, dqn, expected-sarsa, evaluate,
+    rvi [default: vi]."""
     criterion: Criterion | str | Iterable[Criterion | str] | None
-    """The risk criterion: neutral, entropic, eeu, eeu-trunc, etd, etd-trunc, sitd, piecewise, worst-case,
-    pessimistic, cvar, robust-l1, robust-l2, robust-kl, robust-interval, erm, evar [default: entropic]."""
+    """The risk criterion. cvar is nested, which means that it applies afresh at each step. The CVaR of the
+    whole return is static-cvar: neutral, entropic, eeu, eeu-trunc, etd, etd-trunc, sitd, piecewise,
+    worst-case, pessimistic, cvar, robust-l1, robust-l2, robust-kl, robust-interval, erm, evar, static-cvar,
+    static-var [default: entropic]."""
     lambda_: Numbers | None
     """The risk factor λ. Below 0 is averse, above 0 seeking. For entropic, eeu, eeu-trunc, etd, etd-trunc,
     sitd, erm [default: 0]."""
@@ -93,11 +99,15 @@ class Settings(TypedDict, total=False):
     beta: Numbers | None
     """The weight of the bad side, from 0 to 1. For pessimistic."""
     level: Numbers | None
-    """The worst part of the outcomes that counts. 1 is neutral. For cvar, evar."""
+    """The worst part that counts: of each step's outcomes for the nested cvar, and of the whole return for
+    static-cvar and the others. 1 is neutral. For cvar, evar, static-cvar, static-var."""
     radius: Numbers | None
     """How far the probabilities may stray. For robust-l1, robust-l2, robust-kl, robust-interval."""
     horizon: Integers | None
-    """The steps after which vi takes the episode to end. Its policy then depends on the step."""
+    """The steps after which vi and evaluate take the episode to end. The best policy then depends on the step."""
+    limit: Limits | None
+    """The most that the expected discounted total of a cost may be, for vi and pi on the mean. Repeat it for
+    several costs."""
     alpha: Numbers | None
     """The step size α of the learners and of vi-damped [default: 0.1]."""
     alpha_decay: Numbers | None
@@ -118,12 +128,13 @@ class Settings(TypedDict, total=False):
     """The step from which ql-replay and dqn replay [default: 1000]."""
     batch: Integers | None
     """The transitions that ql-replay and dqn draw at a time [default: 100]."""
-    policy: Values | None
-    """The policy that td0 and mc follow: optimal, uniform, or a saved one as FILE or FILE#RUN [default:
-    optimal]."""
+    policy: Policies | None
+    """The policy that evaluate, td0 and mc follow: optimal, uniform, or a table as FILE, FILE#RUN or FILE#all
+    [default: optimal]."""
     tolerance: Numbers | None
-    """The error bound at which vi, pi and lspi stop, unless there is a horizon. It is relative for values
-    below 1, and for evar [default: 1e-6, 1e-4 for evar]."""
+    """The error bound at which a planner stops, unless a horizon makes it exact. It is relative for values
+    below 1, for evar and for the static criteria [default: 1e-6, 1e-4 for evar, 1e-4 for static-cvar, 1e-4
+    for static-var]."""
     threshold: Numbers | None
     """The change in V below which vi-damped stops. It is relative for values below 1 [default: 1e-3]."""
     max_iterations: Integers | None
@@ -142,7 +153,8 @@ class Settings(TypedDict, total=False):
     sync: Integers | None
     """The updates of dqn between refreshes of its frozen copy, or 0 for the end of each episode [default: 0]."""
     precision: Precision | str | Iterable[Precision | str] | None
-    """The number type. That of dqn is always f32: f64, f32, f16, bf16 [default: f64, f32 for dqn]."""
+    """The number type. That of dqn is always f32, and that of evaluate, rvi, the static criteria and runs
+    with limits always f64: f64, f32, f16, bf16 [default: f64, f32 for dqn]."""
     seed: Integers | None
     """The random seed of a learner [default: 0]."""
     seeds: int | str | None
@@ -157,6 +169,9 @@ class Settings(TypedDict, total=False):
     """Take the rows that this results folder already holds."""
     save: str | Iterable[str] | None
     """Extras to write: values, policy, curves, weights."""
+    measure: str | Iterable[str] | None
+    """Columns about each run's policy: mean, sd, var:LEVEL, cvar:LEVEL, evar:LEVEL and below:AMOUNT of its
+    return, reach:STATE, total:COST."""
     no_evaluate: bool | None
     """Leave out the exact evaluation: v_optimal, v_policy, regret."""
     backend: str | None

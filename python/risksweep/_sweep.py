@@ -64,8 +64,9 @@ def run(file: Location | None = None, /, *, progress: bool | None = None, **sett
 
     Each keyword is a flag's name, with `_` for `-`, and overrides the sweep `file`. An axis takes a value, a list or an
     array, or the flag's own text such as "-1:1:0.1". `env` also takes an `Mdp`, a DataFrame or a Gymnasium
-    environment. `progress` shows a bar, which is the default on a terminal and in a notebook. Bad input raises
-    ValueError, as the command would.
+    environment. `policy` also takes an array, a dict or a DataFrame, and `limit` a dict from each cost to its values.
+    `progress` shows a bar, which is the default on a terminal and in a notebook. Bad input raises ValueError, as the
+    command would.
 
     """
     if not isinstance(file, str | os.PathLike | None):

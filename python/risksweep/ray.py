@@ -101,7 +101,8 @@ def run(
     ]
 
     request.settings = {"threads": str(num_cpus), "backend": "cuda" if num_gpus else "cpu"} | request.settings
-    shipped = {name: Path(name).read_bytes() for name in whole.inputs if name not in request.models}
+    on_disk = set(whole.inputs) - request.models.keys() - request.files.keys()
+    shipped = {name: Path(name).read_bytes() for name in on_disk}
     # A worker that has used a GPU stays bound to it, so it has to end with its task. `.options()` cannot say that.
     lifetime = {"max_calls": 1} if num_gpus else {}
     task = ray.remote(num_cpus=num_cpus, num_gpus=num_gpus, **{**lifetime, **(options or {})})(_run_shard)

@@ -1,5 +1,6 @@
 //! `risksweep._native`: the library, for the Python code in `python/risksweep`. `_native.pyi` has its types.
 
+mod agent;
 mod analysis;
 mod arrays;
 mod model;
@@ -11,6 +12,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use super::agent::Agent;
     #[pymodule_export]
     use super::analysis::{Returns, calibrate, figures, frontier, report};
     #[pymodule_export]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use numpy::PyReadonlyArray1 as Array;
+use numpy::{PyArray1, PyReadonlyArray1 as Array};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 use risksweep::{Rewards, SparseRows};
@@ -79,6 +79,18 @@ impl Model {
             }
             Ok(Self(model.with_title(title)?.into()))
         })
+    }
+
+    /// The state, the action and the next state of each outcome, one outcome after the other.
+    fn transitions<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<u32>> {
+        PyArray1::from_iter(py, self.0.transitions().flat_map(|own| [own.state, own.action, own.next.unwrap_or(0)]))
+    }
+
+    /// A copy with one more cost, which has an amount for each of its `transitions`.
+    fn with_cost(&self, name: &str, amounts: Array<f64>) -> PyResult<Self> {
+        let mut each = amounts.as_slice()?.iter().copied();
+        let with_cost = || risksweep::Model::clone(&self.0).with_cost(name, |_| each.next().unwrap_or(f64::NAN));
+        detached(amounts.py(), with_cost).map(|model| Self(model.into()))
     }
 
     #[getter]

@@ -1,12 +1,14 @@
 //! The algorithms. Each has a folder, in which it declares its settings, columns, memory and kernel, and its step.
 
 pub(crate) mod dqn;
+mod evaluate;
 mod expected_sarsa;
 mod lspi;
 mod mc;
 mod pi;
 mod ql;
 mod ql_replay;
+mod rvi;
 mod sarsa;
 mod td0;
 mod vi;
@@ -56,6 +58,10 @@ algorithms! {
     Dqn: dqn,
     /// Learning toward the mean Q of the action that is taken next.
     ExpectedSarsa: expected_sarsa,
+    /// The exact value of a given policy.
+    Evaluate: evaluate,
+    /// Relative value iteration, for the best long-run value of each step.
+    Rvi: rvi,
 }
 
 impl Algo {

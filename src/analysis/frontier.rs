@@ -10,6 +10,7 @@ use crate::error::{Error, Result, refuse};
 use crate::evaluate::Chain;
 use crate::model::{MEASURES, Mdp, Measure, Measured, Outcome};
 use crate::parallel;
+use crate::plan::PolicyColumns;
 use crate::policy::Policy;
 use crate::progress::Progress;
 use crate::results::{self, Folder, Table, aligned, rounded};
@@ -216,6 +217,9 @@ impl Frontier {
         if spec.options.shard.is_some() || spec.options.reuse.is_some() || !spec.options.saved().is_empty() {
             refuse!("a frontier takes no --shard, --reuse or --save; it always keeps its policies");
         }
+        if !spec.options.measures.is_empty() {
+            refuse!("a frontier takes no --measure; it always has the mean, the sd and the CVaR");
+        }
         let level = if let Some(Value::Real(level)) = spec.axes[Axis::Level as usize].take().map(|own| own.get(0)) {
             level
         } else {
@@ -268,7 +272,7 @@ impl Frontier {
             let (mut actions, mut atoms) = (Text("run,state,action\n".into()), Returns::header());
             for (run, (number, returns)) in (0..).zip(&returns) {
                 let (mdp, greedy) = &solver.policies[*number];
-                results::write_policy(&mut actions, mdp, run, greedy, false);
+                results::write_policy(&mut actions, mdp, run, greedy, PolicyColumns::default());
                 returns.iter().for_each(|returns| returns.push_lines(&mut atoms, run, FINEST));
             }
             manifest.runs = frontier.policies.len() as u64;

@@ -5,6 +5,7 @@ mod gamble;
 mod packed;
 mod requirement;
 mod returns;
+mod stored_policy;
 
 pub use frontier::{Frontier, FrontierPolicy};
 pub use gamble::{backup, calibrate, update};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Returns;
 use crate::model::{MdpBuilder, Outcome};
-use crate::policy::{ActionChange, Policy};
+use crate::policy::{ActionChange, Policy, Rules};
 
 #[derive(Serialize, Deserialize)]
 struct Packed {
@@ -19,7 +19,8 @@ struct Packed {
     starts: Vec<Outcome>,
     policy: Vec<u32>,
     steps: u32,
-    changes: Vec<[u32; 3]>,
+    changes: Vec<ActionChange>,
+    rules: Option<Rules>,
 }
 
 impl Returns {
@@ -36,7 +37,8 @@ impl Returns {
             starts: mdp.starts.clone(),
             policy: policy.actions.clone(),
             steps: policy.steps,
-            changes: policy.changes.iter().map(|change| [change.step, change.state, change.action]).collect(),
+            changes: policy.changes.clone(),
+            rules: policy.rules.as_deref().cloned(),
         };
         postcard::to_vec(&packed).expect("it is plain data")
     }
@@ -44,7 +46,7 @@ impl Returns {
     /// Reverses [`Self::pack`], or returns `None` if the bytes did not come from it.
     #[doc(hidden)]
     pub fn unpack(bytes: &[u8]) -> Option<Self> {
-        let Packed { atoms, numbers: [mean, sd, error, gamma], horizon, outcomes, starts, policy, steps, changes } =
+        let Packed { atoms, numbers, horizon, outcomes, starts, policy, steps, changes, rules } =
             postcard::from_bytes(bytes).ok()?;
         let mut builder = MdpBuilder::new(0);
         for actions in outcomes {
@@ -53,8 +55,8 @@ impl Returns {
         }
         let mut mdp = builder.finish();
         mdp.starts = starts;
-        let changes = changes.into_iter().map(|[step, state, action]| ActionChange { step, state, action }).collect();
-        let policy = Policy { actions: policy, steps, changes };
+        let policy = Policy { actions: policy, steps, changes, rules: rules.map(Arc::new) };
+        let [mean, sd, error, gamma] = numbers;
         Some(Self { atoms, mean, sd, error, mdp: Arc::new(mdp), policy, gamma, horizon })
     }
 }

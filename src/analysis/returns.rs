@@ -4,16 +4,15 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::stored_policy::policy_of;
 use crate::criterion::Criterion;
 use crate::error::{Error, Result, refuse};
-use crate::evaluate::{Distribution, Moments, Objective};
+use crate::evaluate::{self, Assessment, Distribution, Effort, Moments, Objective};
 use crate::model::Mdp;
-use crate::policy::{ActionChange, Policy};
+use crate::policy::Policy;
 use crate::progress::Progress;
-use crate::results::{Stored, Table, write_whole};
-use crate::spec::Axis;
-use crate::sweep::Sweep;
-use crate::table::{Frame, Text};
+use crate::results::{Stored, write_whole};
+use crate::table::Text;
 
 /// The distribution of a policy's discounted return from the start.
 ///
@@ -69,7 +68,8 @@ impl Returns {
         horizon: Option<u32>,
         progress: &Progress,
     ) -> Result<Self> {
-        let Distribution { atoms, lost_variance } = Distribution::of(&mdp, &policy, gamma, horizon, progress)?;
+        let Distribution { atoms, lost_variance, .. } =
+            Assessment::new(&mdp, &policy, gamma, horizon.unwrap_or(0), progress).distribution(Effort::FULL)?;
         // A weightless copy of the likeliest atom comes first, so that the moments are taken about it.
         let likeliest = atoms.iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|atom| (atom.0, f64::MIN_POSITIVE));
         let moments = Moments::of(likeliest.into_iter().chain(atoms.iter().copied()));
@@ -85,75 +85,33 @@ impl Returns {
         })
     }
 
-    /// The returns of the greedy policy of a stored `run`. If the policy was not saved, the run is repeated.
+    /// The returns of the policy of a stored `run`. If the policy was not saved, the run is repeated.
     pub fn of_run(stored: &Stored, run: u64, progress: &Progress) -> Result<Self> {
-        let saved =
-            stored.has(Table::Policy).then(|| stored.rows_of(Table::Policy, |other| other == run)).transpose()?;
-        let saved = saved.filter(|policy| policy.rows > 0);
-        let is_needed = |axis: Axis| saved.is_none() || axis <= Axis::Gamma || axis == Axis::Horizon;
-        let sweep = Sweep::new(stored.spec_of(run, is_needed)?.with("no-evaluate", "true")?)?;
-        let changed = sweep.manifest().changed_input(&stored.manifest);
-        if let Some(change) = changed.or(sweep.manifest().other_numbers(&stored.manifest).filter(|_| saved.is_none())) {
-            refuse!("{}: the policy of run {run} cannot be had, since {change}", stored.path.display());
-        }
-        let settings = sweep.plan.first();
-        let (mdp, policy) = if let Some(saved) = saved {
-            let mdp = settings.model();
-            let policy = read_policy(&saved, &mdp)
-                .ok_or(Error::Input(format!("{}: its policy table is damaged", stored.path.display())))?;
-            (mdp, policy)
-        } else {
-            let mut repeated = None;
-            sweep.for_each(progress, |mut window| {
-                repeated = window.pop();
-                Ok(())
-            })?;
-            let mut rows = repeated.expect("the sweep has a run");
-            let solution = rows.rows.remove(0).solution;
-            let stopped = || {
-                Error::Input(format!(
-                    "--run {run} was stopped ({}), so it has no policy",
-                    <&str>::from(solution.status)
-                ))
-            };
-            (rows.mdp, solution.greedy.clone().ok_or_else(stopped)?.policy)
-        };
+        let (settings, mdp, policy) = policy_of(stored, run, progress)?;
         Self::new(mdp, policy, settings.gamma, settings.horizon, progress)
     }
 
     /// The smallest amount x for which P(return ≤ x) is at least `chance`.
     pub fn quantile(&self, chance: f64) -> Result<f64> {
-        check_level("quantiles", chance)?;
-        let mut cumulative = 0.0;
-        let found = self.atoms.iter().find(|atom| {
-            cumulative += atom.1;
-            cumulative >= chance * (1.0 - 1e-12)
-        });
-        Ok(found.unwrap_or(&self.atoms[self.atoms.len() - 1]).0)
+        check_level("quantiles", chance).map(|()| evaluate::quantile(&self.atoms, chance))
     }
 
     /// The conditional value at risk, which is the mean of the worst fraction `level` of the returns.
     pub fn cvar(&self, level: f64) -> Result<f64> {
-        check_level("level", level)?;
-        let quantile = self.quantile(level)?;
-        Ok(quantile + self.atoms.iter().map(|&(amount, mass)| mass * (amount - quantile).min(0.0)).sum::<f64>() / level)
+        check_level("level", level).map(|()| evaluate::cvar(&self.atoms, level))
     }
 
     /// The entropic value at risk. It depends on the far tail, so it is computed from the model and not from `atoms`.
     pub fn evar(&self, level: f64, progress: &Progress) -> Result<f64> {
         check_level("level", level)?;
-        let objective = Objective::of(Criterion::Evar, level, self.gamma);
-        let value = match self.horizon {
-            None if self.policy.steps == 0 => objective.stationary_evar(&self.mdp, &self.policy, progress),
-            horizon => objective.over_time(&self.mdp, &self.policy, horizon.unwrap_or(0), progress),
-        };
+        let assessment = Assessment::new(&self.mdp, &self.policy, self.gamma, self.horizon.unwrap_or(0), progress);
+        let value = assessment.value(Objective::of(Criterion::Evar, level, self.gamma));
         value.filter(|_| !progress.is_stopped()).ok_or(Error::Interrupted)
     }
 
     /// The probability that the return is less than `amount`.
     pub fn chance_below(&self, amount: f64) -> f64 {
-        let below = self.atoms.iter().take_while(|atom| atom.0 < amount - 1e-13 * amount.abs());
-        below.fold(0.0, |chance, atom| chance + atom.1).min(1.0)
+        evaluate::chance_below(&self.atoms, amount)
     }
 
     /// Appends lines of `run, return, probability`. Neighbouring atoms share a line while their total probability is
@@ -180,25 +138,4 @@ impl Returns {
         self.push_lines(&mut text, run, 0.0);
         write_whole(&path, |mut file| file.write_all(text.0.as_bytes())).map(|_| path)
     }
-}
-
-/// Reads a policy from one run's rows of a policy table. It returns `None` if they are invalid or incomplete.
-fn read_policy(table: &Frame, mdp: &Mdp) -> Option<Policy> {
-    let (states, actions, steps) = (table.column("state")?, table.column("action")?, table.column("step"));
-    let mut policy = Policy::stationary(vec![Policy::NO_ACTION; mdp.states()]);
-    let mut latest = policy.actions.clone();
-    for row in 0..table.rows {
-        let (state, step) =
-            (mdp.state_named(&states.text(row))?, steps.and_then(|steps| steps.number(row)).map(|step| step as u32));
-        let action = mdp.action_named(state, &actions.text(row))? as u32;
-        match (step, std::mem::replace(&mut latest[state], action)) {
-            (None | Some(0), _) => policy.actions[state] = action,
-            (Some(step), earlier) if earlier != action => {
-                policy.changes.push(ActionChange { step, state: state as u32, action })
-            }
-            _ => {}
-        }
-        policy.steps = step.map_or(0, |step| step + 1);
-    }
-    mdp.acting_states().all(|state| policy.actions[state] != Policy::NO_ACTION).then_some(policy)
 }

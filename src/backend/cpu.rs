@@ -2,7 +2,8 @@
 
 use super::memory;
 use crate::engine::planner::{FEW_REGISTERS, WIDE_REGISTERS};
-use crate::engine::{Job, LARGE_RUN, Queue, Solution, Worker};
+use crate::engine::target::{CpuLayers, Layers};
+use crate::engine::{Job, LARGE_RUN, Processor, Queue, Solution, Worker};
 use crate::error::{Error, Result, refuse};
 use crate::num::{Float, Isa};
 use crate::parallel;
@@ -101,9 +102,23 @@ impl Cpu {
     pub fn lanes(&self) -> u64 {
         (self.threads * LANES_PER_THREAD) as u64
     }
+}
 
-    /// The solutions of each job's runs, in order. Called from within a thread pool.
-    pub fn solve(&self, jobs: &[&Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {
+/// It is called from within a thread pool.
+impl Processor for Cpu {
+    fn layers(&self) -> Box<dyn Layers + '_> {
+        Box::new(CpuLayers::new(self.isa))
+    }
+
+    fn memory(&self) -> u64 {
+        self.memory
+    }
+
+    fn is_concurrent(&self) -> bool {
+        true
+    }
+
+    fn solve(&self, jobs: &[&Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {
         let work = jobs.iter().map(|job| job.work).sum();
         let solve_job = |job: &&Job| {
             let queue = Queue::new(job);

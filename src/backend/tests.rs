@@ -32,7 +32,9 @@ pub fn any_job() -> impl Strategy<Value = Job> {
     let kind = (prop::sample::select(Algo::VARIANTS), prop::sample::select(Criterion::VARIANTS)).prop_filter(
         "no such run",
         |&(algo, criterion)| {
-            (algo.declared().objection)(criterion).is_none() && algo != Algo::Dqn && criterion != Criterion::Evar
+            let is_swept =
+                !matches!(algo, Algo::Dqn | Algo::Evaluate) && (criterion.has_backup() || criterion.has_update());
+            (algo.declared().objection)(criterion).is_none() && is_swept
         },
     );
     let (precision, runs) = (prop::sample::select(Precision::VARIANTS), prop::collection::vec(run, 3..150));
@@ -44,7 +46,8 @@ pub fn any_job() -> impl Strategy<Value = Job> {
                 run.planner.horizon =
                     if varied && algo == Algo::Vi || criterion == Criterion::Erm { run.learner.episodes } else { 0 };
                 run.planner.risky_steps = if criterion == Criterion::Erm { run.learner.max_steps } else { 0 };
-                run.gamma = if undiscounted && algo.declared().backs_up() { 1.0 } else { run.gamma };
+                run.gamma =
+                    if undiscounted && algo.declared().backs_up() || algo == Algo::Rvi { 1.0 } else { run.gamma };
                 // Each iteration of these is many sweeps.
                 run.planner.max_iterations = if matches!(algo, Algo::Pi | Algo::Lspi) {
                     1 + run.planner.max_iterations % 4

@@ -6,10 +6,11 @@ use clap::{Arg, ArgAction, ArgMatches};
 
 pub fn declare(setting: Setting) -> Arg {
     let heading = if setting.is_axis { "Axes" } else { "Options" };
-    let flag = Arg::new(setting.name).long(setting.name).help(setting.help).help_heading(heading);
+    let action = if setting.repeats() { ArgAction::Append } else { ArgAction::Set };
+    let flag = Arg::new(setting.name).action(action).long(setting.name).help(setting.help).help_heading(heading);
     match setting.placeholder {
         Some(placeholder) => flag.value_name(placeholder).allow_hyphen_values(placeholder != "DIR"),
-        None => flag.action(ArgAction::Set).num_args(0).default_missing_value("true"),
+        None => flag.num_args(0).default_missing_value("true"),
     }
 }
 
@@ -49,6 +50,10 @@ pub fn digits(x: f64, count: usize) -> String {
 
 /// `spec` with the flags that were given.
 pub fn apply(arguments: &ArgMatches, spec: Spec) -> crate::Result<Spec> {
-    let given = |setting: Setting| Some((setting.name, arguments.try_get_one::<String>(setting.name).ok()??.as_str()));
-    spec.with_all(Spec::settings().filter_map(given))
+    let given = |setting: Setting| {
+        let texts: Vec<_> = arguments.try_get_many::<String>(setting.name).ok()??.map(String::as_str).collect();
+        Some((setting.name, texts.join(",")))
+    };
+    let given: Vec<_> = Spec::settings().filter_map(given).collect();
+    spec.with_all(given.iter().map(|(name, text)| (*name, &**text)))
 }

@@ -20,6 +20,7 @@ mod robust_l1;
 mod robust_l2;
 mod shortfall;
 mod sitd;
+mod static_tail;
 mod utility;
 mod worst_case;
 
@@ -66,6 +67,10 @@ pub(crate) struct Traits {
     pub weighs_worst_action: bool,
     /// It applies once to the whole return, and not at each step.
     pub is_whole: bool,
+    /// Its best policies depend on the return so far.
+    pub tracks_target: bool,
+    /// An adversary moves the probabilities of each action's outcomes, but not those with which actions are drawn.
+    pub is_robust: bool,
     /// It calls a [`Utility`] that the caller supplies, so it has no CUDA kernel.
     pub is_supplied: bool,
     /// The criterion that its policies are evaluated by, if that is a different one.
@@ -81,11 +86,14 @@ impl Traits {
         only_falls: false,
         weighs_worst_action: false,
         is_whole: false,
+        tracks_target: false,
+        is_robust: false,
         is_supplied: false,
         objective: None,
     };
     /// The traits of an alternative to `entropic`, whose policies are evaluated by `entropic`.
     const EXPONENTIAL: Self = Self { objective: Some(Criterion::Entropic), ..Self::taking(Parameter::Lambda) };
+    const ROBUST: Self = Self { is_robust: true, ..Self::taking(Parameter::Radius) };
 
     const fn taking(parameter: Parameter) -> Self {
         Self { parameter: Some(parameter), ..Self::PLAIN }
@@ -198,7 +206,7 @@ criteria! {
     WorstCase: worst_case::WorstCase { backup: true, update: true }
     /// The expected value, if the worst action is taken with probability β.
     Pessimistic: pessimistic::Pessimistic { backup: true, update: true }
-    /// The conditional value at risk, which is the mean of the worst fraction of the outcomes.
+    /// The nested conditional value at risk: at each step, the mean of the worst fraction of the outcomes.
     Cvar: cvar::Cvar { backup: true, update: false }
     /// The worst mean within an L1 distance of the probabilities.
     RobustL1: robust_l1::RobustL1 { backup: true, update: false }
@@ -214,6 +222,10 @@ criteria! {
     Evar: erm::WholeReturn<true> { backup: false, update: false }
     /// The utility-shortfall rule with the [`Utility`] in [`Options::utility`](crate::Options::utility).
     Shortfall: shortfall::Shortfall { backup: true, update: true }
+    /// The conditional value at risk of the whole return, which is the mean of its worst fraction.
+    StaticCvar: static_tail::StaticTail { backup: false, update: false }
+    /// The value at risk of the whole return: the largest amount below which it falls with at most a given chance.
+    StaticVar: static_tail::StaticTail { backup: false, update: false }
 }
 
 impl Criterion {

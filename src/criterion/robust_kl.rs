@@ -5,7 +5,7 @@
 //! method is applied to the square root. A step that would leave the bracket bisects it instead.
 
 use super::neutral::or_mean;
-use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, UtilityMonitor};
+use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, UtilityMonitor};
 use crate::num::elementary::{exp_and_expm1, log1p};
 use crate::num::{Float, Mask, Precision, Real};
 
@@ -15,7 +15,7 @@ pub(crate) struct RobustKl;
 pub(crate) const MOST_KL_STEPS: u32 = 100;
 
 impl Rule for RobustKl {
-    const TRAITS: Traits = Traits::taking(Parameter::Radius);
+    const TRAITS: Traits = Traits::ROBUST;
 }
 
 impl Backup for RobustKl {

@@ -3,13 +3,13 @@
 
 use super::cvar::tail;
 use super::neutral::or_mean;
-use super::{Backup, Outcomes, Parameter, Risk, Rule, Traits, UtilityMonitor};
+use super::{Backup, Outcomes, Risk, Rule, Traits, UtilityMonitor};
 use crate::num::Real;
 
 pub(crate) struct RobustL1;
 
 impl Rule for RobustL1 {
-    const TRAITS: Traits = Traits::taking(Parameter::Radius);
+    const TRAITS: Traits = Traits::ROBUST;
 }
 
 impl Backup for RobustL1 {

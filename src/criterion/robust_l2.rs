@@ -5,13 +5,13 @@
 //! drops those and solves again. That ends in a few passes, as in Michelot's projection on the simplex (1986).
 
 use super::neutral::or_mean;
-use super::{Backup, Outcomes, Parameter, Risk, Rounding, Rule, Traits, UtilityMonitor};
+use super::{Backup, Outcomes, Risk, Rounding, Rule, Traits, UtilityMonitor};
 use crate::num::{Float, Mask, Precision, Real};
 
 pub(crate) struct RobustL2;
 
 impl Rule for RobustL2 {
-    const TRAITS: Traits = Traits::taking(Parameter::Radius);
+    const TRAITS: Traits = Traits::ROBUST;
 }
 
 impl Backup for RobustL2 {

@@ -37,6 +37,10 @@ pub(crate) enum Method {
         /// After each sweep with the best actions, further sweeps evaluate the policy that it chose.
         evaluates_policies: bool,
     },
+    /// Sweeps with no discount, until all values grow at the same pace.
+    LongRun,
+    /// Solving for the value of a given policy.
+    Evaluation,
     /// Learning a table from sampled steps. The fields are those of its [`Learner`](super::learner::Learner).
     Tabular { experience: Experience, plans_ahead: bool },
     /// Learning a network from sampled steps.
@@ -47,7 +51,9 @@ pub(crate) enum Method {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Hyperparameter {
+    Gamma,
     Horizon,
+    Limit,
     Alpha,
     AlphaDecay,
     Epsilon,
@@ -101,12 +107,12 @@ impl Algorithm {
     }
 
     pub fn is_learner(&self) -> bool {
-        !matches!(self.method, Method::Planner { .. })
+        matches!(self.method, Method::Tabular { .. } | Method::Network)
     }
 
     /// Whether it works with a criterion's backup, and not with its update.
     pub fn backs_up(&self) -> bool {
-        matches!(self.method, Method::Planner { is_damped: false, .. })
+        matches!(self.method, Method::Planner { is_damped: false, .. } | Method::LongRun)
     }
 
     pub fn is_damped(&self) -> bool {
@@ -117,9 +123,9 @@ impl Algorithm {
         matches!(self.method, Method::Planner { evaluates_policies: true, .. })
     }
 
-    /// Whether it estimates the value of a policy that it is given, and so does not look for the best one.
+    /// Whether it learns the value of a policy that it is given, and so is not compared with the best one.
     pub fn predicts(&self) -> bool {
-        self.takes(Hyperparameter::Policy)
+        self.takes(Hyperparameter::Policy) && self.is_learner()
     }
 
     /// What it learns from, if it is a tabular learner.

@@ -1,17 +1,20 @@
 //! What an algorithm is given: like runs on one model, and the queue that hands them to threads.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use super::planner::Basis;
-use super::{Algorithm, Memory, Method, Run, Solution};
+use super::{Algorithm, Memory, Method, PlannerSettings, Run, Solution};
 use crate::criterion::{Criterion, Utility, UtilityMonitor};
-use crate::evaluate::Objective;
+use crate::error::Result;
+use crate::evaluate::{MAX_SWEEPS, Objective};
 use crate::model::{Footprint, Mdp};
 use crate::nn::Net;
 use crate::num::{Isa, Precision, Real};
+use crate::policy::Policy;
 use crate::progress::Progress;
 
 /// The working bytes past which a run no longer fits in a core's cache.
@@ -23,6 +26,8 @@ pub(crate) enum Span {
     Discounted,
     Undiscounted,
     Horizon,
+    /// For ever, with the value counted for each step.
+    LongRun,
 }
 
 impl Span {
@@ -48,6 +53,8 @@ pub(crate) struct Kind {
     /// The number of transitions that it remembers, for a replay buffer or for a whole episode.
     pub buffer: u32,
     pub net: Option<Net>,
+    /// Whether its runs have limits on some costs.
+    pub is_limited: bool,
 }
 
 impl Kind {
@@ -66,9 +73,22 @@ impl Kind {
         }
     }
 
-    /// Whether its runs find their objective's optimum to rounding, and so need no other solve to be compared with.
+    /// Whether its runs find their objective's optimum as well as any can, and so need no other solve to be compared with.
     pub fn is_exact(&self) -> bool {
-        (self.span, self.precision, self.criterion) == (Span::Horizon, Precision::F64, self.criterion.objective())
+        let is_induction =
+            (self.span, self.precision, self.criterion) == (Span::Horizon, Precision::F64, self.criterion.objective());
+        let is_searched = self.criterion.traits().is_whole && self.precision == Precision::F64;
+        self.algorithm.backs_up() && (is_induction || is_searched || self.is_limited || self.span == Span::LongRun)
+    }
+
+    /// Whether the `v_start` of its runs is what their policies really earn.
+    pub fn finds_own_value(&self) -> bool {
+        self.algorithm.method == Method::Evaluation || self.criterion.traits().tracks_target || self.is_limited
+    }
+
+    /// Whether its runs are made of many solves, as [`solve_in_rounds`](super::solve_in_rounds) does them.
+    pub fn works_in_rounds(&self) -> bool {
+        self.algorithm.backs_up() && (self.criterion.traits().is_whole || self.is_limited || self.span == Span::LongRun)
     }
 
     /// Whether its values may jump ahead of its sweeps. That could make `eeu` overflow where its formula does not, and
@@ -130,6 +150,11 @@ pub(crate) struct JobInputs {
     pub policies: Vec<Vec<u32>>,
     /// The features of `lspi`, unless they are one-hot.
     pub basis: Option<Basis>,
+    /// The policy of `--policy`, unless that is the optimal one.
+    pub given: Option<Policy>,
+    /// The costs that have limits, and for each run those limits.
+    pub costs: Vec<Arc<str>>,
+    pub limits: Vec<Vec<f64>>,
 }
 
 /// A model in the layout that one kind of job reads. It is made when it is first needed.
@@ -158,6 +183,35 @@ impl Job {
     pub fn helper(&self, criterion: Criterion, outputs: Outputs, runs: Vec<Run>) -> Self {
         let (mdp, prepared, kind) = (self.mdp.clone(), self.prepared.clone(), Kind { criterion, ..self.kind });
         Self { mdp, prepared, kind, outputs, inputs: JobInputs::default(), is_auxiliary: true, runs, ..*self }
+    }
+
+    /// A job of one run, which finds the best mean on `mdp` to rounding and serves this job's own.
+    pub fn neutral(&self, mdp: Arc<Mdp>, gamma: f64, outputs: Outputs) -> Self {
+        let span = Span::of(gamma, 0);
+        let kind = Kind { criterion: Criterion::Neutral, span, decays: false, is_limited: false, ..self.kind };
+        let run = Run {
+            gamma,
+            planner: PlannerSettings { max_iterations: MAX_SWEEPS, ..Default::default() },
+            ..Run::default()
+        };
+        let (memory, inputs) = (kind.memory(&mdp.footprint()), JobInputs::default());
+        Self { mdp, prepared: None, kind, outputs, inputs, is_auxiliary: true, runs: vec![run], work: 1.0, memory }
+    }
+
+    /// The solutions of its runs. `solve` is given the indices of those that share a discount and a horizon.
+    pub fn solve_by_discount_and_horizon(
+        &self,
+        solve: &dyn Fn(&[usize]) -> Result<Vec<Solution>>,
+    ) -> Result<Vec<Solution>> {
+        let (mut alike, mut solved) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for (index, run) in self.runs.iter().enumerate() {
+            alike.entry((run.gamma.to_bits(), run.planner.horizon)).or_default().push(index);
+        }
+        for runs in alike.into_values() {
+            solved.extend(solve(&runs)?.into_iter().zip(runs));
+        }
+        solved.sort_by_key(|&(_, index)| index);
+        Ok(solved.into_iter().map(|(solution, _)| solution).collect())
     }
 
     /// Counts more of its `runs` as finished, unless they only serve other runs.

@@ -21,6 +21,8 @@ pub enum Status {
     Underflow,
     /// A planner reached its limit of iterations, or diverged.
     NotConverged,
+    /// No policy keeps to its limits.
+    Infeasible,
 }
 
 /// The state of a run, as the CPU code and the kernels record it.
@@ -144,6 +146,12 @@ impl Greedy {
         Self { v_start, action_start, policy: Policy::stationary(policy), values }
     }
 
+    /// Of a `policy` of any kind. It has an `action_start` only if that is certain.
+    pub(crate) fn following(mdp: &Mdp, v_start: f64, policy: Policy) -> Self {
+        let action_start = mdp.start().and_then(|state| policy.sure_action(0, state, 0.0));
+        Self { v_start, action_start, policy, values: Vec::new() }
+    }
+
     /// With the policy of backward induction, from each of its `changes` that differed from the next step's.
     pub(crate) fn over_time(self, run: &Run, mdp: &Mdp, changes: Vec<ActionChange>) -> Self {
         let policy = Policy::from_backward_induction(self.policy.actions, run.planner.horizon, changes);
@@ -173,6 +181,16 @@ pub(crate) enum Worth {
     Found,
 }
 
+/// What a run found out about one of its limits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LimitReport {
+    /// The shadow price: what one more unit of the limit would add to the value.
+    pub price: Option<f64>,
+    /// If the run is infeasible, the least total of this cost that any policy has.
+    pub least: Option<f64>,
+}
+
 /// What a run found. `None` means "does not apply" or "not known".
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -195,6 +213,8 @@ pub struct Solution {
     pub curve: Vec<CurvePoint>,
     /// The final network of `dqn`. Empty unless `weights` are saved.
     pub weights: Vec<Tensor>,
+    /// One for each of its limits, in their order. It is empty if the run did not converge.
+    pub limits: Box<[LimitReport]>,
     pub(crate) verdict: Option<Verdict>,
 }
 
@@ -231,16 +251,22 @@ impl Solution {
 
     /// The parts that planners and learners fill in alike.
     pub(crate) fn new(run_state: RunState, curve: Vec<CurvePoint>, greedy: impl FnOnce() -> Greedy) -> Self {
+        Self { curve, ..Self::of(run_state.status(), run_state.leaves_values().then(greedy)) }
+    }
+
+    /// A run of which nothing else is known.
+    pub(crate) fn of(status: Status, greedy: Option<Greedy>) -> Self {
         Self {
-            status: run_state.status(),
-            greedy: run_state.leaves_values().then(greedy),
+            status,
+            greedy,
             iterations: None,
             error_bound: None,
             steps: None,
             updates: None,
             max_utility: None,
-            curve,
+            curve: Vec::new(),
             weights: Vec::new(),
+            limits: Box::default(),
             verdict: None,
         }
     }

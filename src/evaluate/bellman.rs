@@ -1,7 +1,8 @@
 //! The scalar Bellman backup: from the values of the next states to Q, and from Q to the value of a state.
 //!
 //! A state's value is normally the Q of the chosen action. Under `pessimistic` it is mixed with the Q of the state's
-//! worst action, so it depends on all the actions. No other part of the evaluation knows that rule.
+//! worst action, so it depends on all the actions. Under a robust criterion, the Q of a random choice is the mean Q of
+//! the actions that it draws. No other part of the evaluation knows those rules.
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -30,6 +31,27 @@ impl Outcomes<f64> for Targets<'_> {
     #[inline(always)]
     fn worth(&self, index: usize) -> f64 {
         self.outcomes[index].target(self.values, self.gamma)
+    }
+}
+
+/// The targets of one action of a random choice, whose probabilities sum to the `chance` that it is drawn.
+struct Drawn<'a> {
+    targets: Targets<'a>,
+    chance: f64,
+}
+
+impl Outcomes<f64> for Drawn<'_> {
+    #[inline(always)]
+    fn count(&self) -> usize {
+        self.targets.count()
+    }
+    #[inline(always)]
+    fn probability(&self, index: usize) -> f64 {
+        self.targets.probability(index) / self.chance
+    }
+    #[inline(always)]
+    fn worth(&self, index: usize) -> f64 {
+        self.targets.worth(index)
     }
 }
 
@@ -74,14 +96,18 @@ impl<C: Backup> Bellman<C> {
 
     /// The pairs that the value of `state` depends on besides the chosen one. Most criteria have none.
     #[inline(always)]
-    pub fn other_pairs(&self, mdp: &Mdp, state: usize) -> Range<usize> {
-        if C::TRAITS.weighs_worst_action { mdp.pairs(state) } else { 0..0 }
+    pub fn other_pairs(&self, mdp: &Mdp, state: usize, chosen: usize) -> Range<usize> {
+        match () {
+            () if C::TRAITS.weighs_worst_action => mdp.pairs(state),
+            () if C::TRAITS.is_robust => mdp.parts(chosen),
+            () => 0..0,
+        }
     }
 
     /// Backs up `state` under a policy that takes `pair` there.
     #[inline(always)]
     pub fn state(&self, mdp: &Mdp, values: &[f64], state: usize, pair: usize) -> StateBackup {
-        self.actions(values, mdp.outcomes(pair), self.other_pairs(mdp, state).map(|other| mdp.outcomes(other)))
+        self.actions(values, mdp.outcomes(pair), self.other_pairs(mdp, state, pair).map(|other| mdp.outcomes(other)))
     }
 
     /// Backs up a state from the outcomes of its `chosen` action and of its [`other_pairs`](Self::other_pairs).
@@ -90,8 +116,14 @@ impl<C: Backup> Bellman<C> {
         &self,
         values: &[f64],
         chosen: &'a [Outcome],
-        others: impl Iterator<Item = &'a [Outcome]>,
+        mut others: impl Iterator<Item = &'a [Outcome]>,
     ) -> StateBackup {
+        if C::TRAITS.is_robust
+            && let Some(first) = others.next()
+        {
+            let q = self.mean_of_drawn(values, &mut [first].into_iter().chain(others));
+            return StateBackup { q, value: q };
+        }
         let q = self.gamble(&Targets { outcomes: chosen, values, gamma: self.gamma });
         if !C::TRAITS.weighs_worst_action {
             return StateBackup { q, value: q };
@@ -101,6 +133,21 @@ impl<C: Backup> Bellman<C> {
             worst = worst.at_most(self.gamble(&Targets { outcomes, values, gamma: self.gamma }));
         }
         StateBackup { q, value: mixed_with_worst(q, worst, self.beta) }
+    }
+
+    /// The mean backup of the [parts](Mdp::parts) of a random choice.
+    #[inline(never)]
+    fn mean_of_drawn(&self, values: &[f64], parts: &mut dyn Iterator<Item = &[Outcome]>) -> f64 {
+        accelerated!(f64, (), {
+            // The sum is taken about the first Q, so that equal ones give exactly that.
+            let (mut first, mut sum) = (None, 0.0);
+            for outcomes in parts {
+                let chance = outcomes.iter().map(|outcome| outcome.probability).sum();
+                let q = self.gamble(&Drawn { targets: Targets { outcomes, values, gamma: self.gamma }, chance });
+                sum += chance * (q - *first.get_or_insert(q));
+            }
+            first.unwrap_or(0.0) + sum
+        })
     }
 }
 

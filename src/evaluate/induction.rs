@@ -1,11 +1,12 @@
 //! Evaluates a policy by backward induction, which a horizon or a criterion of the whole return calls for.
 
 use super::bellman::Bellman;
+use super::distribution::mean_and_variance;
 use super::evar::EvarSearch;
 use super::rewards::RewardScale;
-use super::{Depth, MAX_SWEEPS, Objective, lambda_at};
+use super::{Depth, MAX_SWEEPS, Objective, lambda_at, restore_infinity};
 use crate::criterion::{Backup, Criterion, WithBackup};
-use crate::model::Mdp;
+use crate::model::{Mdp, Outcome};
 use crate::policy::{ActionChange, Policy};
 use crate::progress::Progress;
 
@@ -16,17 +17,31 @@ pub(super) const TOLERANCE: f64 = 1e-6;
 const TAIL_SHARE: f64 = 1e-3;
 
 impl Objective {
-    /// The start value of a policy that may depend on the step, over so many `steps`. For `erm` and `evar`, 0 steps
-    /// means that there is no horizon.
+    /// The start value of a policy that may depend on the step, over so many `steps`. With 0 steps there is no
+    /// horizon, and the actions of its last step apply for ever.
     pub fn over_time(&self, mdp: &Mdp, policy: &Policy, steps: u32, progress: &Progress) -> Option<f64> {
         let (induction, parameter) = (Induction::new(mdp, policy, *self, progress), self.parameter);
         let search = EvarSearch { level: parameter, rewards: induction.rewards };
         let finite = |objective| induction.run(objective, steps, vec![0.0; mdp.states()]);
         let finite_erm = |lambda| finite(Self::of(Criterion::Erm, lambda, self.gamma));
+        let endless = |objective: Objective| {
+            let states = induction.states.iter().copied();
+            let tail = objective.state_values(mdp, &induction.last_actions, states, MAX_SWEEPS, progress)?;
+            let value = induction.run(objective, policy.steps.max(1), tail)?;
+            Some(if self.gamma == 1.0 { restore_infinity(value) } else { value })
+        };
+        // With no discount, `erm` equals the nested `entropic`. Where that does not converge, it is −∞.
+        let undiscounted_erm = |lambda| endless(Self::of(Criterion::Entropic, lambda, 1.0));
+        let or_loss = |erm: Option<f64>| erm.or((!progress.is_stopped()).then_some(f64::NEG_INFINITY));
         match (self.criterion, steps) {
+            (Criterion::Erm, 0) if self.gamma == 1.0 => undiscounted_erm(parameter),
+            (Criterion::Evar, 0) if self.gamma == 1.0 => {
+                Some(search.maximise(|lambda| or_loss(undiscounted_erm(lambda)))?.0)
+            }
             (Criterion::Erm, 0) => induction.without_horizon(parameter, |erm| Some((erm(parameter)?, parameter))),
             (Criterion::Evar, 0) => induction.without_horizon(f64::MIN, |erm| search.maximise(erm)),
             (Criterion::Evar, _) => Some(search.maximise(finite_erm)?.0),
+            (_, 0) => endless(*self),
             _ => finite(*self),
         }
     }
@@ -45,7 +60,7 @@ pub(super) struct Induction<'a> {
     /// The states that the policy's value depends on.
     pub states: Vec<usize>,
     /// The actions of the policy's last step.
-    last_actions: Vec<u32>,
+    pub last_actions: Vec<u32>,
     /// The policy's changes of action, each holding the action that it replaced, so that they can be undone.
     undo_log: Vec<ActionChange>,
     progress: &'a Progress,
@@ -76,6 +91,39 @@ impl<'a> Induction<'a> {
     /// The start value of so many `steps`, after which the states have these `values`.
     fn run(&self, objective: Objective, steps: u32, values: Vec<f64>) -> Option<f64> {
         objective.dispatch(BackwardPass { induction: self, objective, steps, values })
+    }
+
+    /// The mean and the variance of the return over so many `steps`, or with 0 of them for ever. It is `None` if either is
+    /// not finite.
+    pub fn moments(&self, steps: u32) -> Option<(f64, f64)> {
+        let (mdp, gamma, mut actions) = (self.mdp, self.gamma, self.last_actions.clone());
+        let mut later = match steps {
+            0 => mean_and_variance(mdp, &actions, gamma, &self.states, self.progress)?,
+            _ => vec![(0.0, 0.0); mdp.states()],
+        };
+        let moments = |outcomes: &[Outcome], later: &[(f64, f64)], gamma: f64| {
+            let of = |outcome: &Outcome| {
+                let (mean, variance) = outcome.next.map_or((0.0, 0.0), |next| later[next as usize]);
+                (outcome.probability, outcome.reward + gamma * mean, gamma * gamma * variance)
+            };
+            let first = of(&outcomes[0]).1;
+            let mean = first + outcomes.iter().map(of).map(|(p, target, _)| p * (target - first)).sum::<f64>();
+            (mean, outcomes.iter().map(of).map(|(p, target, rest)| p * ((target - mean).powi(2) + rest)).sum())
+        };
+        let (mut earlier, mut undo_log) = (later.clone(), self.undo_log.iter().rev().peekable());
+        for step in (0..if steps > 0 { steps } else { self.policy_steps }).rev() {
+            while let Some(change) = undo_log.next_if(|change| change.step > step) {
+                actions[change.state as usize] = change.action;
+            }
+            for &state in &self.states {
+                earlier[state] = moments(mdp.outcomes(mdp.pairs(state).start + actions[state] as usize), &later, gamma);
+            }
+            std::mem::swap(&mut later, &mut earlier);
+            if self.progress.is_stopped() {
+                return None;
+            }
+        }
+        Some(moments(&mdp.starts, &later, 1.0)).filter(|(mean, variance)| (mean + variance).is_finite())
     }
 
     /// The values of following the last step's actions for ever, under `entropic` at a fixed `lambda`.

@@ -95,7 +95,7 @@ impl WithBackup for Solver<'_, '_> {
                 None => *outcome,
             };
             component.load(members.iter().map(|&(state, pair)| {
-                let pairs = [pair as usize].into_iter().chain(bellman.other_pairs(mdp, state as usize));
+                let pairs = [pair as usize].into_iter().chain(bellman.other_pairs(mdp, state as usize, pair as usize));
                 pairs.map(|pair| mdp.outcomes(pair).iter().map(to_local))
             }));
             match component.solve(&bellman, max_sweeps, progress) {

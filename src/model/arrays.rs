@@ -90,7 +90,7 @@ impl Model {
         let keys: Vec<_> = pairs.iter().map(|pair| key(&pair[0])).collect();
         let outcome =
             |&Transition { next, probability, reward, .. }: &Transition| Outcome { next, probability, reward };
-        Self::numbered(Origin::List, last as usize + 1, &keys, |pair| pairs[pair].iter().map(outcome))
+        Self::numbered(Origin::List, last as usize + 1, &keys, |pair| pairs[pair].iter().map(outcome), &|_, _| None)
     }
 
     /// From sparse `matrices`, such as one for each action, or a single one for all state-action pairs.
@@ -112,7 +112,11 @@ impl Model {
             refuse!("state {state}, action {action} has two rows; give it one");
         }
         let outcomes = |pair: usize| matrices[rows[pair].1 as usize].outcomes(rows[pair].2 as usize);
-        Self::numbered(Origin::Matrices, is_terminal.len(), &keys, outcomes)
+        let destination = |pair: usize, entry: usize| {
+            let matrix = &matrices[rows[pair].1 as usize];
+            Some(matrix.next[matrix.offsets[rows[pair].2 as usize] as usize + entry])
+        };
+        Self::numbered(Origin::Matrices, is_terminal.len(), &keys, outcomes, &destination)
     }
 
     pub(super) fn numbered<I: Iterator<Item = Outcome>>(
@@ -120,11 +124,14 @@ impl Model {
         states: usize,
         keys: &[(u32, u32)],
         outcomes: impl Fn(usize) -> I + Sync,
+        destination: &dyn Fn(usize, usize) -> Option<u32>,
     ) -> Result<Self> {
         let describe = &|state, action: Option<u32>| {
             action.map_or(format!("state {state}"), |action| format!("state {state}, action {action}"))
         };
-        let assembled = Pairs { origin, states, keys, outcomes, describe }.assemble().map_err(Error::Input)?;
+        let pairs = Pairs { origin, states, keys, outcomes, describe };
+        let mut assembled = pairs.assemble().map_err(Error::Input)?;
+        pairs.note_endings(&mut assembled, destination);
         let (actions, fingerprint) = (keys.iter().map(|key| key.1 as usize + 1).max(), assembled.fingerprint);
         let model = Self::new("", Labels::Counting(states), Labels::Counting(actions.unwrap_or(0)), vec![assembled]);
         model.renamed("model", fingerprint)

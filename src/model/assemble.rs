@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use super::costs::Ending;
 use super::{Extremes, Footprint, MAX_OUTCOMES, MAX_STATES, MdpBuilder, Outcome, fingerprint};
 use crate::parallel;
 
@@ -47,6 +48,8 @@ pub(super) struct Assembled {
     pub draft: MdpBuilder,
     /// Each pair's action. It is empty if every state's actions are numbered from 0 without gaps.
     pub action_of_pair: Vec<u32>,
+    /// The position in `keys` of each pair that the model has.
+    kept: Vec<u32>,
     pub footprint: Footprint,
     pub fingerprint: u64,
 }
@@ -63,7 +66,7 @@ impl<I: Iterator<Item = Outcome>, Outcomes: Fn(usize) -> I + Sync> Pairs<'_, Out
 
         // The pairs that the model keeps, and where those of each state and the outcomes of each pair begin.
         let (mut kept, mut first_pair, mut first_outcome) = (Vec::new(), vec![0], vec![0]);
-        let (mut listed, mut has_gaps, mut actions) = (self.keys.iter().zip(lengths).enumerate().peekable(), false, 0);
+        let (mut listed, mut has_gaps) = (self.keys.iter().zip(lengths).enumerate().peekable(), false);
         for state in 0..self.states as u32 {
             let (first, mut forbids) = (kept.len(), false);
             while let Some((pair, (&(_, action), length))) = listed.next_if(|(_, (key, _))| key.0 == state) {
@@ -80,7 +83,6 @@ impl<I: Iterator<Item = Outcome>, Outcomes: Fn(usize) -> I + Sync> Pairs<'_, Out
                     (self.describe)(state, None)
                 ));
             }
-            actions = actions.max(kept.len() - first);
             first_pair.push(kept.len() as u32);
         }
         if let Some((_, (&(state, _), _))) = listed.next() {
@@ -90,18 +92,37 @@ impl<I: Iterator<Item = Outcome>, Outcomes: Fn(usize) -> I + Sync> Pairs<'_, Out
         }
 
         let (outcomes, extremes, fingerprint) = self.all_outcomes(&kept, &first_outcome)?;
-        let footprint = Footprint {
-            states: self.states as u64,
-            actions: actions as u64,
-            pairs: kept.len() as u64,
-            outcomes: outcomes.len() as u64,
-            smallest_probability: extremes.smallest_probability,
-            grid: None,
-            episode_steps: 100.0,
-        };
         let action_of_pair = kept.iter().take_while(|_| has_gaps).map(|&pair| self.keys[pair as usize].1).collect();
         let draft = MdpBuilder::of(first_pair, first_outcome, outcomes, extremes);
-        Ok(Assembled { draft, action_of_pair, footprint, fingerprint })
+        let footprint = draft.draft().footprint();
+        Ok(Assembled { draft, action_of_pair, kept, footprint, fingerprint })
+    }
+
+    /// Passes `(pair, entry, index)` for each outcome of the `wanted` pairs that the model has. That is the `entry`-th
+    /// which was listed for the pair, and it has this `index` in the model.
+    pub fn trace(&self, model: &Assembled, wanted: &dyn Fn(usize) -> bool, take: &mut dyn FnMut(usize, usize, usize)) {
+        let mut entries = Vec::new();
+        for (own, pair) in model.kept.iter().map(|&pair| pair as usize).enumerate().filter(|&(_, pair)| wanted(pair)) {
+            entries.clear();
+            entries.extend((self.outcomes)(pair).map(|own| own.probability).enumerate().filter(|own| own.1 != 0.0));
+            // Scaling can make two probabilities equal, so it has to come before the sort here too.
+            let total: f64 = entries.iter().map(|entry| entry.1).sum();
+            entries.sort_by(|a, b| (b.1 / total).total_cmp(&(a.1 / total)));
+            let indices = model.draft.draft().outcome_indices(own..own + 1);
+            entries.iter().zip(indices).for_each(|(&(entry, _), index)| take(pair, entry, index));
+        }
+    }
+
+    /// Tells the `model` where its outcomes that are marked as endings lead: to `state(pair, entry)`, if that is known.
+    pub fn note_endings(&self, model: &mut Assembled, state: &dyn Fn(usize, usize) -> Option<u32>) {
+        let (mut endings, draft) = (Vec::new(), model.draft.draft());
+        let ends = |pair| draft.extremes.ends && (self.outcomes)(pair).any(|outcome| outcome.next.is_none());
+        self.trace(model, &ends, &mut |pair, entry, index| {
+            let state = state(pair, entry).filter(|_| draft.outcomes[index].next.is_none());
+            let state = state.filter(|&state| (state as usize) < self.states);
+            endings.extend(state.map(|state| Ending { outcome: index as u32, state, is_absorbed: false }));
+        });
+        model.draft.0.endings = endings;
     }
 
     /// The number of outcomes that can happen, or `None` if a reward of −∞ forbids the action.

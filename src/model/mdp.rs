@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use super::costs::{Cost, Ending};
 use super::labels::whole;
-use super::{Extremes, Grid, Labels, Measure};
+use super::{Extremes, Footprint, Grid, Labels, Measure};
 
 /// One thing that can follow an action.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -37,6 +38,11 @@ pub(crate) struct Mdp {
     pub(super) outcomes: Vec<Outcome>,
     /// Where an episode begins, as the outcomes of a step that pays nothing.
     pub starts: Vec<Outcome>,
+    pub(super) costs: Arc<Vec<Cost>>,
+    /// In order of outcome.
+    pub(super) endings: Vec<Ending>,
+    /// By pair, how many of the next pairs are its parts. Only the model of a random policy can have any.
+    parts: Vec<u32>,
     pub extremes: Extremes,
     /// Whether any outcome ends the episode.
     pub can_end: bool,
@@ -63,6 +69,18 @@ impl Mdp {
         self.outcomes.len()
     }
 
+    pub fn footprint(&self) -> Footprint {
+        Footprint {
+            states: self.states() as u64,
+            actions: (0..self.states()).map(|state| self.pairs(state).len()).max().unwrap_or(0) as u64,
+            pairs: self.pair_count() as u64,
+            outcomes: self.outcome_count() as u64,
+            smallest_probability: self.extremes.smallest_probability,
+            grid: None,
+            episode_steps: 100.0,
+        }
+    }
+
     #[inline(always)]
     pub fn pairs(&self, state: usize) -> Range<usize> {
         self.first_pair[state] as usize..self.first_pair[state + 1] as usize
@@ -71,6 +89,17 @@ impl Mdp {
     #[inline(always)]
     pub fn outcomes(&self, pair: usize) -> &[Outcome] {
         &self.outcomes[self.first_outcome[pair] as usize..self.first_outcome[pair + 1] as usize]
+    }
+
+    /// The indices of the outcomes of these `pairs`, among those of the whole model.
+    pub fn outcome_indices(&self, pairs: Range<usize>) -> Range<usize> {
+        self.first_outcome[pairs.start] as usize..self.first_outcome[pairs.end] as usize
+    }
+
+    /// The pairs that hold the outcomes of `pair` again, one for each action that a random policy draws there.
+    #[inline(always)]
+    pub fn parts(&self, pair: usize) -> Range<usize> {
+        pair + 1..pair + 1 + self.parts.get(pair).map_or(0, |&count| count as usize)
     }
 
     /// The outcomes of all pairs, in order, if they have the number type `T`.
@@ -117,6 +146,11 @@ impl Mdp {
             Some(names) => names.actions.find(text)?,
             None => whole(text)?.try_into().ok()?,
         };
+        self.action_with_id(state, id)
+    }
+
+    /// The position in `state` of the action that has this index among all the model's actions.
+    pub fn action_with_id(&self, state: usize, id: u32) -> Option<usize> {
         match self.names.as_ref().and_then(|names| names.action_of_pair.get(self.pairs(state))) {
             Some(ids) => ids.binary_search(&id).ok(),
             None => Some(id as usize).filter(|&action| action < self.pairs(state).len()),
@@ -150,16 +184,16 @@ impl Mdp {
         starts
     }
 
-    /// The model in which each state has one action: to pick one of its own, evenly at random.
-    pub fn mixed(&self) -> Self {
+    /// The model in which each state has one action: to draw one of its own, with the `chances(state)` of each.
+    pub fn mixed(&self, chances: &dyn Fn(usize) -> Vec<(u32, f64)>) -> Self {
         let mut mixed = MdpBuilder::new(0).reserving(self.outcome_count());
         for state in 0..self.states() {
-            let share = |outcome: &Outcome| Outcome {
-                probability: outcome.probability / self.pairs(state).len() as f64,
-                ..*outcome
+            let of_action = |(action, chance): (u32, f64)| {
+                let outcomes = self.outcomes(self.pairs(state).start + action as usize).iter();
+                outcomes.map(move |outcome| Outcome { probability: chance * outcome.probability, ..*outcome })
             };
             if !self.pairs(state).is_empty() {
-                mixed.action(self.all_outcomes(state).iter().map(share));
+                mixed.action(chances(state).into_iter().flat_map(of_action));
             }
             mixed.end_state();
         }
@@ -191,10 +225,18 @@ impl Mdp {
         Self { starts: self.starts.clone(), ..followed.unchanged() }
     }
 
+    /// The model that has the outcome `change(index, outcome)` in place of each. The probabilities have to stay.
+    pub fn with_outcomes(&self, change: &dyn Fn(usize, Outcome) -> Outcome) -> Self {
+        let outcomes: Vec<_> = self.outcomes.iter().enumerate().map(|(index, &own)| change(index, own)).collect();
+        let mut extremes = Extremes::NONE;
+        (0..self.pair_count()).for_each(|pair| extremes.add(&outcomes[self.outcome_indices(pair..pair + 1)]));
+        let changed = MdpBuilder::of(self.first_pair.clone(), self.first_outcome.clone(), outcomes, extremes);
+        Self { starts: self.starts.clone(), ..changed.unchanged() }
+    }
+
     /// The outcomes of all the actions of `state`.
     pub fn all_outcomes(&self, state: usize) -> &[Outcome] {
-        let pairs = self.pairs(state);
-        &self.outcomes[self.first_outcome[pairs.start] as usize..self.first_outcome[pairs.end] as usize]
+        &self.outcomes[self.outcome_indices(self.pairs(state))]
     }
 
     /// The states that have actions.
@@ -229,6 +271,9 @@ impl MdpBuilder {
             first_outcome,
             outcomes,
             starts: vec![Outcome { next: Some(0), probability: 1.0, reward: 0.0 }],
+            costs: Arc::default(),
+            endings: Vec::new(),
+            parts: Vec::new(),
             extremes,
             can_end: true,
             is_mixed: false,
@@ -277,12 +322,19 @@ impl MdpBuilder {
         mdp.first_outcome.push(mdp.outcomes.len() as u32);
     }
 
+    /// Makes the last `count` actions the [parts](Mdp::parts) of the one before them.
+    pub fn mark_parts(&mut self, count: usize) {
+        let mdp = &mut self.0;
+        mdp.parts.resize(mdp.pair_count() - count - 1, 0);
+        mdp.parts.push(count as u32);
+    }
+
     pub fn end_state(&mut self) {
         self.0.first_pair.push(self.0.pair_count() as u32);
     }
 
     /// The model with its outcomes exactly as they were added.
-    fn unchanged(self) -> Mdp {
+    pub fn unchanged(self) -> Mdp {
         let mut mdp = self.0;
         mdp.extremes.smallest_reward = if mdp.extremes.reward_bound > 0.0 { mdp.extremes.smallest_reward } else { 1.0 };
         Mdp { can_end: mdp.extremes.ends, ..mdp }
@@ -294,9 +346,15 @@ impl MdpBuilder {
         let stays = |state: usize, own: &Outcome| own.next == Some(state as u32) && own.reward == 0.0;
         let is_end = |state: usize| mdp.all_outcomes(state).iter().all(|outcome| stays(state, outcome));
         let is_end: Vec<bool> = (0..mdp.states()).map(is_end).collect();
-        for outcome in mdp.outcomes.iter_mut().take(if is_end.contains(&true) { usize::MAX } else { 0 }) {
-            mdp.can_end |= outcome.next.take_if(|&mut next| is_end[next as usize]).is_some();
+        let Mdp { outcomes, endings, first_pair, can_end, .. } = &mut mdp;
+        for (outcome, own) in (0..).zip(outcomes).take(if is_end.contains(&true) { usize::MAX } else { 0 }) {
+            if let Some(state) = own.next.take_if(|&mut next| is_end[next as usize]) {
+                let is_absorbed = first_pair[state as usize] < first_pair[state as usize + 1];
+                endings.push(Ending { outcome, state, is_absorbed });
+                *can_end = true;
+            }
         }
+        endings.sort_by_key(|ending| ending.outcome);
         for start in &mut mdp.starts {
             start.next.take_if(|&mut next| mdp.first_pair[next as usize] == mdp.first_pair[next as usize + 1]);
         }

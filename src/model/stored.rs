@@ -6,12 +6,14 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::assemble::Origin;
+use super::costs::{Cost, Ending};
 use super::labels::Labels;
 use super::{Model, Outcome};
 use crate::error::{Error, Result};
 use crate::parallel;
 
 /// What follows this is a [`StoredModel`] in the postcard format. Folders hold these, so neither may ever change.
+/// An [`Appendix`] comes last, unless it would be empty.
 const HEADER: &[u8] = b"risksweep model 1\n";
 
 #[derive(Serialize, Deserialize)]
@@ -23,6 +25,8 @@ struct StoredModel {
     outcomes: Vec<Vec<Outcome>>,
     starts: Option<Vec<Outcome>>,
 }
+
+type Appendix = (Vec<Ending>, Vec<Cost>);
 
 impl Model {
     /// The bytes that [`from_bytes`](Self::from_bytes) turns back into this model.
@@ -39,6 +43,9 @@ impl Model {
             };
             let mut bytes = HEADER.to_vec();
             postcard::to_extend(&stored, &mut bytes).expect("it is plain data");
+            if !(mdp.endings.is_empty() && mdp.costs.is_empty()) {
+                postcard::to_extend(&(&mdp.endings, &*mdp.costs), &mut bytes).expect("it is plain data");
+            }
             bytes.into()
         };
         self.source.get_or_init(pack).clone()
@@ -63,9 +70,18 @@ impl Model {
     }
 
     fn unpack(bytes: &[u8]) -> Option<Self> {
-        let StoredModel { labels: [states, actions], keys, outcomes, starts } = postcard::from_bytes(bytes).ok()?;
+        let (StoredModel { labels: [states, actions], keys, outcomes, starts }, rest) =
+            postcard::take_from_bytes(bytes).ok()?;
         let of_pair = |pair: usize| outcomes.get(pair).into_iter().flatten().copied();
-        let mut model = Self::numbered(Origin::Stored, states.0, &keys, of_pair).ok()?;
+        let mut model = Self::numbered(Origin::Stored, states.0, &keys, of_pair, &|_, _| None).ok()?;
+        if !rest.is_empty() {
+            let ((endings, costs), mdp): (Appendix, _) =
+                (postcard::from_bytes(rest).ok()?, Arc::make_mut(&mut model.variants[0].0));
+            let count = mdp.outcome_count();
+            let fits = endings.iter().all(|own| (own.outcome as usize) < count && (own.state as usize) < states.0)
+                && costs.iter().flat_map(|cost| &cost.amounts).all(|amounts| amounts.len() == count);
+            (mdp.endings, mdp.costs) = fits.then(|| (endings, costs.into()))?;
+        }
         model.actions = Labels::Counting(actions.0.max(model.actions())).into();
         if let Some(names) = states.1 {
             model = model.with_state_names(&names).ok()?;

@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use super::assemble::Assembled;
+use super::costs::{Cost, plain};
 use super::labels::Labels;
-use super::{Footprint, Mdp, Names, check_total, sha256};
+use super::{Footprint, Mdp, Names, Transition, check_total, sha256};
 use crate::error::{Error, Result, refuse};
 
 /// A finite Markov decision process that has been checked, and can be the environment of a sweep.
@@ -150,6 +151,37 @@ impl Model {
         }
         self.has_start = true;
         self.changed(bytemuck::cast_slice(probabilities))
+    }
+
+    /// Its outcomes, in its own order. Where one ends the episode, `next` is still the state that it leads to, if known.
+    pub fn transitions(&self) -> impl Iterator<Item = Transition> {
+        let mdp = &*self.variant(0).0;
+        let of_pair = move |state: usize, (position, pair): (u32, usize)| {
+            let (state, action) = (state as u32, mdp.action_id(state, position));
+            mdp.outcome_indices(pair..pair + 1).zip(mdp.outcomes(pair)).map(move |(index, outcome)| Transition {
+                state,
+                action,
+                next: mdp.destination(index),
+                probability: outcome.probability,
+                reward: outcome.reward,
+            })
+        };
+        mdp.acting_states().flat_map(move |state| (0..).zip(mdp.pairs(state)).flat_map(move |own| of_pair(state, own)))
+    }
+
+    /// Gives it a cost, which the settings `limit` and `measure` can name. `amount` is asked about each of its
+    /// [`transitions`](Self::transitions) in turn.
+    pub fn with_cost(mut self, name: &str, amount: impl FnMut(Transition) -> f64) -> Result<Self> {
+        let amounts: Vec<_> = self.transitions().map(amount).collect();
+        if let Some((own, _)) = self.transitions().zip(&amounts).find(|(_, amount)| !amount.is_finite()) {
+            let (state, action) = (self.states.text(own.state), self.actions.text(own.action));
+            refuse!("the cost {name} is not finite in state {state}, action {action}");
+        }
+        let change = [name.as_bytes(), bytemuck::cast_slice(&amounts)].concat();
+        let costs = Arc::make_mut(&mut Arc::make_mut(&mut self.variants[0].0).costs);
+        costs.retain(|cost| plain(&cost.name) != plain(name));
+        costs.push(Cost { name: name.into(), amounts: Ok(amounts) });
+        self.changed(&change)
     }
 
     fn relabelled(mut self) -> Result<Self> {

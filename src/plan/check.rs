@@ -5,7 +5,8 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 
 use super::window::{Bytes, ample_bytes, most_bytes};
-use super::{Combinations, Plan, job_inputs};
+use super::{Combinations, Plan};
+use crate::criterion::Criterion;
 use crate::engine::whole_return::LARGEST_ENDLESS_GAMMA;
 use crate::error::{Error, Result, refuse};
 use crate::model::{Environment, MAX_OUTCOMES, Mdp};
@@ -66,17 +67,33 @@ impl Plan {
         let mut demand = Demand::default();
         for group in Combinations::new(self, sizing) {
             let (settings, kind, model) = (&group, group.kind(&self.options), group.environment().footprint());
-            let (criterion, precision) = (<&str>::from(kind.criterion), <&str>::from(kind.precision));
+            let (criterion, precision) = (<&str>::from(group.criterion), <&str>::from(kind.precision));
             if kind.criterion.traits().needs_discount && self.is_undiscounted() {
                 refuse!("--gamma 1: {criterion} needs a gamma below 1, to know where to truncate");
             }
-            let is_slow = |gamma| matches!(gamma, Value::Real(gamma) if gamma > LARGEST_ENDLESS_GAMMA);
-            if kind.criterion.traits().is_whole
+            let is_slow = |gamma| matches!(gamma, Value::Real(gamma) if gamma > LARGEST_ENDLESS_GAMMA && gamma < 1.0);
+            let gammas = self.values(Axis::Gamma, settings);
+            // The end of a range may be 1, and then its neighbour is the one that counts.
+            let nearest = [gammas.len().saturating_sub(2), 1.min(gammas.len() - 1)].map(|place| gammas.get(place));
+            if group.criterion.traits().is_whole
+                && !kind.is_limited
                 && group.horizon.is_none()
-                && self.values(Axis::Gamma, settings).extremes().into_iter().any(is_slow)
+                && gammas.extremes().into_iter().chain(nearest).any(is_slow)
             {
                 refuse!(
-                    "--gamma: {criterion} needs a --horizon, unless γ is within the limit of {LARGEST_ENDLESS_GAMMA}"
+                    "--gamma: {} needs a --horizon, unless γ is 1 or within the limit of {LARGEST_ENDLESS_GAMMA}",
+                    group.criterion
+                );
+            }
+            if kind.criterion == Criterion::StaticVar
+                && self.values(Axis::Level, settings).extremes().contains(&Value::Real(1.0))
+            {
+                refuse!("--level: static-var needs a level below 1, since at 1 any amount would do");
+            }
+            let unrolled = model.outcomes.saturating_mul(group.horizon.filter(|_| kind.is_limited).unwrap_or(1).into());
+            if kind.is_limited && unrolled > MAX_OUTCOMES {
+                refuse!(
+                    "--limit: {unrolled} outcomes over the --horizon are past the limit of {MAX_OUTCOMES} (100 million)"
                 );
             }
             if model.outcomes > MAX_OUTCOMES {
@@ -115,7 +132,8 @@ impl Plan {
             }
 
             let (bytes, working) = (Bytes::of(&group, &self.options), kind.memory(&model).run);
-            let alone = bytes.model + bytes.held + working;
+            let copies = if kind.is_limited { 4 * (unrolled / model.outcomes.max(1)) } else { 1 };
+            let alone = copies * bytes.model + bytes.held + working;
             if alone > memory {
                 refuse!(
                     "a single run needs about {}, past the memory limit of {}; raise --memory, or make the run smaller",
@@ -137,6 +155,7 @@ impl Plan {
             demand.output = demand.output.saturating_add(runs.saturating_mul(bytes.written));
         }
         self.check_tables()?;
+        self.check_given()?;
         let share = self.runs as f64 / self.all_runs as f64;
         (demand.work, demand.wide_work) = (demand.work * share, demand.wide_work * share);
         demand.output = (demand.output as f64 * share) as u64;
@@ -145,16 +164,17 @@ impl Plan {
 
     /// Refuses a start or a table that does not fit its model. Only the models that have any are built.
     fn check_tables(&self) -> Result<()> {
+        const TABLES: [Axis; 2] = [Axis::QInit, Axis::Features];
         let is_undiscounted = self.is_undiscounted();
         let is_limitless =
             |group: &Settings| is_undiscounted && group.table(Axis::QInit).is_some_and(|q| q.is("optimistic"));
         let has_tables = |group: &Settings| {
-            job_inputs::TABLES
+            TABLES
                 .iter()
                 .filter_map(|&axis| group.table(axis))
                 .any(|table| table.file().is_some() || table.family().is_some())
         };
-        let rolled = |axis: Axis| axis.takes_names() || axis.shapes_model() || job_inputs::TABLES.contains(&axis);
+        let rolled = |axis: Axis| axis.takes_names() || axis.shapes_model() || TABLES.contains(&axis);
         let (mut built, mut checked): (Option<(Environment, Arc<Mdp>)>, Vec<_>) = Default::default();
         for group in Combinations::new(self, rolled) {
             let environment = group.environment();
@@ -173,9 +193,9 @@ impl Plan {
                     "--gamma 1: a positive reward leaves no optimistic start for the table; give --q-init a number"
                 );
             }
-            let tables = job_inputs::TABLES.map(|axis| group.table(axis).cloned());
+            let tables = TABLES.map(|axis| group.table(axis).cloned());
             if !checked.contains(&tables) {
-                group.job_inputs(mdp).map_err(|(axis, cause)| refused(axis, cause))?;
+                group.tables(mdp).map_err(|(axis, cause)| refused(axis, cause))?;
                 checked.push(tables);
             }
         }

@@ -1,10 +1,12 @@
 //! Goes through the product of the axes like an odometer, skipping the axes that do not apply.
 
 use super::Plan;
-use crate::criterion::Utility;
+use crate::algo::Algo;
+use crate::criterion::{Criterion, Utility};
 use crate::engine::learner::Experience;
 use crate::engine::{Kind, Method, Run, Span};
 use crate::engine::{LearnerSettings, NetworkSettings, PlannerSettings};
+use crate::evaluate::MAX_SWEEPS;
 use crate::model::{Bandit, Cliff, Env, Environment, River};
 use crate::nn::{Net, NetKind};
 use crate::spec::{Axis, Options, Settings, Source, Value};
@@ -34,7 +36,15 @@ impl Settings {
 
     pub(crate) fn kind(&self, options: &Options) -> Kind {
         let Settings { algo, criterion, precision, buffer, net, hidden, .. } = *self;
-        let algorithm = algo.declared();
+        let algorithm = if self.evaluates_optimum() { Algo::EXACT } else { algo }.declared();
+        let (horizon, is_limited) = (self.horizon.filter(|_| Axis::Horizon.applies(self)), Axis::Limit.applies(self));
+        let is_endless_sum = self.gamma == 1.0 && horizon.is_none();
+        let criterion = match criterion {
+            _ if is_limited => Criterion::Neutral,
+            // With no discount, λ is the same at every step.
+            Criterion::Erm if is_endless_sum => Criterion::Entropic,
+            other => other,
+        };
         let keeps_episodes = algorithm.experience() == Some(Experience::Episodes);
         let buffer = if keeps_episodes { self.max_steps } else { buffer * u32::from(Axis::Buffer.applies(self)) };
         let net = (algorithm.method == Method::Network).then_some(if net == NetKind::Cnn {
@@ -43,11 +53,15 @@ impl Settings {
             Net::Mlp(hidden)
         });
         let span = match () {
-            () if criterion.traits().is_whole => Span::Horizon,
-            () if algorithm.backs_up() => Span::of(self.gamma, self.run(0.0).planner.horizon),
+            () if algorithm.method == Method::LongRun => Span::LongRun,
+            () if criterion.traits().is_whole && !is_endless_sum => Span::Horizon,
+            () if algorithm.backs_up() || algorithm.method == Method::Evaluation => {
+                Span::of(self.gamma, horizon.unwrap_or(0))
+            }
             () => Span::Discounted,
         };
-        let decays = criterion.traits().is_whole || Axis::AlphaDecay.applies(self) && self.alpha_decay > 0.0;
+        let decays = criterion.traits().is_whole && span == Span::Horizon
+            || Axis::AlphaDecay.applies(self) && self.alpha_decay > 0.0;
         Kind {
             algorithm,
             criterion,
@@ -57,7 +71,13 @@ impl Settings {
             decays,
             buffer,
             net,
+            is_limited,
         }
+    }
+
+    /// Whether it is to evaluate the optimal policy. That is the same as finding it.
+    fn evaluates_optimum(&self) -> bool {
+        self.algo.declared().method == Method::Evaluation && self.policy.is("optimal")
     }
 
     /// Its default number of episodes, grown in proportion to its model. A default of 3,000 becomes 5 for each
@@ -86,8 +106,12 @@ impl Settings {
                 risky_steps: 0,
                 tail_parameter: 0.0,
                 truncation: 0.0,
-                tolerance: if Axis::Threshold.applies(self) { self.threshold } else { self.tolerance },
-                max_iterations: self.max_iterations,
+                tolerance: match () {
+                    () if Axis::Threshold.applies(self) => self.threshold,
+                    () if self.evaluates_optimum() && !self.criterion.traits().is_whole => 0.0,
+                    () => self.tolerance,
+                },
+                max_iterations: if Axis::MaxIterations.applies(self) { self.max_iterations } else { MAX_SWEEPS },
             },
             learner: LearnerSettings {
                 q_init: match self.q_init {
@@ -140,7 +164,12 @@ impl<'a> Combinations<'a> {
         for &axis in &Axis::ALL[turned as usize..] {
             let (own, place) = (&mut self.places[axis as usize], if axis == turned { place } else { 0 });
             if renews || own.0 != place {
-                let values = self.plan.values(axis, group);
+                // The discount comes before the algorithm, so one that fixes it is dealt with when it is yielded.
+                let values = if axis == Axis::Gamma {
+                    &self.plan.values[axis as usize][0]
+                } else {
+                    self.plan.values(axis, group)
+                };
                 *own = (place, values.len());
                 group.set(axis, values.get(place));
             }
@@ -164,10 +193,18 @@ impl Iterator for Combinations<'_> {
     type Item = Settings;
 
     fn next(&mut self) -> Option<Settings> {
-        while !self.with_meaningless && self.current.as_ref()?.meaningless().is_some() {
-            self.advance(Axis::Criterion);
+        let fixes_gamma = |group: &Settings| Axis::Gamma.case(group) > 0;
+        loop {
+            match self.current.as_ref()? {
+                group if self.places[Axis::Gamma as usize].0 > 0 && fixes_gamma(group) => self.advance(Axis::Algo),
+                group if !self.with_meaningless && group.meaningless().is_some() => self.advance(Axis::Criterion),
+                _ => break,
+            }
         }
         let mut group = self.current.clone();
+        if let Some(group) = group.as_mut().filter(|group| fixes_gamma(group)) {
+            group.set(Axis::Gamma, self.plan.values(Axis::Gamma, group).get(0));
+        }
         if let Some(group) = group.as_mut().filter(|group| self.plan.grows_episodes(group)) {
             group.episodes = group.grown_episodes();
         }

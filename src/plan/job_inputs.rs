@@ -1,11 +1,10 @@
-//! Checks `--start`, `--q-init`, `--policy` and `--features` against a model, and turns them into a job's tables.
+//! Checks `--start`, `--q-init` and `--features` against a model, and turns them into a job's tables.
 
 use crate::engine::JobInputs;
 use std::sync::Arc;
 
 use crate::engine::planner::Basis;
 use crate::model::Mdp;
-use crate::policy::Policy;
 use crate::spec::{Axis, Settings, Source};
 
 /// The axes whose values are tables that the runs of a job share.
@@ -71,26 +70,41 @@ impl Settings {
         }
     }
 
-    /// The tables of its job. Errors come with their axis.
-    pub(super) fn job_inputs(&self, mdp: &Mdp) -> Result<JobInputs, (Axis, String)> {
-        let file = |axis| self.table(axis).and_then(Source::file);
-        let mut values =
-            file(Axis::QInit).map(|file| file.values(mdp)).transpose().map_err(|cause| (Axis::QInit, cause))?;
-        if let Some(q) = values.as_mut().filter(|_| self.follows("uniform")) {
-            let mean = |row: &[f64]| row[0] + row.iter().map(|q| q - row[0]).sum::<f64>() / row.len() as f64;
-            *q = mdp.acting_states().map(|state| mean(&q[mdp.pairs(state)])).collect();
+    /// The inputs of its job, once the plan has been checked.
+    pub(super) fn job_inputs(&self, mdp: &Mdp) -> JobInputs {
+        let JobInputs { mut values, basis, .. } = self.tables(mdp).expect("the tables were checked");
+        let given = self.given_policy(mdp).expect("the policy was checked");
+        let followed = given.as_ref().filter(|_| self.algo.declared().predicts()).map(|given| given.completed(mdp));
+        if let Some((q, policy)) = values.as_mut().zip(followed.as_ref()).filter(|_| self.learns_of_draws()) {
+            let mean = |state: usize| {
+                let row = &q[mdp.pairs(state)];
+                let chances = policy.chances(0, state, 0.0).into_iter();
+                row[0] + chances.map(|(action, chance)| chance * (row[action as usize] - row[0])).sum::<f64>()
+            };
+            *q = mdp.acting_states().map(mean).collect();
         }
-        let policy =
-            file(Axis::Policy).map(|file| file.policy(mdp)).transpose().map_err(|cause| (Axis::Policy, cause))?;
-        let actions = |policy: Vec<Option<usize>>| {
-            policy.into_iter().map(|action| action.map_or(Policy::NO_ACTION, |a| a as u32)).collect()
-        };
+        let policies = followed.filter(|_| !self.learns_of_draws()).map(|policy| policy.actions).into_iter().collect();
+        let limits = self.limit.iter().filter(|_| Axis::Limit.applies(self)).flat_map(|limits| limits.iter());
+        JobInputs {
+            values,
+            policies,
+            basis,
+            given,
+            costs: limits.map(|(cost, _)| cost.into()).collect(),
+            limits: Vec::new(),
+        }
+    }
+
+    /// Its first values and its features. Errors come with their axis.
+    pub(super) fn tables(&self, mdp: &Mdp) -> Result<JobInputs, (Axis, String)> {
+        let values = self.table(Axis::QInit).and_then(Source::file).map(|file| file.values(mdp));
+        let values = values.transpose().map_err(|cause| (Axis::QInit, cause))?;
         let basis = self
             .table(Axis::Features)
             .map(|source| basis(mdp, source))
             .transpose()
             .map_err(|cause| (Axis::Features, cause))?;
-        Ok(JobInputs { values, policies: policy.into_iter().map(actions).collect(), basis: basis.flatten() })
+        Ok(JobInputs { values, basis: basis.flatten(), ..JobInputs::default() })
     }
 }
 

@@ -3,6 +3,7 @@
 mod check;
 mod combinations;
 mod files;
+mod given;
 mod job_inputs;
 mod shard;
 mod window;
@@ -12,11 +13,13 @@ use std::sync::Arc;
 
 pub(crate) use check::Demand;
 use combinations::Combinations;
+pub(crate) use given::PolicyColumns;
 use shard::{ByAlgo, Dealer};
 pub(crate) use window::{Appetite, Piece, Reused, Window, Windows};
 
-use crate::engine::{Method, Span};
+use crate::engine::Method;
 use crate::error::{Result, refuse};
+use crate::evaluate::Gauge;
 use crate::model::{Model, StateFile};
 use crate::spec::{Axis, Case, Inputs, Options, Settings, Spec, Value, Values};
 
@@ -36,8 +39,11 @@ pub(crate) struct Plan {
     pub runs: u64,
     by_algo: ByAlgo,
     has_default_episodes: bool,
-    /// Whether the policy of some run depends on time.
-    pub has_steps: bool,
+    pub policy_columns: PolicyColumns,
+    /// The costs that have limits.
+    pub costs: Vec<Arc<str>>,
+    /// What is measured of each policy: the total of each of those costs, and then the items of `--measure`.
+    pub gauges: Vec<Gauge>,
     /// The combinations that were left out, and why.
     pub left_out: Vec<String>,
 }
@@ -55,6 +61,13 @@ impl Plan {
             };
             axis.cases().iter().map(values).collect()
         });
+        let costs: Vec<_> = match &spec.axes[Axis::Limit as usize] {
+            Some(Values::Limits(limits)) => limits.costs().cloned().collect(),
+            _ => Vec::new(),
+        };
+        let (mut gauges, mut named) = (Vec::from_iter(costs.iter().map(|cost| Gauge::total(cost))), BTreeSet::new());
+        gauges.extend(spec.options.measures.iter().cloned());
+        gauges.retain(|gauge| named.insert(gauge.column()));
         let (columns, left_out, by_algo) = Default::default();
         let mut plan = Self {
             values: values.collect(),
@@ -66,11 +79,13 @@ impl Plan {
             all_runs: 0,
             runs: 0,
             by_algo,
-            has_steps: false,
+            policy_columns: PolicyColumns::default(),
+            costs,
+            gauges,
             left_out,
         };
 
-        let (mut runs, mut by_algo, mut has_steps) = (0u128, ByAlgo::default(), false);
+        let (mut runs, mut by_algo, mut policy_columns) = (0u128, ByAlgo::default(), PolicyColumns::default());
         let (mut users, mut left_out) = (vec![Vec::new(); Axis::COUNT], BTreeSet::new());
         for shape in Combinations::new(&plan, Axis::takes_names).with_meaningless() {
             if let Some(reason) = shape.meaningless() {
@@ -84,7 +99,8 @@ impl Plan {
             if shape.criterion.traits().is_supplied && plan.options.utility.is_none() {
                 refuse!("--criterion {criterion} needs a utility, which only the Rust library can be given");
             }
-            has_steps |= shape.kind(&plan.options).span == Span::Horizon;
+            plan.check_limited(&shape)?;
+            plan.note_policies(&shape, &mut policy_columns);
             for axis in shape.axes() {
                 if shape.cell(axis) == Some(Value::Unset) {
                     refuse!("{criterion} needs --{}\n  --{0}: {}", axis.flag(), axis.meaning());
@@ -98,7 +114,7 @@ impl Plan {
                 }
             }
         }
-        (plan.left_out, plan.has_steps) = (left_out.into_iter().collect(), has_steps);
+        (plan.left_out, plan.policy_columns) = (left_out.into_iter().collect(), policy_columns);
         if runs == 0 {
             refuse!("the sweep has no runs: {}", plan.left_out.join("; "));
         }

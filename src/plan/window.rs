@@ -9,11 +9,10 @@ use rustc_hash::FxHashMap;
 
 use super::{Combinations, Dealer, Plan, job_inputs};
 use crate::algo::Algo;
-use crate::engine::whole_return;
-use crate::engine::{Job, Kind, LARGE_RUN, Outputs, PreparedModel, Run, Solution, Solutions, Span, planner};
-use crate::engine::{LearnerSettings, PlannerSettings};
+use crate::engine::{Job, Kind, LARGE_RUN, Outputs, PreparedModel, Run, Solutions, Span, planner};
+use crate::engine::{LearnerSettings, PlannerSettings, Processor, solve_in_rounds};
 use crate::error::Result;
-use crate::evaluate::MAX_SWEEPS;
+use crate::evaluate::{Gauges, MAX_SWEEPS};
 use crate::model::{Environment, Footprint, Mdp};
 use crate::num::Precision;
 use crate::progress::Progress;
@@ -66,7 +65,9 @@ impl Bytes {
             true => 64,
             false => kind.lanes(),
         };
-        let held = 600 + 8 * model.states + 8 * values + 80 * curves + 2 * written;
+        // A policy with rules can have one for each state, or for each state and step.
+        let rules = if kind.criterion.traits().tracks_target { 64 * model.states * points.min(1000) } else { 0 };
+        let held = rules + 600 + 8 * model.states + 8 * values + 80 * curves + 2 * written;
         Self { model: kind.memory(&model).shared + 8 * model.states * group.feature_count(), held, written, lanes }
     }
 }
@@ -84,6 +85,8 @@ pub(crate) struct Piece {
     /// The run that solves the group's objective exactly.
     pub optimum: Option<Place>,
     pub is_evaluated: bool,
+    /// What is to be measured of its policies.
+    pub gauges: Option<Arc<Gauges>>,
 }
 
 /// Consecutive runs of one group that are taken from another folder. A planner's has the seed 0.
@@ -122,19 +125,15 @@ impl Window {
         jobs
     }
 
-    /// The solutions of each job, through `solve`. The leaders go first.
-    pub fn solve(
-        &self,
-        progress: &Progress,
-        solve: impl Fn(&[&Job]) -> Result<Vec<Vec<Solution>>>,
-    ) -> Result<Vec<Solutions>> {
+    /// The solutions of each job. The leaders go first.
+    pub fn solve(&self, processor: &dyn Processor, progress: &Progress) -> Result<Vec<Solutions>> {
+        let solve = |jobs: &[&Job]| processor.solve(jobs, progress);
         let leaders = self.leaders();
         let led = solve(&leaders.iter().map(|&job| &self.jobs[job]).collect::<Vec<_>>())?;
         let mut led: BTreeMap<_, _> = leaders.into_iter().zip(led).collect();
         let jobs = self.jobs_following(&|(job, run)| Some(led[&job][run].greedy.as_ref()?.policy.actions.clone()));
-        for (index, job) in jobs.iter().enumerate().filter(|(_, job)| job.kind.criterion.traits().is_whole) {
-            led.insert(index, whole_return::solve(job, &|erm| Ok(solve(&[erm])?.remove(0)))?);
-            job.count_finished(job.runs.len(), progress);
+        for (index, job) in jobs.iter().enumerate().filter(|(_, job)| job.kind.works_in_rounds()) {
+            led.insert(index, solve_in_rounds(job, processor, progress)?);
         }
         let rest: Vec<_> = (0..jobs.len()).filter(|job| !led.contains_key(job)).map(|job| &*jobs[job]).collect();
         let mut rest = solve(&rest)?.into_iter();
@@ -146,7 +145,7 @@ impl Window {
 /// The run that finds the optimum of the objective of `run`, to rounding.
 fn exact_solve(kind: Kind, run: &Run) -> (Kind, Run) {
     if kind.criterion.traits().is_whole {
-        return (Kind { precision: Precision::F64, ..kind }, *run);
+        return (Kind { algorithm: Algo::EXACT.declared(), precision: Precision::F64, ..kind }, *run);
     }
     let (gamma, parameter, horizon) = (run.gamma, run.parameter, run.planner.horizon);
     let (algorithm, criterion, span) = (Algo::EXACT.declared(), kind.criterion.objective(), Span::of(gamma, horizon));
@@ -172,6 +171,7 @@ struct CurrentModel {
     start: Option<Source>,
     footprint: Footprint,
     mdp: Arc<Mdp>,
+    gauges: Option<Arc<Gauges>>,
     /// The jobs of the current window, and the prepared models of the last jobs of the previous window.
     jobs: FxHashMap<JobKey, usize>,
     earlier: FxHashMap<JobKey, (Arc<Mdp>, Option<PreparedModel>)>,
@@ -182,11 +182,12 @@ struct CurrentModel {
 }
 
 impl CurrentModel {
-    fn of(group: &Settings) -> Self {
+    fn of(group: &Settings, plan: &Plan) -> Self {
         let (environment, start, mdp) = (group.environment(), group.start.clone(), group.model());
         let footprint = environment.footprint();
         let (jobs, earlier, optima, policies) = Default::default();
-        Self { environment, start, footprint, mdp, jobs, earlier, optima, policies }
+        let gauges = (!plan.gauges.is_empty()).then(|| Gauges::new(mdp.clone(), &plan.gauges).into());
+        Self { environment, start, footprint, mdp, gauges, jobs, earlier, optima, policies }
     }
 
     /// Finds or adds the job of `group`, or with `None` a job of exact solves.
@@ -196,19 +197,21 @@ impl CurrentModel {
             tables.filter_map(|axis| Some(group.cell(axis)?.to_string())).collect()
         };
         *self.jobs.entry((kind, group.map(|(group, _)| names(group)))).or_insert_with_key(|key| {
+            let inputs = group.map(|(group, _)| group.job_inputs(&self.mdp)).unwrap_or_default();
             let (mdp, prepared) = self.earlier.remove(key).unwrap_or_else(|| {
-                let is_mixed = group.is_some_and(|(group, _)| group.follows("uniform"));
-                (if is_mixed { Arc::new(self.mdp.mixed()) } else { self.mdp.clone() }, None)
+                let drawn = inputs.given.as_ref().filter(|_| group.is_some_and(|(group, _)| group.learns_of_draws()));
+                let mixed = drawn
+                    .map(|policy| policy.completed(&self.mdp))
+                    .map(|policy| self.mdp.mixed(&|state| policy.chances(0, state, 0.0)));
+                (mixed.map_or_else(|| self.mdp.clone(), Arc::new), None)
             });
             jobs.push(Job {
                 mdp,
-                // The many rounds of solves for a whole return share one prepared model.
-                prepared: prepared.or_else(|| kind.criterion.traits().is_whole.then(PreparedModel::default)),
+                // The rounds of a job share one prepared model.
+                prepared: prepared.or_else(|| kind.works_in_rounds().then(PreparedModel::default)),
                 kind,
                 outputs: group.map(|(_, keep)| keep).unwrap_or_default(),
-                inputs: group
-                    .map(|(group, _)| group.job_inputs(&self.mdp).expect("the tables were checked"))
-                    .unwrap_or_default(),
+                inputs,
                 is_auxiliary: group.is_none(),
                 runs: Vec::new(),
                 work: 0.0,
@@ -358,10 +361,10 @@ impl Windows<'_> {
         let (options, environment) = (&self.plan.options, group.environment());
         let is_another =
             self.model.take_if(|model| model.environment != environment || model.start != group.start).is_some();
-        let model = self.model.get_or_insert_with(|| CurrentModel::of(group));
+        let model = self.model.get_or_insert_with(|| CurrentModel::of(group, self.plan));
 
         let keep = Outputs {
-            policy: options.save_policy || self.shows_policies,
+            policy: options.save_policy || self.shows_policies || model.gauges.is_some(),
             values: options.save_values,
             curves: options.save_curves,
             weights: options.save_weights,
@@ -373,14 +376,18 @@ impl Windows<'_> {
         let has_optimum =
             if kind.algorithm.predicts() { group.follows("optimal") } else { is_evaluated && !kind.is_exact() };
         let optimum = has_optimum.then(|| model.optimum(&mut window.jobs, kind, &run));
-        if kind.algorithm.predicts() && !group.follows("uniform") {
+        if kind.algorithm.predicts() && !group.learns_of_draws() {
             run.learner.policy = Some(optimum.map_or(0, |optimum| model.policy(window, job, optimum)));
         }
         let (work, own) = (seeds.len() as f64 * kind.work(&run, &model.footprint), &mut window.jobs[job]);
         let runs = own.runs.len()..own.runs.len() + seeds.len();
         own.runs.extend(seeds.iter().map(|&seed| Run { learner: LearnerSettings { seed, ..run.learner }, ..run }));
+        own.inputs
+            .limits
+            .extend(group.limit.iter().filter(|_| kind.is_limited).map(|own| own.iter().map(|own| own.1).collect()));
         (own.work, window.work) = (own.work + work, window.work + work);
-        window.pieces.push(Piece { group: group.clone(), first_run: self.next_run, job, runs, optimum, is_evaluated });
+        let (group, gauges) = (group.clone(), model.gauges.clone());
+        window.pieces.push(Piece { group, first_run: self.next_run, job, runs, optimum, is_evaluated, gauges });
         is_another
     }
 }

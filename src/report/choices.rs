@@ -38,7 +38,9 @@ pub(super) fn figure(name: String, table: &Frame, x: Scale, panels: Vec<Policies
             policies.iter().enumerate().flat_map(|(column, own)| rows(own).map(move |row| (column, row)))
         {
             if let Ok(line) = shown.binary_search(&indices[&states.text(row)]) {
-                cells[line * policies.len() + column] = actions.text(row);
+                // A policy that draws its action has a row for each.
+                let cell = &mut cells[line * policies.len() + column];
+                *cell = if cell.is_empty() { actions.text(row) } else { format!("{cell} or {}", actions.text(row)) };
             }
         }
         Panel { title: title.clone(), marks: Marks::Choices(cells) }

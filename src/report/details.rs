@@ -5,16 +5,16 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::choices;
 use super::figure::{Figure, Marks, Panel, Point, Scale, Series, Spacing, Stroke, thinned};
 use super::groups::{Groups, MOST_SERIES, Titled};
 use super::overview::{Section, capitalised, of_all};
 use super::quantity::Quantity;
 use super::ruler::brief;
-use crate::criterion::Criterion;
+use super::{choices, targets};
 use crate::error::Result;
-use crate::evaluate::{Chain, Objective};
-use crate::model::{Environment, MEASURES, Mdp, Outcome, Size};
+use crate::evaluate::Assessment;
+use crate::model::{Environment, FALLS, MEASURES, Mdp, Size};
+use crate::policy::Policy;
 use crate::progress::Progress;
 use crate::results::{Stored, Table};
 use crate::table::Frame;
@@ -23,6 +23,7 @@ const MOST_PANELS: usize = 12;
 const MOST_SEEDS: usize = 30;
 const CURVE_POINTS: usize = 150;
 const MOST_CHOICES: usize = 61;
+const MOST_TARGET_CHARTS: usize = 3;
 const MOST_NUMBERED: usize = 30;
 const MOST_ARROWS: u32 = 2_500;
 
@@ -55,12 +56,14 @@ impl ByRun {
             .map(move |row| column.and_then(|own| own.number(row)).unwrap_or(f64::NAN))
     }
 
-    /// The action in each cell of a grid, at the first step.
+    /// The action in each cell of a grid, at the first step. Where it is drawn, that is the likeliest, which comes first.
     fn actions(&self, run: u64, cells: usize) -> Option<Vec<Option<u8>>> {
         let mut actions = vec![None; cells];
         let cell = |name: &str, row: usize| self.table.column(name)?.text(row).parse::<usize>().ok();
         for row in self.rows.get(&run)?.clone().take_while(|&row| cell("step", row).unwrap_or(0) == 0) {
-            *actions.get_mut(cell("state", row)?)? = Some(cell("action", row).filter(|&action| action < 4)? as u8);
+            actions
+                .get_mut(cell("state", row)?)?
+                .get_or_insert(cell("action", row).filter(|&action| action < 4)? as u8);
         }
         Some(actions)
     }
@@ -197,6 +200,24 @@ impl Section<'_> {
         Ok(choices::figure(self.name("actions"), &policies.table, x, panels, &caption))
     }
 
+    /// A chart for each of a few policies that depend on the return so far.
+    pub fn targets(&self, stored: &Stored) -> Result<Vec<Figure>> {
+        let (groups, mut members) = (self.groups, self.members.clone());
+        let cell =
+            |name: &str, group: usize| groups.summary.column(name).map_or(String::new(), |column| column.text(group));
+        members.retain(|&group| cell("criterion", group).starts_with("static-"));
+        let named = thinned(&self.named(&members), MOST_TARGET_CHARTS);
+        let runs: Vec<_> = named.iter().filter_map(|own| runs_of(groups, own.1[0]).next()).collect();
+        if runs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let policies = ByRun::read(stored, Table::Policy, runs.iter().copied())?;
+        let chart = |((title, _), run): (&Titled, &u64)| {
+            targets::figure(format!("targets-{run}"), title, &policies.table, policies.rows.get(run)?.clone())
+        };
+        Ok(named.iter().zip(&runs).filter_map(chart).collect())
+    }
+
     /// The policies on grids as arrows and, on the cliff, each one's chance of falling.
     pub fn policies(&self, stored: &Stored) -> Result<Vec<Figure>> {
         let groups = self.groups;
@@ -224,7 +245,7 @@ impl Section<'_> {
         let point = |(rank, (_, own)): (u32, &&Titled)| {
             let chances: Vec<_> = model(own[0])
                 .iter()
-                .flat_map(|mdp| runs_of(groups, own[0]).filter_map(|run| falls(mdp, &policies, run)))
+                .flat_map(|mdp| runs_of(groups, own[0]).filter_map(|run| falls(mdp, (groups, own[0]), &policies, run)))
                 .collect();
             Point {
                 failed: chances.is_empty(),
@@ -265,14 +286,13 @@ fn arrows(title: &str, mdp: &Mdp, policies: &ByRun, run: u64) -> Option<Panel> {
     Some(Panel { title: title.into(), marks: Marks::Arrows { size: grid.size, terrain: grid.terrain, actions } })
 }
 
-/// The chance that the policy of `run` ends in the cliff.
-fn falls(mdp: &Mdp, policies: &ByRun, run: u64) -> Option<f64> {
-    let policy: Vec<_> =
-        policies.actions(run, mdp.states())?.into_iter().map(|action| action.unwrap_or(0).into()).collect();
-    let is_fall = |_, outcome: &Outcome| f64::from(outcome.next.is_none() && outcome.reward < -1.0);
-    let (counting, mut chain) = (mdp.following(&policy, &is_fall), Chain::default());
-    chain.follow(&counting, &vec![0; mdp.states()]);
-    chain.value(Objective::of(Criterion::Neutral, 0.0, 1.0), &Progress::default())
+/// The chance that the policy of `run`, which is in `group`, ends in the cliff.
+fn falls(mdp: &Mdp, (groups, group): (&Groups, usize), policies: &ByRun, run: u64) -> Option<f64> {
+    let policy = Policy::from_frame(mdp, &policies.table, policies.rows.get(&run)?.clone())?;
+    let (gamma, horizon) = (groups.summary.number("gamma", group)?, groups.summary.number("horizon", group));
+    let progress = Progress::default();
+    Assessment::new(mdp, &policy, gamma, horizon.map_or(0, |steps| steps as u32), &progress)
+        .total(&mdp.cost(FALLS).ok()?, 1.0)
 }
 
 /// The cumulative distribution of the return for each `(name, table, run)`.

@@ -3,7 +3,7 @@
 use crate::model::{Size, Terrain};
 use crate::table::Text;
 
-pub(super) const OUTCOMES: [&str; 5] = ["proper", "not proper", "underflow", "overflow", "not converged"];
+pub(super) const OUTCOMES: [&str; 6] = ["proper", "not proper", "underflow", "overflow", "not converged", "infeasible"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Spacing {

@@ -9,7 +9,7 @@ use super::figure::{Scale, Spacing, thinned};
 use crate::error::Result;
 use crate::model::MEASURES;
 use crate::parallel;
-use crate::results::{Stored, Table};
+use crate::results::{Stored, Table, is_extra};
 use crate::spec::Axis;
 use crate::table::{Column, Frame, Kind};
 
@@ -96,7 +96,7 @@ impl VaryingAxis {
 }
 
 /// Formats `x` to five significant digits.
-fn short(x: f64) -> String {
+pub(super) fn short(x: f64) -> String {
     super::ruler::brief(format!("{x:.4e}").parse().unwrap_or(x))
 }
 
@@ -137,6 +137,12 @@ impl Groups {
             .filter(|axis| axis.texts.len() > 1)
             .collect();
         Ok(Self { summary, runs, varying, firsts })
+    }
+
+    /// The columns of `runs` that `--limit` and `--measure` added, and that the summary has averaged.
+    pub fn extras(&self) -> impl Iterator<Item = &str> {
+        let results = self.summary.columns.iter().skip_while(|(name, _)| name != "runs");
+        results.filter_map(|(name, _)| name.strip_suffix("_mean")).filter(|name| is_extra(name))
     }
 
     /// A group's rows of `runs`.

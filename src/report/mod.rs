@@ -8,6 +8,7 @@ mod overview;
 mod quantity;
 mod ruler;
 mod svg;
+mod targets;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -56,13 +57,17 @@ fn figures(stored: &Stored) -> Result<(String, Vec<Figure>)> {
     let (sections, mut figures) = (Section::all(&groups), Vec::new());
     let has_one_run = groups.runs.rows == 1;
     for section in &sections {
-        // A single run gets only the figure of its value, since it has no axis to follow and no seeds to count.
-        figures.extend(section.figures(sections.len()).into_iter().take(if has_one_run { 1 } else { usize::MAX }));
+        // A single run gets only the figures of its value and its measures, since it has no axis to follow and no seeds to count.
+        let is_shown =
+            |(index, figure): &(usize, Figure)| !has_one_run || *index == 0 || figure.name.starts_with("measure-");
+        figures.extend(section.figures(sections.len()).into_iter().enumerate().filter(is_shown).map(|own| own.1));
         figures.extend(
             stored.has(Table::Curves).then(|| section.curves(stored, sections.len())).transpose()?.unwrap_or_default(),
         );
         if stored.has(Table::Policy) {
-            figures.extend(section.policies(stored)?.into_iter().chain(section.choices(stored)?));
+            figures.extend(
+                section.policies(stored)?.into_iter().chain(section.choices(stored)?).chain(section.targets(stored)?),
+            );
         }
     }
     figures.extend(details::saved_returns(stored, &groups)?);
@@ -71,8 +76,10 @@ fn figures(stored: &Stored) -> Result<(String, Vec<Figure>)> {
     }
     let total =
         |name: &str| (0..groups.summary.rows).filter_map(|group| groups.summary.number(name, group)).sum::<f64>() + 0.0;
-    let counts = ["ok", "overflow", "underflow", "not_converged"]
-        .map(|name| format!("{} {}", total(name), name.replace('_', " ")));
+    let statuses = ["ok", "overflow", "underflow", "not_converged", "infeasible"]
+        .into_iter()
+        .filter(|name| groups.summary.column(name).is_some());
+    let counts: Vec<_> = statuses.map(|name| format!("{} {}", total(name), name.replace('_', " "))).collect();
     let shard =
         stored.manifest.shard().map_or(String::new(), |shard| format!("This is only shard {shard} of its sweep. "));
     Ok((format!("{shard}Runs: {}. Of these, {}.", groups.runs.rows, counts.join(", ")), figures))

@@ -13,13 +13,21 @@ const MOST_POINTS: usize = 6_000;
 const MOST_CELLS: usize = 90_000;
 const MOST_BARS: usize = 61;
 const MOST_NAMED: usize = 40;
+const MOST_EXTRAS: usize = 12;
 
 /// How many runs of `group` had each of [`OUTCOMES`].
 fn outcomes(groups: &Groups, group: usize) -> [f64; OUTCOMES.len()] {
     let count = |name| groups.summary.number(name, group).unwrap_or(0.0);
     // Where no policy can end the episode, `proper` is empty, and is not held against a run.
     let improper = groups.numbers(group, "proper").filter(|&proper| proper == 0.0).count() as f64;
-    [count("ok") - improper, improper, count("underflow"), count("overflow"), count("not_converged")]
+    [
+        count("ok") - improper,
+        improper,
+        count("underflow"),
+        count("overflow"),
+        count("not_converged"),
+        count("infeasible"),
+    ]
 }
 
 /// The sentence that a caption gets if only some of the panels are shown.
@@ -309,13 +317,13 @@ impl<'a> Section<'a> {
             quantities.iter().filter_map(|quantity| self.lines(quantity, MOST_POINTS / sections)).collect::<Vec<_>>()
         };
         let measures = || MEASURES.map(Quantity::measure);
+        let extras =
+            || self.groups.extras().take(MOST_EXTRAS).enumerate().map(|(index, column)| Quantity::extra(index, column));
         let maps = |axes| {
             let quantities = [Quantity::arm()].into_iter().chain(measures());
             let quantities = quantities.chain([Quantity::value(), Quantity::error(), Quantity::regret()]);
-            quantities
-                .filter_map(|quantity| self.map(&quantity, axes, MOST_CELLS / sections))
-                .take(3)
-                .collect::<Vec<_>>()
+            let map = |quantity: Quantity| self.map(&quantity, axes, MOST_CELLS / sections);
+            quantities.filter_map(map).take(3).chain(extras().filter_map(map).take(4)).collect::<Vec<_>>()
         };
         // Over two axes with many values, a few lines would say little, so only maps are drawn. A criterion's
         // parameter always gets its lines.
@@ -325,7 +333,7 @@ impl<'a> Section<'a> {
             return maps(axes).into_iter().chain([self.shares()]).collect();
         }
         let (main, rest) = parallel::join(
-            || lines([Quantity::value(), Quantity::regret()].into_iter().chain(measures()).collect()),
+            || lines([Quantity::value(), Quantity::regret()].into_iter().chain(measures()).chain(extras()).collect()),
             || lines(vec![Quantity::error(), Quantity::iterations(), Quantity::utility()]),
         );
         main.into_iter()

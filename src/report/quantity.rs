@@ -64,6 +64,16 @@ impl Quantity {
         Self::summarised(measure.name, Some(measure.optimal_column()))
     }
 
+    /// The `index`-th of the columns that `--limit` and `--measure` added.
+    pub fn extra(index: usize, column: &str) -> Self {
+        let extra = Self::summarised(column, None);
+        // The name of a state or a cost can be anything, so it goes into that of a file only if it is plain.
+        let is_plain = column.len() <= 60
+            && column.bytes().all(|byte| byte.is_ascii_lowercase() || b"0123456789._-".contains(&byte));
+        let name = format!("measure-{}", if is_plain { column.into() } else { (index + 1).to_string() });
+        Self { name, ..extra }
+    }
+
     pub fn error() -> Self {
         let caption =
             "How far the runs that are ok lie from the exact optimum, as a part of it, and no less than 1e-12.";

@@ -11,7 +11,7 @@ use crate::model::{Size, Terrain};
 /// Okabe and Ito's colours, which colour-blind readers can tell apart, and dashes for print.
 const COLOURS: [&str; 8] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f", "#5d3a9b"];
 const DASHES: [&str; 8] = ["none", "7 2", "none", "2 2", "9 2 2 2", "4 2", "none", "1 2"];
-const OUTCOME_COLOURS: [&str; OUTCOMES.len()] = ["#0072b2", "#a8d4ee", "#f0e442", "#d55e00", "#7f7f7f"];
+const OUTCOME_COLOURS: [&str; OUTCOMES.len()] = ["#0072b2", "#a8d4ee", "#f0e442", "#d55e00", "#7f7f7f", "#cc79a7"];
 /// Colours that are light enough to write on.
 const PALE: [&str; 8] = ["#b3d5e8", "#f2cfb3", "#b3e2d5", "#f0d7e5", "#f8e2b3", "#cec4e1", "#e2e2e2", "#e6f0a8"];
 const FAILED: &str = "#b8b8b8";

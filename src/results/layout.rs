@@ -4,17 +4,17 @@ use std::io;
 
 use safetensors::tensor::{Dtype, TensorView};
 
-use super::schema::{Field, RESULTS};
+use super::schema::{Field, LEAST_PREFIX, PRICE_PREFIX, RESULTS};
 use super::stats::RunStats;
 use super::{Batch, Row, Rows, Summary, Table};
-use crate::engine::Greedy;
-use crate::engine::Number;
+use crate::engine::{Greedy, Number};
 use crate::error::{Error, Result};
-use crate::model::Mdp;
+use crate::evaluate::Gauge;
+use crate::model::{Mdp, PolicyRow};
 use crate::nn::Tensor;
 use crate::parallel;
-use crate::plan::{Plan, Reused};
-use crate::spec::{Axis, Settings, Value};
+use crate::plan::{Plan, PolicyColumns, Reused};
+use crate::spec::{Axis, LIMIT_PREFIX, Settings, Value};
 use crate::table::{Column, Frame, FrameBuilder, Part, Schema, Sink, Storage, Text};
 
 /// Pieces of a window are joined into one batch until it has about this many rows, since a batch has a fixed cost.
@@ -27,10 +27,15 @@ pub(crate) struct Layout {
     /// The tables that have rows for each run. The first is `runs`.
     pub(super) by_run: Vec<(Table, Schema)>,
     /// The axes that make a group, which are all but the seed.
-    pub(super) axes: Vec<Axis>,
+    axes: Vec<Axis>,
+    /// Their columns. The limits have one for each of so many `costs`.
+    pub(super) axis_columns: Vec<String>,
+    costs: usize,
+    /// The last columns of `runs`: the readings of each policy, and then the price and the least total of each cost.
+    pub(super) extras: Vec<String>,
     results: &'static [(String, Field)],
     has_seed: bool,
-    has_steps: bool,
+    policy_columns: PolicyColumns,
     is_evaluated: bool,
     pub(super) has_weights: bool,
 }
@@ -41,13 +46,22 @@ impl Layout {
         let axes = || plan.columns.iter().map(|&(axis, _)| axis);
         let has = |table, name: &str| match (table, name) {
             (Table::Runs, "regret_infinite") => is_evaluated && plan.is_undiscounted(),
-            (Table::Policy, "step") => plan.has_steps,
+            (Table::Policy, _) => {
+                !PolicyRow::OPTIONAL.iter().zip(plan.policy_columns.present()).any(|own| own == (&name, false))
+            }
             _ => true,
         };
+        let of_costs = |prefix: &'static str| plan.costs.iter().map(move |cost| format!("{prefix}{cost}"));
+        let columns_of = |axis: Axis| {
+            if axis == Axis::Limit { of_costs(LIMIT_PREFIX).collect() } else { vec![axis.column().to_owned()] }
+        };
+        let extras: Vec<_> =
+            plan.gauges.iter().map(Gauge::column).chain(of_costs(PRICE_PREFIX)).chain(of_costs(LEAST_PREFIX)).collect();
         let with_schema = |table: Table| {
-            let axes = axes().filter(|_| table == Table::Runs).map(Axis::column);
-            let mut schema = table.schema(["run"].into_iter().chain(axes));
+            let axes: Vec<_> = axes().filter(|_| table == Table::Runs).flat_map(columns_of).collect();
+            let mut schema = table.schema(["run"].into_iter().chain(axes.iter().map(String::as_str)));
             schema.extend(table.own_columns().into_iter().filter(|(name, _)| has(table, name)));
+            schema.extend(table.schema(extras.iter().filter(|_| table == Table::Runs).map(String::as_str)));
             (table, schema)
         };
         let tables = Table::BY_RUN.into_iter().filter(|&table| table == Table::Runs || saved.contains(&table.into()));
@@ -55,9 +69,12 @@ impl Layout {
             storage,
             by_run: tables.map(with_schema).collect(),
             axes: axes().filter(|&axis| axis != Axis::Seed).collect(),
+            axis_columns: axes().filter(|&axis| axis != Axis::Seed).flat_map(columns_of).collect(),
+            costs: plan.costs.len(),
+            extras,
             results: &RESULTS[..RESULTS.len() - usize::from(!has(Table::Runs, "regret_infinite"))],
             has_seed: plan.uses(Axis::Seed),
-            has_steps: plan.has_steps,
+            policy_columns: plan.policy_columns,
             is_evaluated,
             has_weights: plan.options.save_weights,
         }
@@ -65,7 +82,7 @@ impl Layout {
 
     /// A summary that has seen no runs yet.
     pub fn summary(&self) -> Summary {
-        Summary::new(self.axes.iter().map(|axis| axis.column().into()).collect(), self.is_evaluated, self.storage)
+        Summary::new(self.axis_columns.clone(), self.extras.clone(), self.is_evaluated, self.storage)
     }
 
     /// All its tables, with the summary after `runs`.
@@ -84,6 +101,8 @@ impl Layout {
                 Some(Value::Env(env)) => text.name(env.name()),
                 Some(Value::File(file)) => text.name(&file.name),
                 Some(Value::Label(label)) => text.name(&label.text),
+                Some(Value::Limits(limits)) => limits.iter().fold(&mut text, |text, (_, limit)| text.real(limit)),
+                None if axis == Axis::Limit => (0..self.costs).fold(&mut text, |text, _| text.empty()),
                 value => {
                     value.iter().for_each(|value| value.push_to(&mut text.0));
                     text.empty()
@@ -112,7 +131,8 @@ impl Layout {
 
     fn batch(&self, pieces: &[Rows]) -> io::Result<Batch> {
         let group = |piece: &Rows| {
-            let stats = piece.rows.iter().map(|row| RunStats::of(row, piece.settings.algo.declared().predicts()));
+            let is_given = Axis::Policy.applies(&piece.settings);
+            let stats = piece.rows.iter().map(|row| RunStats::of(row, is_given, self.extra_cells(row).collect()));
             (self.group_cells(&piece.settings), stats.collect())
         };
         let groups: Vec<_> = pieces.iter().map(group).collect();
@@ -138,8 +158,9 @@ impl Layout {
                 match table {
                     Table::Runs => self.write_runs(&mut sink, group, piece),
                     Table::Values => write_values(&mut sink, piece),
-                    Table::Policy => finished(piece)
-                        .for_each(|(run, greedy)| write_policy(&mut sink, &piece.mdp, run, greedy, self.has_steps)),
+                    Table::Policy => finished(piece).for_each(|(run, greedy)| {
+                        write_policy(&mut sink, &piece.mdp, run, greedy, self.policy_columns)
+                    }),
                     _ => write_curves(&mut sink, piece),
                 }
             }
@@ -156,8 +177,19 @@ impl Layout {
                 sink.whole(row.seed);
             }
             self.results.iter().for_each(|&(_, field)| _ = write_field(sink, field, row, &piece.mdp));
+            self.extra_cells(row).for_each(|cell| _ = sink.real(cell));
             sink.end_line();
         }
+    }
+
+    /// The cells of its `extras`.
+    fn extra_cells(&self, row: &Row) -> impl Iterator<Item = Option<f64>> {
+        let (costs, readings) = (self.costs, self.extras.len() - 2 * self.costs);
+        (0..self.extras.len()).map(move |index| match index.checked_sub(readings) {
+            None => row.readings.as_ref()?.numbers[index],
+            Some(cost) if cost < costs => row.solution.limits.get(cost)?.price,
+            Some(cost) => row.solution.limits.get(cost - costs)?.least,
+        })
     }
 }
 
@@ -262,20 +294,24 @@ fn write_values_as_columns(sink: &mut FrameBuilder, piece: &Rows) {
     sink.append(Frame { columns, rows });
 }
 
-/// With `has_steps`, the table has a column for the step, which is empty if the policy does not depend on it.
-pub(crate) fn write_policy(sink: &mut impl Sink, mdp: &Mdp, run: u64, greedy: &Greedy, has_steps: bool) {
+/// The table has these `columns`. A cell is empty where the policy does not depend on what it holds.
+pub(crate) fn write_policy(sink: &mut impl Sink, mdp: &Mdp, run: u64, greedy: &Greedy, columns: PolicyColumns) {
     if mdp.is_mixed {
         return;
     }
-    greedy.policy.for_each_step(|step, actions| {
-        sink.reserve(mdp.states(), 12);
-        for state in mdp.acting_states() {
-            write_action(write_state(sink.whole(run), mdp, state), mdp, state, actions[state]);
-            if has_steps {
-                sink.whole(greedy.policy.steps().map(|_| u64::from(step)));
-            }
-            sink.end_line();
+    sink.reserve(mdp.states() * greedy.policy.steps.max(1) as usize, 12);
+    greedy.policy.for_each_row(|PolicyRow { state, action, step, probability, remaining: [from, to], target }| {
+        write_action(write_state(sink.whole(run), mdp, state as usize), mdp, state as usize, action);
+        if columns.steps {
+            sink.whole(step.map(u64::from));
         }
+        if columns.probabilities {
+            sink.real(probability);
+        }
+        if columns.targets {
+            sink.real(target).real(from).real(to);
+        }
+        sink.end_line();
     });
 }
 

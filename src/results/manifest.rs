@@ -49,7 +49,9 @@ impl Manifest {
             let values = |run| plan.recorded(*axis, run);
             // An axis is given case by case only where the runs' defaults differ.
             let case = |run: &Settings| {
-                if *axis == Axis::Net || axis.shapes_model() {
+                if axis.cases()[axis.case(run)].is_fixed {
+                    axis.cases()[axis.case(run)].name.into()
+                } else if *axis == Axis::Net || axis.shapes_model() {
                     run.env.name().to_owned()
                 } else if matches!(axis, Axis::QInit | Axis::Tolerance) {
                     <&str>::from(run.criterion).into()
@@ -68,6 +70,8 @@ impl Manifest {
             );
         }
         spec.extend(plan.options.utility.map(|utility| ("utility".into(), utility.name.into())));
+        let measures = Some(&plan.gauges).filter(|gauges| !gauges.is_empty());
+        spec.extend(measures.map(|gauges| ("measure".into(), gauges.iter().map(ToString::to_string).collect())));
         spec.insert("format".into(), <&str>::from(plan.options.format).into());
         spec.extend(plan.options.shard.map(|shard| ("shard".into(), shard.to_string().into())));
         spec.insert("save".into(), plan.options.saved().into());
@@ -171,7 +175,12 @@ impl Manifest {
 
     /// What was given to `--save`.
     pub(super) fn saved(&self) -> impl Iterator<Item = &str> {
-        self.spec.get("save").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+        self.listed("save")
+    }
+
+    /// The words of the setting `name`.
+    pub(super) fn listed(&self, name: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.spec.get(name).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
     }
 
     pub(crate) fn changed_input(&self, stored: &Self) -> Option<String> {

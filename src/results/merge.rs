@@ -74,7 +74,8 @@ pub fn merge(folders: &[impl AsRef<Path>], out: &Path, progress: &Progress) -> R
     let columns = RunColumns::new(&readers[0][0].header);
     let manifest = Manifest::merged(shards.iter().map(|shard| &shard.manifest));
     let is_evaluated = manifest.spec.get("no-evaluate") != Some(&true.into());
-    let mut summary = Summary::new(columns.axes.clone(), is_evaluated, Some(manifest.storage()));
+    let mut summary =
+        Summary::new(columns.axes.clone(), columns.extras.clone(), is_evaluated, Some(manifest.storage()));
 
     let schemas = tables.iter().zip(&readers[0]).map(|(&table, records)| (table, table.schema(&records.header)));
     let schemas = schemas.chain([(Table::Summary, summary.schema())]).collect();

@@ -29,6 +29,7 @@ pub(crate) use reuse::Reuse;
 pub(crate) use row::evaluate;
 pub use row::{Row, Rows};
 pub use schema::Table;
+pub(crate) use schema::is_extra;
 pub(crate) use stored::STUDY;
 pub use stored::Stored;
 pub use summary::Summary;

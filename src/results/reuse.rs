@@ -35,7 +35,7 @@ pub(crate) struct RunIndex(HashMap<String, Vec<SeedRange>>);
 impl RunIndex {
     fn ranges(&self, layout: &Layout, group: &Text) -> &[SeedRange] {
         let cells = group.split();
-        let key = key(layout.axes.iter().map(|axis| axis.column()).zip(cells.iter().map(|cell| &**cell)));
+        let key = key(layout.axis_columns.iter().map(String::as_str).zip(cells.iter().map(|cell| &**cell)));
         self.0.get(&key).map_or(&[], Vec::as_slice)
     }
 
@@ -56,9 +56,11 @@ impl Reuse {
         let (stored, shown) = (Stored::open(path)?, path.display());
         let own = &stored.manifest;
         let lacks = wanted.saved().find(|&extra| own.saved().all(|saved| saved != extra));
+        let unmeasured = wanted.listed("measure").find(|&item| own.listed("measure").all(|other| other != item));
         let differs = |name: &str| wanted.spec.get(name) != own.spec.get(name);
         let obstacle = (wanted.changed_input(own).or_else(|| wanted.other_numbers(own)))
             .or(lacks.map(|extra| format!("it was run without --save {extra}")))
+            .or(unmeasured.map(|item| format!("it was run without --measure {item}")))
             .or(differs("no-evaluate").then(|| "only one of the two sweeps has --no-evaluate".into()))
             .or(differs("utility").then(|| "it has another utility".into()));
         if let Some(obstacle) = obstacle {
@@ -102,7 +104,8 @@ impl Reuse {
 
     /// The stored rows of the `reused` runs, with their new numbers and the columns of `layout`.
     pub fn batch(&mut self, index: &RunIndex, layout: &Layout, reused: &Reused) -> Result<Batch> {
-        let (group, columns) = (layout.group_cells(&reused.group), RunColumns::new(&self.tables[0].header));
+        let group = layout.group_cells(&reused.group);
+        let columns = RunColumns::new(&self.tables[0].header).with_extras(&self.tables[0].header, &layout.extras);
         let (ranges, mut stats) = (index.ranges(layout, &group), Vec::new());
         let mut batch = Batch { first_run: reused.first_run, ..Batch::default() };
         for (position, ((table, schema), records)) in layout.by_run.iter().zip(&mut self.tables).enumerate() {

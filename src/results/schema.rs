@@ -7,7 +7,8 @@ use strum::VariantArray;
 use super::{Row, Summary};
 use crate::algo::Algo;
 use crate::engine::Number;
-use crate::model::{Content, MEASURES};
+use crate::evaluate::Gauge;
+use crate::model::{Content, MEASURES, PolicyRow};
 use crate::spec::{Axis, Domain, Format};
 use crate::table::{Kind, Schema};
 
@@ -84,6 +85,15 @@ pub(super) static RESULTS: LazyLock<Vec<(String, Field)>> = LazyLock::new(|| {
     columns
 });
 
+/// The columns of a limit's shadow price and of its cost's least total are called these, and then the cost's name.
+pub(super) const PRICE_PREFIX: &str = "price_";
+pub(super) const LEAST_PREFIX: &str = "least_";
+
+/// Whether a column of `runs` that follows the axes is one that `--limit` or `--measure` adds.
+pub(crate) fn is_extra(name: &str) -> bool {
+    name.starts_with(PRICE_PREFIX) || name.starts_with(LEAST_PREFIX) || Gauge::has_column(name)
+}
+
 impl Table {
     /// The tables in which a sweep writes rows for each run.
     pub(super) const BY_RUN: [Self; 4] = [Self::Runs, Self::Values, Self::Policy, Self::Curves];
@@ -92,16 +102,19 @@ impl Table {
         format!("{}.{}", <&str>::from(self), <&str>::from(format))
     }
 
-    /// All the columns that it can have after `run` and the axes, in order.
+    /// The columns that it can have after `run` and the axes, in order, but for those whose names the user chooses.
     pub(super) fn own_columns(self) -> Schema {
         use Kind::{Integer, IntegerOrText as Label, Real};
 
         let listed = |columns: &[(&str, Kind)]| columns.iter().map(|&(name, kind)| (name.to_owned(), kind)).collect();
         match self {
             Self::Runs => RESULTS.iter().map(|(name, field)| (name.clone(), field.kind())).collect(),
-            Self::Summary => Summary::columns(),
+            Self::Summary => Summary::columns(true, &[]),
             Self::Values => listed(&[("state", Label), ("action", Label), ("q", Real)]),
-            Self::Policy => listed(&[("state", Label), ("action", Label), ("step", Integer)]),
+            Self::Policy => {
+                let optional = PolicyRow::OPTIONAL.map(|name| (name, if name == "step" { Integer } else { Real }));
+                listed(&[&[("state", Label), ("action", Label)], &optional[..]].concat())
+            }
             Self::Curves => listed(&[
                 ("index", Integer),
                 ("v_start", Real),

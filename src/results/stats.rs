@@ -6,11 +6,12 @@
 use csv::StringRecord;
 
 use super::Row;
+use super::schema::is_extra;
 use crate::engine::Status;
 use crate::model::{MEASURES, Measured};
 use crate::table::Text;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct RunStats {
     pub status: Status,
     pub proper: Option<bool>,
@@ -22,21 +23,24 @@ pub(super) struct RunStats {
     /// runs and nothing went wrong.
     pub chose_policy: bool,
     pub updates: Option<u64>,
+    /// Its cells of the columns that `--limit` and `--measure` add.
+    pub extras: Box<[Option<f64>]>,
 }
 
 impl RunStats {
-    /// A run that `predicts` estimates the value of a policy that it was given.
-    pub fn of(row: &Row, predicts: bool) -> Self {
+    /// A run whose policy `is_given` does not look for the best one.
+    pub fn of(row: &Row, is_given: bool, extras: Box<[Option<f64>]>) -> Self {
         Self {
             status: row.solution.status,
             proper: row.proper,
             // Adding 0 turns −0 into 0, as the table does.
-            v_start: row.solution.greedy.as_ref().map(|greedy| greedy.v_start + 0.0),
+            v_start: row.solution.greedy.as_ref().map(|greedy| greedy.v_start + 0.0).filter(|v| v.is_finite()),
             regret: row.regret().map(|regret| regret + 0.0),
             measures: row.measures,
             v_optimal: row.v_optimal,
-            chose_policy: !predicts && row.solution.greedy.is_some(),
+            chose_policy: !is_given && row.solution.greedy.is_some(),
             updates: row.solution.updates,
+            extras,
         }
     }
 }
@@ -48,6 +52,9 @@ pub(super) struct RunColumns {
     pub seed: Option<usize>,
     results: [Option<usize>; 8],
     measures: [Option<usize>; MEASURES.len()],
+    /// The columns that `--limit` and `--measure` add, and their positions.
+    pub extras: Vec<String>,
+    extra_positions: Vec<Option<usize>>,
 }
 
 impl RunColumns {
@@ -55,12 +62,22 @@ impl RunColumns {
         let position = |name: &str| header.iter().position(|own| own == name);
         let axes = header.iter().skip(1).take_while(|name| !["seed", "status"].contains(name));
         let results = ["status", "proper", "v_start", "regret", "regret_infinite", "v_optimal", "updates", "policy"];
+        let extras = header.iter().skip_while(|&name| name != "status").filter(|name| is_extra(name));
+        let extras: Vec<_> = extras.map(String::from).collect();
         Self {
+            extra_positions: extras.iter().map(|name| position(name)).collect(),
+            extras,
             axes: axes.map(String::from).collect(),
             seed: position("seed"),
             results: results.map(position),
             measures: MEASURES.map(|measure| position(measure.name)),
         }
+    }
+
+    /// With these `extras` in place of those of the table's own `header`.
+    pub fn with_extras(self, header: &StringRecord, extras: &[String]) -> Self {
+        let extra_positions = extras.iter().map(|name| header.iter().position(|own| own == name)).collect();
+        Self { extras: extras.to_vec(), extra_positions, ..self }
     }
 
     /// The cells that `record` shares with the rest of its group.
@@ -90,6 +107,7 @@ impl RunColumns {
             v_optimal: parsed(v_optimal)?,
             chose_policy: policy.is_empty() && !v_start.is_empty(),
             updates: updates.parse().ok(),
+            extras: self.extra_positions.iter().map(|&position| parsed(cell(position))).collect::<Option<_>>()?,
         })
     }
 }

@@ -12,7 +12,7 @@ use super::records::Records;
 use super::{Manifest, Table};
 use crate::error::{Error, Result, refuse};
 use crate::model::sha256;
-use crate::spec::{Axis, Format, Spec};
+use crate::spec::{Axis, Format, LIMIT_PREFIX, Spec};
 use crate::table::parquet::StoredFile;
 use crate::table::{Frame, Kind, read_csv, unguarded};
 
@@ -134,7 +134,10 @@ impl Stored {
     ) -> Result<Frame> {
         let (mut frame, order) = (self.read_in_file_order(table, kind, wanted)?, self.order(table));
         if order != Order::Kept && table == Table::Summary {
-            let is_axis = |name: &str| Axis::ALL.iter().any(|&axis| axis != Axis::Seed && axis.column() == name);
+            let is_axis = |name: &str| {
+                name.starts_with(LIMIT_PREFIX)
+                    || Axis::ALL.iter().any(|&axis| axis != Axis::Seed && axis.column() == name)
+            };
             let kind = |name: &str| if name == "run" || is_axis(name) { Table::Runs.kind(name) } else { Kind::Skipped };
             let mut runs = self.read_in_file_order(Table::Runs, kind, |_| true)?;
             sort_by_run(&mut runs, Table::Runs, Order::Unknown);
@@ -230,7 +233,11 @@ impl Stored {
     /// The settings that tell `run` from the others, and its algorithm and criterion.
     pub(crate) fn describe(&self, run: u64) -> Result<String> {
         let varies = |name: &str| self.setting(&name.replace('_', "-")).contains([',', ':']);
-        let tells = |name: &str| varies(name) || ["algo", "criterion", "lambda_from", "lambda_to"].contains(&name);
+        let tells = |name: &str| {
+            varies(name)
+                || name.starts_with(LIMIT_PREFIX)
+                || ["algo", "criterion", "lambda_from", "lambda_to"].contains(&name)
+        };
         let settings = self.settings_of(run)?.into_iter().filter(|(name, text)| !text.is_empty() && tells(name));
         let told = settings.filter(|(_, text)| !text.contains(", ")).map(|(name, text)| format!("{name} {text}"));
         Ok(told.collect::<Vec<_>>().join(", "))
@@ -248,9 +255,14 @@ impl Stored {
             let found = paths.filter_map(|path| spec.inputs.csv(path.to_str()?).ok()).find(is_same);
             spec.inputs.0.extend(found.map(|bytes| (name.clone(), bytes)));
         }
+        let mut limits = Vec::new();
         for (name, text) in self.settings_of(run)?.into_iter().filter(|(_, text)| !text.is_empty()) {
+            limits.extend(name.strip_prefix(LIMIT_PREFIX).map(|cost| format!("{cost}={text}")));
             let axis = Axis::ALL.iter().find(|&&axis| axis.column() == name && wanted(axis));
             axis.map(|&axis| spec.set_one(axis, &text)).transpose()?;
+        }
+        if !limits.is_empty() && wanted(Axis::Limit) {
+            spec.set("limit", &limits.join(","))?;
         }
         Ok(spec)
     }

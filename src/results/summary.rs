@@ -7,12 +7,14 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 use strum::VariantArray;
 
 use super::layout::wrong_type;
+use super::schema::LEAST_PREFIX;
 use super::stats::RunStats;
 use super::{Batch, Table};
 use crate::engine::Status;
 use crate::error::Result;
 use crate::model::MEASURES;
 use crate::parallel;
+use crate::spec::LIMIT_PREFIX;
 use crate::table::{FrameBuilder, Kind, Part, Schema, Sink, Storage, Text, unguarded};
 
 /// The number of columns of `runs` that are averaged over the seeds, and the index of the regret among them.
@@ -20,12 +22,17 @@ const AVERAGED: usize = 2 + MEASURES.len();
 const REGRET: usize = 1;
 
 /// The name of each column that is averaged, and the decimals that its mean is printed with.
-fn averaged_columns() -> impl Iterator<Item = (&'static str, usize)> {
+fn averaged_columns<'a>() -> impl Iterator<Item = (&'a str, usize)> {
     [("v_start", 4), ("regret", 4)].into_iter().chain(MEASURES.map(|measure| (measure.name, 2)))
 }
 
 fn averaged_values(run: &RunStats) -> impl Iterator<Item = Option<f64>> {
     [run.v_start, run.regret].into_iter().chain(run.measures.map(|count| count.map(f64::from)))
+}
+
+/// The ways in which the runs of a sweep can end. Only one with limits counts the last, `infeasible`.
+fn statuses(has_limits: bool) -> &'static [Status] {
+    &Status::VARIANTS[..Status::VARIANTS.len() - usize::from(!has_limits)]
 }
 
 /// A test for runs that are easy to misread, and what to say of them.
@@ -66,6 +73,20 @@ impl Moments {
         self.mean += deviation / self.count as f64;
         self.squares += deviation * (x - self.mean);
     }
+
+    fn estimate(&self) -> Option<Estimate> {
+        let Self { count, infinite, mean, sum, squares, t } = *self;
+        // Whole numbers add exactly, so that five eighths is 0.625 and not its neighbour.
+        let mean = if sum.fract() == 0.0 && sum.abs() < 1e15 { sum / count as f64 } else { mean };
+        let margin = (count > 1).then(|| t * (squares / (count - 1) as f64 / count as f64).sqrt());
+        (count > 0 && infinite == 0).then_some(Estimate { mean, margin })
+    }
+
+    /// Writes the mean, and the two ends of its interval.
+    fn write_estimate(&self, sink: &mut impl Sink) {
+        let (mean, margin) = self.estimate().map_or((None, None), |own| (Some(own.mean), own.margin));
+        sink.real(mean).real(mean.zip(margin).map(|(m, d)| m - d)).real(mean.zip(margin).map(|(m, d)| m + d));
+    }
 }
 
 /// The 97.5% point of Student's t.
@@ -96,6 +117,8 @@ struct GroupSummary {
     improper: u64,
     /// For each averaged column, over the runs that are `ok`.
     moments: [Moments; AVERAGED],
+    /// The same for each column that `--limit` and `--measure` add, up to the least totals.
+    extras: Vec<Moments>,
 }
 
 impl GroupSummary {
@@ -108,6 +131,8 @@ impl GroupSummary {
             for (moments, value) in self.moments.iter_mut().zip(averaged_values(run)) {
                 value.into_iter().for_each(|x| moments.add(x));
             }
+            // A mean that left out the runs which have no such number would flatter the group.
+            self.extras.iter_mut().zip(&run.extras).for_each(|(moments, x)| moments.add(x.unwrap_or(f64::INFINITY)));
         }
     }
 
@@ -116,24 +141,15 @@ impl GroupSummary {
     }
 
     /// Its cells follow [`Summary::columns`].
-    fn write_row(&self, sink: &mut impl Sink) {
+    fn write_row(&self, sink: &mut impl Sink, statuses: usize) {
         sink.shared_cells(&self.group);
-        let counts = [self.runs()].into_iter().chain(self.statuses).chain([self.proper.unwrap_or(0)]);
+        let counts =
+            [self.runs()].into_iter().chain(self.statuses.into_iter().take(statuses)).chain([self.proper.unwrap_or(0)]);
         counts.for_each(|count| _ = sink.whole(count));
-        for estimate in self.estimates() {
-            let (mean, margin) = (estimate.map(|e| e.mean), estimate.and_then(|e| e.margin));
-            sink.real(mean).real(mean.zip(margin).map(|(m, d)| m - d)).real(mean.zip(margin).map(|(m, d)| m + d));
-        }
-        sink.whole(self.moments[REGRET].infinite).end_line();
-    }
-
-    fn estimates(&self) -> [Option<Estimate>; AVERAGED] {
-        self.moments.map(|Moments { count, infinite, mean, sum, squares, t }| {
-            // Whole numbers add exactly, so that five eighths is 0.625 and not its neighbour.
-            let mean = if sum.fract() == 0.0 && sum.abs() < 1e15 { sum / count as f64 } else { mean };
-            let margin = (count > 1).then(|| t * (squares / (count - 1) as f64 / count as f64).sqrt());
-            (count > 0 && infinite == 0).then_some(Estimate { mean, margin })
-        })
+        self.moments.iter().for_each(|moments| moments.write_estimate(sink));
+        sink.whole(self.moments[REGRET].infinite);
+        self.extras.iter().for_each(|moments| moments.write_estimate(sink));
+        sink.end_line();
     }
 }
 
@@ -141,6 +157,11 @@ impl GroupSummary {
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
     axes: Vec<String>,
+    /// The columns that `--limit` and `--measure` add and that are averaged.
+    extras: Vec<String>,
+    /// Each cost that has a limit, with the lowest and the highest of the least totals that infeasible runs had.
+    least_totals: Vec<(String, Option<(f64, f64)>)>,
+    has_nested_cvar: bool,
     is_evaluated: bool,
     /// The form of its table's rows, or `None` if no table is wanted.
     storage: Option<Storage>,
@@ -162,20 +183,34 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Starts the summary of a sweep whose groups have these `axes`.
-    pub(super) fn new(axes: Vec<String>, is_evaluated: bool, storage: Option<Storage>) -> Self {
-        let schema = [Table::Summary.schema(axes.iter().map(String::as_str)), Self::columns()].concat();
-        Self { axes, is_evaluated, storage, schema, ..Self::default() }
+    /// Starts the summary of a sweep whose groups have these `axes`, and whose runs have these `extras`.
+    pub(super) fn new(
+        axes: Vec<String>,
+        mut extras: Vec<String>,
+        is_evaluated: bool,
+        storage: Option<Storage>,
+    ) -> Self {
+        let costs = axes.iter().filter_map(|axis| axis.strip_prefix(LIMIT_PREFIX));
+        let least_totals: Vec<_> = costs.map(|cost| (cost.to_owned(), None)).collect();
+        extras.retain(|name| !name.starts_with(LEAST_PREFIX));
+        let own = Self::columns(!least_totals.is_empty(), &extras);
+        let schema = [Table::Summary.schema(axes.iter().map(String::as_str)), own].concat();
+        Self { axes, extras, least_totals, is_evaluated, storage, schema, ..Self::default() }
     }
 
     /// The columns of its table that follow the axes.
-    pub(super) fn columns() -> Schema {
-        let statuses = Status::VARIANTS.iter().map(|status| <&str>::from(status).replace('-', "_"));
+    pub(super) fn columns(has_limits: bool, extras: &[String]) -> Schema {
+        let statuses = statuses(has_limits).iter().map(|status| <&str>::from(status).replace('-', "_"));
         let counts = ["runs".into()].into_iter().chain(statuses).chain(["proper".into()]);
-        let estimates = averaged_columns()
-            .flat_map(|(name, _)| ["mean", "low", "high"].map(|part| (format!("{name}_{part}"), Kind::Real)));
-        let counts = counts.map(|name| (name, Kind::Integer));
-        counts.chain(estimates).chain([("regret_infinite".into(), Kind::Integer)]).collect()
+        let estimate = |name: &str| ["mean", "low", "high"].map(|part| (format!("{name}_{part}"), Kind::Real));
+        let columns =
+            counts.map(|name| (name, Kind::Integer)).chain(averaged_columns().flat_map(|own| estimate(own.0)));
+        let columns = columns.chain([("regret_infinite".into(), Kind::Integer)]);
+        columns.chain(extras.iter().flat_map(|name| estimate(name))).collect()
+    }
+
+    fn statuses(&self) -> &'static [Status] {
+        statuses(!self.least_totals.is_empty())
     }
 
     pub(super) fn schema(&self) -> Schema {
@@ -187,9 +222,18 @@ impl Summary {
         let mut complete = Vec::new();
         for (group, runs) in batches.iter().flat_map(|batch| &batch.groups) {
             complete.extend(self.open.take_if(|open| open.group != *group));
-            let open =
-                self.open.get_or_insert_with(|| GroupSummary { group: group.clone(), ..GroupSummary::default() });
+            let extras = vec![Moments::default(); self.extras.len()];
+            let open = self.open.get_or_insert_with(|| GroupSummary {
+                group: group.clone(),
+                extras,
+                ..GroupSummary::default()
+            });
             runs.iter().for_each(|run| open.add(run));
+            for run in runs.iter().filter(|run| run.status == Status::Infeasible) {
+                for ((_, ends), least) in self.least_totals.iter_mut().zip(&run.extras[self.extras.len()..]) {
+                    *ends = least.map(|x| ends.map_or((x, x), |(low, high)| (x.min(low), x.max(high)))).or(*ends);
+                }
+            }
             for (count, (applies, _)) in self.cautioned.iter_mut().zip(CAUTIONS) {
                 *count += runs.iter().filter(|run| run.status == Status::Ok && applies(run)).count() as u64;
             }
@@ -204,8 +248,13 @@ impl Summary {
     }
 
     fn close(&mut self, mut complete: Vec<GroupSummary>) -> Result<Vec<Batch>> {
+        let criterion = self.axes.iter().position(|axis| axis == "criterion");
         for group in &mut complete {
-            for Moments { count, t, .. } in group.moments.iter_mut().filter(|moments| moments.count > 1) {
+            let is_nested_cvar = |axis: usize| group.group.0.contains(",cvar,") && group.group.split()[axis] == "cvar";
+            self.has_nested_cvar = self.has_nested_cvar || criterion.is_some_and(is_nested_cvar);
+            for Moments { count, t, .. } in
+                group.moments.iter_mut().chain(&mut group.extras).filter(|moments| moments.count > 1)
+            {
                 *t = *self.t_by_count.entry(*count).or_insert_with(|| student_t(*count - 1));
             }
             self.improper += u64::from(2 * group.improper > group.runs());
@@ -222,7 +271,7 @@ impl Summary {
 
     fn part_of<S: Sink>(&self, groups: &[GroupSummary]) -> Result<Part> {
         let mut sink = S::new(&self.schema);
-        groups.iter().for_each(|group| group.write_row(&mut sink));
+        groups.iter().for_each(|group| group.write_row(&mut sink, self.statuses().len()));
         sink.finish().map_err(wrong_type)
     }
 
@@ -240,10 +289,11 @@ impl Summary {
             .take(if self.is_evaluated { CAUTIONS.len() } else { 1 })
             .filter(|&(count, _)| count > 0);
         let unsettled = self.count(Status::NotConverged);
-        let advice = "did not converge; with --gamma 1 the start's value is infinite or undefined, and otherwise see --max-iterations";
+        let advice = "did not converge; with --gamma 1 the start's value is infinite or undefined, or for rvi depends on chance, and otherwise see --max-iterations and --tolerance";
         met.map(|(count, (_, text))| (count, text))
             .chain((unsettled > 0).then_some((unsettled, advice)))
             .map(|(count, text)| format!("{count} of the runs {text}"))
+            .chain(self.infeasible())
             .chain((self.improper > 0).then(|| {
                 format!(
                     "in {} of the {} groups, most learners' policies are not proper, so they can go on for ever; try more --episodes",
@@ -251,6 +301,19 @@ impl Summary {
                 )
             }))
             .chain(self.gpu_failures.iter().map(|cause| format!("the sweep went on without a GPU, since {cause}")))
+    }
+
+    /// What to say of the runs that no policy fits.
+    fn infeasible(&self) -> Option<String> {
+        let count = Some(self.count(Status::Infeasible)).filter(|&count| count > 0)?;
+        let least = |(cost, ends): &(String, Option<(f64, f64)>)| {
+            let [low, high] = <[_; 2]>::from((*ends)?).map(|x| format!("{x:.7e}").parse().unwrap_or(x));
+            let amount = if low == high { low.to_string() } else { format!("from {low} to {high}, by run") };
+            Some(format!("; the least total of {cost} that can be had is {amount}"))
+        };
+        let apart = if self.least_totals.len() > 1 { "; no one policy need have them all" } else { "" };
+        let totals: String = self.least_totals.iter().filter_map(least).collect();
+        Some(format!("{count} of the runs are infeasible, since no policy keeps to their limits{totals}{apart}"))
     }
 
     /// Each printed column, heading first. Empty columns are left out, and so are axes that have one value.
@@ -278,13 +341,15 @@ impl Summary {
             column(status.into(), &|summary| Some(summary.statuses[status as usize].to_string()));
         }
         column("proper", &|summary| Some(summary.proper?.to_string()));
-        for (index, (name, decimals)) in averaged_columns().enumerate() {
-            column(name, &|summary| match summary.estimates()[index] {
-                Some(estimate) => Some(rounded(estimate.mean, decimals)),
-                None => (summary.moments[index].infinite > 0).then(|| "infinite".into()),
+        let averaged = averaged_columns().chain(self.extras.iter().map(|name| (name.as_str(), 4)));
+        for (index, (name, decimals)) in averaged.enumerate() {
+            let moments = |own: &GroupSummary| *own.moments.get(index).unwrap_or_else(|| &own.extras[index - AVERAGED]);
+            column(name, &|summary| match (moments(summary), moments(summary).estimate()) {
+                (_, Some(estimate)) => Some(rounded(estimate.mean, decimals)),
+                (own, None) => (own.infinite > 0 && (index < AVERAGED || own.count > 0)).then(|| "infinite".into()),
             });
             column("±95%", &|summary| {
-                Some(format!("{:.decimals$}", summary.estimates()[index]?.margin.filter(|&margin| margin < 1e7)?))
+                Some(format!("{:.decimals$}", moments(summary).estimate()?.margin.filter(|&margin| margin < 1e7)?))
             });
         }
         columns
@@ -318,7 +383,13 @@ impl fmt::Display for Summary {
                 self.groups - self.shown.len() as u64
             )?;
         }
-        let counts = Status::VARIANTS.iter().map(|&status| format!("{} {}", self.count(status), <&str>::from(status)));
+        if self.has_nested_cvar {
+            writeln!(
+                f,
+                "\ncvar is nested: it takes the worst part afresh at each step. For that of the whole return, use static-cvar."
+            )?;
+        }
+        let counts = self.statuses().iter().map(|&status| format!("{} {}", self.count(status), <&str>::from(status)));
         let runs: u64 = self.statuses.iter().sum();
         write!(f, "\n{runs} run{}: {}", if runs == 1 { "" } else { "s" }, counts.collect::<Vec<_>>().join(", "))
     }

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use strum::VariantNames;
 
 use super::values::{Domain, Field, Label, Value};
-use super::{Setting, Source};
+use super::{Limits, Setting, Source};
 use crate::algo::Algo;
 use crate::criterion::{Criterion, Parameter};
-use crate::engine::{Hyperparameter, Targets};
+use crate::engine::{Hyperparameter, Method, Targets};
 use crate::error::refuse;
 use crate::model::{Bandit, Content, Env, Size};
 use crate::nn::{Hidden, NetKind};
@@ -47,6 +47,20 @@ fn has_horizon(run: &Settings) -> bool {
 }
 fn evar(run: &Settings) -> bool {
     run.criterion == Criterion::Evar
+}
+fn static_cvar(run: &Settings) -> bool {
+    run.criterion == Criterion::StaticCvar
+}
+fn static_var(run: &Settings) -> bool {
+    run.criterion == Criterion::StaticVar
+}
+fn has_limits(run: &Settings) -> bool {
+    run.limit.is_some() && run.algo.declared().takes(Hyperparameter::Limit)
+}
+/// `evaluate` is exact. It has a tolerance only for the optimum that it is compared with, where that has to be searched for.
+fn has_tolerance(run: &Settings) -> bool {
+    let (traits, is_searched) = (run.criterion.traits(), evar(run) || run.criterion.traits().tracks_target);
+    is_searched || !has_horizon(run) && (traits.is_whole || run.algo.declared().method != Method::Evaluation)
 }
 
 /// An axis applies where the algorithm takes the hyperparameter of the same name, and where any further condition holds.
@@ -158,7 +172,7 @@ axes! { $
     Gamma gamma: f64 = "0.99"; UNIT; always;
     /// The algorithm.
     Algo algo: Algo = "vi"; Domain::Names(Algo::VARIANTS); always;
-    /// The risk criterion.
+    /// The risk criterion. cvar is nested, which means that it applies afresh at each step. The CVaR of the whole return is static-cvar.
     Criterion criterion: Criterion = "entropic"; Domain::Names(Criterion::VARIANTS); always;
     /// The risk factor λ. Below 0 is averse, above 0 seeking.
     Lambda lambda: f64 = "0"; ANY; |run| takes(Parameter::Lambda, run);
@@ -166,12 +180,14 @@ axes! { $
     Kappa kappa: Option<f64> = ""; Domain::Real(|x| x.abs() < 1.0, "a number between -1 and 1"); |run| takes(Parameter::Kappa, run);
     /// The weight of the bad side, from 0 to 1.
     Beta beta: Option<f64> = ""; UNIT; |run| takes(Parameter::Beta, run);
-    /// The worst part of the outcomes that counts. 1 is neutral.
+    /// The worst part that counts: of each step's outcomes for the nested cvar, and of the whole return for static-cvar and the others. 1 is neutral.
     Level level: Option<f64> = ""; STEP; |run| takes(Parameter::Level, run);
     /// How far the probabilities may stray.
     Radius radius: Option<f64> = ""; Domain::Real(|x| x >= 0.0 && x.is_finite(), "a number, 0 or more"); |run| takes(Parameter::Radius, run);
-    /// The steps after which vi takes the episode to end. Its policy then depends on the step.
+    /// The steps after which vi and evaluate take the episode to end. The best policy then depends on the step.
     Horizon horizon: Option<u32> = ""; Domain::Whole(1, 1_000_000); has_horizon;
+    /// The most that the expected discounted total of a cost may be, for vi and pi on the mean. Repeat it for several costs.
+    Limit limit: Option<Limits> = ""; Domain::Limits; has_limits;
     /// The step size α of the learners and of vi-damped.
     Alpha alpha: f64 = "0.1"; STEP; taken!(Alpha if |run| !worst_case(run));
     /// The power P that makes the step of an entry's n-th update α/n^P.
@@ -190,14 +206,14 @@ axes! { $
     Warmup warmup: u64 = "1000"; NATURAL; taken!(Warmup);
     /// The transitions that ql-replay and dqn draw at a time.
     Batch batch: u32 = "100"; COUNT; taken!(Batch);
-    /// The policy that td0 and mc follow: optimal, uniform, or a saved one as FILE or FILE#RUN.
+    /// The policy that evaluate, td0 and mc follow: optimal, uniform, or a table as FILE, FILE#RUN or FILE#all.
     Policy policy: Source = "optimal"; Domain::Source(Content::Policy); taken!(Policy);
-    /// The error bound at which vi, pi and lspi stop, unless there is a horizon. It is relative for values below 1, and for evar.
-    Tolerance tolerance: f64 = "1e-6", "1e-4" for evar; POSITIVE; taken!(Tolerance if |run| evar(run) || !has_horizon(run));
+    /// The error bound at which a planner stops, unless a horizon makes it exact. It is relative for values below 1, for evar and for the static criteria.
+    Tolerance tolerance: f64 = "1e-6", "1e-4" for evar, "1e-4" for static_cvar, "1e-4" for static_var; POSITIVE; taken!(Tolerance if has_tolerance);
     /// The change in V below which vi-damped stops. It is relative for values below 1.
     Threshold threshold: f64 = "1e-3"; POSITIVE; taken!(Threshold);
     /// The iterations after which a planner with no horizon gives up.
-    MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); taken!(MaxIterations if |run| !has_horizon(run) && !run.criterion.traits().is_whole);
+    MaxIterations max_iterations: u64 = "1000000"; Domain::Whole(1, u64::MAX); taken!(MaxIterations if |run| !has_horizon(run) && !run.criterion.traits().is_whole && !has_limits(run));
     /// The features of lspi: one-hot, poly:DEGREE or rbf:COUNT on a grid, or a CSV file with a row for each state.
     Features features: Source = "one-hot"; Domain::Source(Content::Features); taken!(Features);
     /// The network of dqn.
@@ -210,7 +226,7 @@ axes! { $
     LearningRate learning_rate: f64 = "1e-3"; POSITIVE; taken!(LearningRate);
     /// The updates of dqn between refreshes of its frozen copy, or 0 for the end of each episode.
     Sync sync: u32 = "0"; Domain::Whole(0, 1_000_000_000); taken!(Sync);
-    /// The number type. That of dqn is always f32.
+    /// The number type. That of dqn is always f32, and that of evaluate, rvi, the static criteria and runs with limits always f64.
     Precision precision: Precision = "f64"; Domain::Names(Precision::VARIANTS); always;
     /// The random seed of a learner.
     Seed seed: u64 = "0"; NATURAL; taken!(Seed);
@@ -238,7 +254,10 @@ impl Axis {
             let is_fixed = !algo.declared().takes(setting);
             Some(Case { name, default, is_fixed, holds: Box::new(move |run| run.algo == algo) })
         });
-        general.chain(own).collect()
+        let holds = |run: &Settings| run.criterion.traits().tracks_target || has_limits(run);
+        let in_f64 =
+            Case { name: "a static criterion or a limit", default: "f64", is_fixed: true, holds: Box::new(holds) };
+        general.chain((self == Self::Precision).then_some(in_f64)).chain(own).collect()
     }
 
     /// Which of its [`cases`](Self::cases) is that of `run`. Where several hold, the last one counts.
@@ -291,11 +310,13 @@ impl Axis {
         let default = self.cases()[0].default;
         let own: String = self.cases()[1..]
             .iter()
+            .filter(|case| case.default != default)
             .map(|case| format!(", {} for {}", case.default, case.name.replace('_', "-")))
             .collect();
         let (placeholder, names) = match self.domain() {
             Domain::Names(names) => ("NAMES", format!(": {}", names.join(", ").replace(", shortfall", ""))),
             Domain::Env | Domain::Label | Domain::Source(_) => ("NAMES", String::new()),
+            Domain::Limits => ("COST=VALUES", String::new()),
             _ => ("VALUES", String::new()),
         };
         let default = if default.is_empty() { String::new() } else { format!(" [default: {default}{own}]") };

@@ -31,7 +31,16 @@ impl Spec {
         Self::check_together(&table.keys().map(|key| key.get_ref().as_ref()).collect::<Vec<_>>())?;
         for (key, value) in table.iter().filter(|(key, _)| !ignored.contains(&&**key.get_ref())) {
             let (name, line) = (key.get_ref(), text[..key.span().start].matches('\n').count() + 1);
-            if let Err(cause) = as_flag_text(value.get_ref()).and_then(|text| self.try_set(name, &text)) {
+            let flag_text = match value.get_ref() {
+                DeValue::Table(costs) if name == "limit" => {
+                    let costs = costs
+                        .iter()
+                        .map(|(cost, own)| Ok(format!("{}={}", cost.get_ref(), as_flag_text(own.get_ref())?)));
+                    costs.collect::<std::result::Result<Vec<_>, String>>().map(|costs| costs.join(","))
+                }
+                other => as_flag_text(other),
+            };
+            if let Err(cause) = flag_text.and_then(|text| self.try_set(name, &text)) {
                 refuse!("{file}, line {line}: {name}: {cause}");
             }
         }

@@ -3,6 +3,7 @@
 mod axes;
 mod file;
 mod inputs;
+mod limits;
 mod options;
 #[cfg(test)]
 mod python;
@@ -15,6 +16,8 @@ pub(crate) use axes::each_axis;
 pub(crate) use axes::{Axis, Case};
 pub(crate) use file::parse_toml;
 pub(crate) use inputs::Inputs;
+pub use limits::Limits;
+pub(crate) use limits::{LIMIT_PREFIX, LimitAxes};
 pub use options::{BackendChoice, Format, Options, Shard};
 pub use source::Source;
 pub use values::Label;
@@ -60,6 +63,13 @@ pub struct Setting {
     pub(crate) is_axis: bool,
     /// Whether it is a parameter of the environment.
     pub(crate) shapes_model: bool,
+}
+
+impl Setting {
+    /// Whether its flag may be given several times, to add to its list.
+    pub(crate) fn repeats(&self) -> bool {
+        ["limit", "measure"].contains(&self.name)
+    }
 }
 
 impl Spec {

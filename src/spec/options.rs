@@ -8,6 +8,7 @@ use strum::VariantNames;
 use super::values::{Domain, Field};
 use super::{Setting, Spec};
 use crate::criterion::Utility;
+use crate::evaluate::Gauge;
 use crate::num::Isa;
 
 /// What to run on.
@@ -99,6 +100,8 @@ pub struct Options {
     pub devices: Option<Vec<usize>>,
     /// The bytes to stay within, on the host and on each GPU.
     pub memory: Option<u64>,
+    /// What to measure of each run's policy.
+    pub(crate) measures: Vec<Gauge>,
     /// Nothing will read the error bounds, which with γ = 1 cost more than the values.
     pub(crate) skips_bounds: bool,
 }
@@ -195,6 +198,16 @@ pub(super) const ALL: &[Declaration] = &[
                 *save = names.iter().any(|wanted| wanted == name);
             }
             Ok(())
+        },
+    },
+    Declaration {
+        name: "measure",
+        placeholder: Some("ITEMS"),
+        help: "Columns about each run's policy: mean, sd, var:LEVEL, cvar:LEVEL, evar:LEVEL and below:AMOUNT of its return, \
+               reach:STATE, total:COST",
+        apply: |spec, text| {
+            let items = text.split(',').map(str::trim).filter(|item| !item.is_empty());
+            items.map(Gauge::parse).collect::<Result<_, _>>().map(|measures| spec.options.measures = measures)
         },
     },
     Declaration {

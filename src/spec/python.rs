@@ -3,6 +3,7 @@
 use heck::ToPascalCase;
 
 use super::{Axis, Domain, Setting, Spec};
+use crate::model::Content;
 
 const HEAD: &str = r#""""The keywords of a sweep, and their types. scripts/renew-kernels generates this file from the Rust source."""
 
@@ -11,7 +12,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, TypeAlias, TypedDict
 
-from ._keywords import Environments, Integers, Location, Numbers, Values
+from ._keywords import Environments, Integers, Limits, Location, Numbers, Policies, Values
 
 "#;
 
@@ -30,11 +31,13 @@ fn annotation(setting: &Setting) -> (String, String) {
         (Some(Domain::Real(..)), _) => "Numbers",
         (Some(Domain::Whole(..)), _) | (None, Some("LIST")) => "Integers",
         (Some(Domain::Env), _) => "Environments",
+        (Some(Domain::Limits), _) => "Limits",
+        (Some(Domain::Source(Content::Policy)), _) => "Policies",
         (Some(_), _) => "Values",
         (None, None) => "bool",
         (None, Some("N" | "SIZE")) => "int | str",
         (None, Some("DIR")) => "Location",
-        (None, Some("TABLES")) => "str | Iterable[str]",
+        (None, Some("TABLES" | "ITEMS")) => "str | Iterable[str]",
         (None, Some(_)) => "str",
     };
     (plain.into(), String::new())

@@ -38,8 +38,13 @@ impl Source {
         word.split_once(':').and_then(|(family, size)| Some((family, size.parse().ok()?)))
     }
 
-    pub(super) fn parse(text: &str, content: Content, inputs: &Inputs) -> Result<Value, String> {
-        let word = |text: &str| Ok(Value::Label(Label { text: text.into(), index: 0 }));
+    pub(crate) fn of(value: Value) -> Self {
+        Self::from_value(value)
+    }
+
+    /// The value that `text` names, or for `FILE#all` the value of each run in that file.
+    pub(super) fn parse(text: &str, content: Content, inputs: &Inputs) -> Result<Vec<Value>, String> {
+        let word = |text: &str| Ok(vec![Value::Label(Label { text: text.into(), index: 0 })]);
         let (words, wanted): (&[&str], _) = match content {
             Content::Start => (&[], "a state, uniform, or a CSV file of state, probability"),
             Content::Values => (&["optimistic"], "a number, optimistic, or a saved table like results/values.csv#0"),
@@ -56,7 +61,7 @@ impl Source {
             |family: &str, size: &str, low, high| word(&format!("{family}:{}", Domain::Whole(low, high).parse(size)?));
         match (content, lower.split_once(':')) {
             _ if words.contains(&&*lower) => word(&lower),
-            (Content::Values, _) if text.parse::<f64>().is_ok() => Domain::ANY.parse(text),
+            (Content::Values, _) if text.parse::<f64>().is_ok() => Domain::ANY.parse(text).map(|number| vec![number]),
             (Content::Features, Some(("poly", degree))) => sized("poly", degree, 0, HIGHEST_DEGREE),
             (Content::Features, Some(("rbf", count))) => sized("rbf", count, 1, MOST_GAUSSIANS),
             // A state can be called anything, so only what is plainly a file is taken for one.
@@ -64,7 +69,8 @@ impl Source {
                 word(text)
             }
             _ if is_table || inputs.has(path) => {
-                Ok(Value::File(StateFile::read(text, &inputs.csv(path)?, content)?.into()))
+                let files = StateFile::read(text, &inputs.csv(path)?, content)?;
+                Ok(files.into_iter().map(|file| Value::File(file.into())).collect())
             }
             _ => Err(format!("'{text}' is not valid; use {wanted}")),
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::range::{Decimal, Range};
-use super::{Inputs, Source};
+use super::{Inputs, LimitAxes, Limits, Source};
 use crate::algo::Algo;
 use crate::criterion::Criterion;
 use crate::engine::Targets;
@@ -40,6 +40,7 @@ pub(crate) enum Value {
     Size(Size),
     Widths(Hidden),
     Name(&'static str),
+    Limits(Limits),
 }
 
 impl Value {
@@ -54,6 +55,11 @@ impl Value {
             Self::Size(size) => text.push_str(&size.to_string()),
             Self::Widths(hidden) => text.push_str(&hidden.to_string()),
             Self::Name(name) => text.push_str(name),
+            Self::Limits(ref limits) => {
+                text.push_str(
+                    &limits.iter().map(|(cost, limit)| format!("{cost}={limit}")).collect::<Vec<_>>().join(","),
+                );
+            }
         }
     }
 }
@@ -89,6 +95,7 @@ macro_rules! fields {
 fields! {
     Env(env) => Some(env), for Env;
     Label(label) => Some(label), for Label;
+    Limits(limits) => Some(limits), for Limits;
     Real(x) => Some(x), for f64;
     Whole(n) => Some(n), for u64;
     Whole(n) => n.try_into().ok(), for u32;
@@ -109,23 +116,23 @@ impl<T: Field> Field for Option<T> {
 /// A type in which a program gives the values of an axis.
 pub(crate) trait AxisValue: fmt::Display + Sized {
     /// Names, sizes and whole numbers are checked as their flag's text would be.
-    fn checked(self, domain: Domain, inputs: &Inputs) -> Result<Value, String> {
-        domain.parse_with(&self.to_string(), inputs)
+    fn checked(self, domain: Domain, inputs: &Inputs) -> Result<Vec<Value>, String> {
+        domain.parse_all(&self.to_string(), inputs)
     }
 }
 
 impl AxisValue for f64 {
-    fn checked(self, domain: Domain, _: &Inputs) -> Result<Value, String> {
+    fn checked(self, domain: Domain, inputs: &Inputs) -> Result<Vec<Value>, String> {
         match domain {
-            Domain::Real(holds, _) if holds(self) => Ok(Value::Real(self + 0.0)),
-            _ => domain.parse(&self.to_string()),
+            Domain::Real(holds, _) if holds(self) => Ok(vec![Value::Real(self + 0.0)]),
+            _ => domain.parse_all(&self.to_string(), inputs),
         }
     }
 }
 
 impl AxisValue for Env {
-    fn checked(self, _: Domain, _: &Inputs) -> Result<Value, String> {
-        Ok(Value::Env(self))
+    fn checked(self, _: Domain, _: &Inputs) -> Result<Vec<Value>, String> {
+        Ok(vec![Value::Env(self)])
     }
 }
 
@@ -148,6 +155,7 @@ pub(crate) enum Domain {
     Source(Content),
     Size,
     Widths,
+    Limits,
     Names(&'static [&'static str]),
 }
 
@@ -160,6 +168,14 @@ impl Domain {
 
     pub(super) fn parse(self, text: &str) -> Result<Value, String> {
         self.parse_with(text, &Inputs::default())
+    }
+
+    /// The values that one item of a list stands for. Only `FILE#all` can be more than one.
+    fn parse_all(self, text: &str, inputs: &Inputs) -> Result<Vec<Value>, String> {
+        match self {
+            Self::Source(content) => Source::parse(text, content, inputs),
+            _ => self.parse_with(text, inputs).map(|value| vec![value]),
+        }
     }
 
     pub(super) fn parse_with(self, text: &str, inputs: &Inputs) -> Result<Value, String> {
@@ -198,7 +214,8 @@ impl Domain {
                 (!text.is_empty()).then(|| Value::Label(Label { text: text.into(), index: 0 })),
                 "a number or a name".into(),
             ),
-            Self::Source(content) => return Source::parse(text, content, inputs),
+            Self::Source(content) => return Ok(Source::parse(text, content, inputs)?.remove(0)),
+            Self::Limits => return Ok(Value::Limits(LimitAxes::parse(text)?.get(0))),
             Self::Widths => {
                 let widths: Option<Vec<_>> =
                     text.split(['x', 'X', '×']).map(|width| whole(width).filter(|&n| n > 0)).collect();
@@ -230,12 +247,15 @@ impl Domain {
 pub(crate) enum Values {
     Listed(Arc<[Value]>),
     Range(Range, Domain),
+    Limits(LimitAxes),
 }
 
 impl Values {
     pub fn parse(text: &str, domain: Domain, inputs: &Inputs) -> Result<Self, String> {
         if text.trim().is_empty() {
             return Err(EMPTY.into());
+        } else if let Domain::Limits = domain {
+            return LimitAxes::parse(text).map(Self::Limits);
         }
         let item = |text: &str| -> Result<Self, String> {
             let is_name = match domain {
@@ -244,7 +264,7 @@ impl Values {
                 _ => matches!(domain, Domain::Names(_) | Domain::Env | Domain::Source(_)),
             };
             if !text.contains(':') || is_name {
-                return Ok(Self::Listed([domain.parse_with(text, inputs)?].into()));
+                return Ok(Self::Listed(domain.parse_all(text, inputs)?.into()));
             }
             let explain = |cause| format!("in the range {text}, {cause}");
             let range = Range::parse(text, !domain.takes_reals()).map_err(explain)?;
@@ -291,12 +311,14 @@ impl Values {
         match self {
             Self::Listed(values) => values.len() as u64,
             Self::Range(range, _) => range.len(),
+            Self::Limits(axes) => axes.len(),
         }
     }
 
     pub fn get(&self, index: u64) -> Value {
         match self {
             Self::Listed(values) => values[index as usize].clone(),
+            Self::Limits(axes) => Value::Limits(axes.get(index)),
             Self::Range(range, domain) => match (domain, range.whole(index)) {
                 (Domain::Whole(..), Some(n)) => Value::Whole(n),
                 _ => domain.parse(&range.text(index)).expect("the range's ends were checked"),
@@ -312,7 +334,7 @@ impl Values {
     pub fn extremes(&self) -> Vec<Value> {
         match self {
             Self::Listed(values) => values.to_vec(),
-            Self::Range(..) => vec![self.get(0), self.get(self.len() - 1)],
+            Self::Range(..) | Self::Limits(_) => vec![self.get(0), self.get(self.len() - 1)],
         }
     }
 
@@ -326,6 +348,7 @@ impl Values {
         match self {
             Self::Listed(values) => values.iter().cloned().map(json).collect(),
             Self::Range(range, _) => range.to_string().into(),
+            Self::Limits(axes) => axes.texts().collect(),
         }
     }
 }

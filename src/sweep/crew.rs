@@ -90,7 +90,7 @@ impl Sweep {
     }
 
     fn solve_on_cpu(&self, window: &Window, progress: &Progress) -> Result<Vec<Solutions>> {
-        window.solve(progress, |jobs| self.cpu.solve(jobs, progress))
+        window.solve(&self.cpu, progress)
     }
 
     /// Solves, evaluates and finishes each window, and passes them to `store` in order.
@@ -220,7 +220,7 @@ impl<Made: Send> Crew<'_, Made> {
             let mut next = Some(first);
             while let Some(attempt) = next {
                 let (opened, work, solved) =
-                    (Instant::now(), attempt.window.work, cuda.solve(&attempt.window, &attempt.progress));
+                    (Instant::now(), attempt.window.work, cuda.solve_window(&attempt.window, &attempt.progress));
                 self.conclude(attempt, solved, &|| ());
                 appetite.work = next_work(work, opened, self.began);
                 next = self.take(Side::Gpu, appetite);
@@ -278,7 +278,7 @@ impl<Made: Send> Crew<'_, Made> {
         while let Some(attempt) = self.take(Side::Gpu, appetite) {
             let (opened, work) = (Instant::now(), attempt.window.work);
             let (own, window, progress) = (stream.clone(), attempt.window.clone(), attempt.progress.clone());
-            let solve = move || own.1.install(|| own.0.solve(&window, &progress));
+            let solve = move || own.1.install(|| own.0.solve_window(&window, &progress));
             let solved = unless_needless(solve, &|| !self.queue.lasts(Duration::ZERO));
             if let Err(Error::Backend(cause)) = solved {
                 locked(&self.sweep.helpers).failures.insert(cause);

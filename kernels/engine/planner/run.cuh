@@ -102,14 +102,27 @@ template <class T> DEVICE bool settles(PlannerRun<T>& run, const SweepStats<T>& 
     return settled;
 }
 
+// Counts an iteration of rvi, and returns whether all values now move alike.
+template <class T> DEVICE bool moves_alike(PlannerRun<T>& run, double lowest, double highest, double start, double noise) {
+    if (run.can_end) lowest = at_most(lowest, 0.0), highest = at_least(highest, 0.0);
+    double span = highest - lowest, gain = at_least(at_least(0.0, lowest), -highest);
+    if (span <= 0.5 * run.tolerance * at_most(at_least(gain, run.least_size), 1.0) + noise) return true;
+    run.extrapolation = span < STALLED * run.last_excess ? 0.0 : -DAMPING;
+    run.shift = run.can_end ? 0.0 : -start, run.last_excess = span;
+    return false;
+}
+
 // Counts an iteration, after which the likeliest start is worth `start`, and decides whether it was the last.
 template <class T> DEVICE RunState count_iteration(PlannerRun<T>& run, const SweepStats<T>& sweep, double start, double slack) {
     double noise = run.per_size * (double(sweep.size) + double(sweep.change)) + run.floor;
+    bool is_long_run = FIXED(is_long_run, run.is_long_run);
     run.iterations++, run.extrapolation = run.shift = 0.0;
     run.has_policy = !run.is_settling || run.steps_left == 0;
     if (!run.is_settling) {
         run.error_bound = run.gamma * run.error_bound + noise, run.truncation = run.gamma * run.truncation;
         run.steps_left--, run.start_size = magnitude(start);
+    } else if (is_long_run) {
+        run.is_settling = !moves_alike(run, sweep.lowest, sweep.highest, start, noise);
     } else if (settles(run, sweep, start, noise, slack)) {
         run.is_settling = false, run.truncation = at_most(run.error_bound, allowed(run));
     }
@@ -123,6 +136,6 @@ template <class T> DEVICE RunState count_iteration(PlannerRun<T>& run, const Swe
     if (sweep.failures & VANISHED) return RunState::Vanished;
     if (!run.is_settling && run.steps_left == 0) return sweep.failures & UNDERFLOWED ? RunState::Underflowed : RunState::Finished;
     if (!run.is_settling || run.iterations < run.max_iterations) return RunState::Running;
-    if (run.gamma == 1.0) return RunState::Diverged;
+    if (run.gamma == 1.0 && !is_long_run) return RunState::Diverged;
     return sweep.failures & UNDERFLOWED ? RunState::Underflowed : RunState::Exhausted;
 }

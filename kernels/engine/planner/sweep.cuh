@@ -128,7 +128,7 @@ template <class T, bool DAMPED> struct Planner {
         if (!report.is_fresh()) return;
         T extrapolation = T(run().extrapolation), shift = T(run().shift);
         Column<T> moves = by_place(launch.moves);
-        if (run().extrapolation > 0.0) EACH_OWN(place, launch.places) v[place] = fused(moves[place], extrapolation, v[place]);
+        if (run().extrapolation != 0.0) EACH_OWN(place, launch.places) v[place] = fused(moves[place], extrapolation, v[place]);
         if (run().shift != 0.0) EACH_OWN(place, launch.places) v[place] += shift;
         if (!run().has_policy) return;
         if (launch.policy) EACH_OWN(place, launch.places) {

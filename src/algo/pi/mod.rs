@@ -5,6 +5,6 @@ use crate::engine::{Algorithm, Method, planner};
 
 pub(super) static ALGORITHM: Algorithm = Algorithm {
     method: Method::Planner { is_damped: false, evaluates_policies: true },
-    settings: &[Tolerance, MaxIterations, Precision],
+    settings: &[Limit, Tolerance, MaxIterations, Precision],
     ..planner::ALGORITHM
 };

@@ -10,7 +10,8 @@ use super::planner::Planners;
 use super::{Batch, Cuda, learner};
 use crate::engine::planner::{Ending, PlannerRun};
 use crate::engine::{
-    CurvePoint, Greedy, Job, Method, Outputs, Run, RunState, Solution, Solutions, Span, Verdict, Worth, utility_met,
+    CurvePoint, Greedy, Job, Method, Outputs, Processor, Run, RunState, Solution, Solutions, Span, Verdict, Worth,
+    utility_met,
 };
 use crate::error::Result;
 use crate::num::Precision;
@@ -88,9 +89,9 @@ impl Cuda {
         let is_evaluated = window.pieces.iter().any(|piece| piece.is_evaluated);
         let can_judge = |job: &Job| {
             let Job { kind, outputs, .. } = job;
-            let is_plain = kind.has_kernel() && kind.algorithm.method != Method::Network;
+            let is_plain = kind.has_kernel() && kind.algorithm.method != Method::Network && !kind.works_in_rounds();
             let is_stationary = kind.span == Span::Discounted;
-            let needs_no_steps = kind.is_exact() && !kind.criterion.traits().is_whole && !outputs.policy;
+            let needs_no_steps = kind.is_exact() && !outputs.policy;
             // With γ = 1 a value can be infinite, and where the worst action has a weight, it depends on more states than
             // the policy reaches.
             let is_intricate =

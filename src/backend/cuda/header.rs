@@ -13,12 +13,16 @@ use super::network::{ABSENT, CNN_THREADS, MLP_THREADS, NetLaunch, PICTURE_GROUPS
 use super::planner::{PLANNER_THREADS, PlannerLaunch, SWEEP_STATS_LENGTH, Term};
 use super::probe::{CriterionProbeLaunch, NetworkProbeLaunch};
 use super::slices::{RECORD_HEAD, REPORT_LENGTH, Slice, Tally};
+use super::target::TargetLaunch;
 use crate::algo::Algo;
 use crate::algo::dqn::{DqnRun, MOST_FITTED, NEVER_FROZEN};
 use crate::backend::probe::Phase;
 use crate::criterion::{Criterion, MOST_KL_STEPS, Risk, SMALLEST_BLEND};
 use crate::engine::learner::{END, Experience, FIRST_VISIT, LearnerRun, PERIOD, ROW, SPREAD, Transition, UNDECIDED};
-use crate::engine::planner::{AIM, CLEAR, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, PlannerRun, STEADY, tie};
+use crate::engine::planner::{
+    AIM, CLEAR, DAMPING, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, PlannerRun, STALLED, STEADY, tie,
+};
+use crate::engine::target::{CLEARLY_LESS, TargetRow, TargetTerm};
 use crate::engine::{RunState, Worth};
 use crate::evaluate::{MAX_NEWTON_STEPS, MAX_STALLED_SWEEPS, STEADY_RATIO, SWEEPS_BEFORE_NEWTON};
 use crate::num::{DeviceType, Float, Precision};
@@ -94,7 +98,7 @@ fn header() -> String {
         constants::<f64>("double"),
         declare!("u32" "u": END ROW PERIOD SPREAD UNDECIDED FIRST_VISIT MOST_KL_STEPS),
         declare!("u32" "": MOST_LEARNERS PLANNER_THREADS SWEEP_STATS_LENGTH REPORT_LENGTH RECORD_HEAD),
-        declare!("double" "": STEADY CLEAR AIM PLAIN_EXTRAPOLATION FARTHEST_EXTRAPOLATION),
+        declare!("double" "": STEADY CLEAR AIM PLAIN_EXTRAPOLATION FARTHEST_EXTRAPOLATION DAMPING STALLED CLEARLY_LESS),
         declare!("u32" "u": NO_ACTION MAX_STALLED_SWEEPS SWEEPS_BEFORE_NEWTON MAX_NEWTON_STEPS)
             + &declare!("double" "": STEADY_RATIO),
         network_constants(),
@@ -115,6 +119,9 @@ fn header() -> String {
         Term::<f32>::definition(),
         PlannerRun::<f32>::definition(),
         PlannerLaunch::<f32>::definition(),
+        TargetRow::definition(),
+        TargetTerm::definition(),
+        TargetLaunch::definition(),
         GatherLaunch::definition(),
         Transition::<f32>::definition(),
         LearnerRun::<f32>::definition(),
@@ -144,7 +151,8 @@ fn includes(list: &str, modules: impl Iterator<Item = &'static str>) -> String {
 
 #[test]
 fn generated_headers_are_current() {
-    let criteria = includes("criteria", with_kernels().map(Criterion::module));
+    let criteria =
+        includes("criteria", with_kernels().filter(|own| !own.traits().tracks_target).map(Criterion::module));
     let algorithms = includes("algorithms", Algo::VARIANTS.iter().filter_map(|algo| algo.declared().kernel));
     for (name, text) in [("generated.cuh", header()), ("criterion/all.cuh", criteria), ("algo/all.cuh", algorithms)] {
         crate::testing::assert_generated(&format!("kernels/{name}"), &text);

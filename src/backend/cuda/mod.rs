@@ -15,6 +15,7 @@ mod planner;
 mod probe;
 mod ptx;
 mod slices;
+mod target;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 mod tuning;
@@ -28,7 +29,8 @@ pub use gpu::Gpu;
 use planner::Planners;
 
 use super::Cpu;
-use crate::engine::{CurvePoint, Job, Method, Run, Solution, Solutions};
+use crate::engine::target::Layers;
+use crate::engine::{CurvePoint, Job, Method, Processor, Run, Solution, Solutions};
 use crate::error::Result;
 use crate::num::Precision;
 use crate::plan::Window;
@@ -109,11 +111,11 @@ impl Cuda {
     }
 
     /// The solutions of each job's runs, in order. Where the device can judge them, they have a verdict.
-    pub fn solve(&self, window: &Window, progress: &Progress) -> Result<Vec<Solutions>> {
+    pub fn solve_window(&self, window: &Window, progress: &Progress) -> Result<Vec<Solutions>> {
         if self.can_brief(window) {
             return self.brief(window, progress);
         }
-        window.solve(progress, |jobs| jobs.iter().map(|job| self.solve_job(job, progress)).collect())
+        window.solve(self, progress)
     }
 
     /// The solutions of its runs, from their whole tables.
@@ -124,14 +126,32 @@ impl Cuda {
         let (device, mut solutions) = (&self.device, Vec::new());
         for batch in &Batch::all(job, device.memory, job.keeps_steps(), progress) {
             solutions.append(&mut match (job.kind.algorithm.method, job.kind.precision) {
-                (Method::Planner { .. }, Precision::F64) => Planners::<f64>::new(device, batch)?.solutions(),
-                (Method::Planner { .. }, _) => Planners::<f32>::new(device, batch)?.solutions(),
                 (Method::Tabular { .. }, Precision::F64) => learner::train::<f64>(device, batch)?.solutions(),
                 (Method::Tabular { .. }, _) => learner::train::<f32>(device, batch)?.solutions(),
                 (Method::Network, _) => dqn::train(device, batch),
+                (_, Precision::F64) => Planners::<f64>::new(device, batch)?.solutions(),
+                _ => Planners::<f32>::new(device, batch)?.solutions(),
             }?);
         }
         Ok(solutions)
+    }
+}
+
+impl Processor for Cuda {
+    fn solve(&self, jobs: &[&Job], progress: &Progress) -> Result<Vec<Vec<Solution>>> {
+        jobs.iter().map(|job| self.solve_job(job, progress)).collect()
+    }
+
+    fn layers(&self) -> Box<dyn Layers + '_> {
+        Box::new(target::GpuLayers::new(&self.device))
+    }
+
+    fn memory(&self) -> u64 {
+        self.device.memory.min(self.cpu.memory)
+    }
+
+    fn is_concurrent(&self) -> bool {
+        false
     }
 }
 

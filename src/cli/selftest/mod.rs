@@ -31,6 +31,8 @@ const SMALL: &str = "env=river,bandit size=3x4 cost=1,60 r1=0.25 spread=5 precis
 const LARGE: &str = "size=2x120 start=uniform lambda=-0.2 precision=f64,f32";
 /// A model that one run spreads over a whole GPU.
 const WIDE: &str = "size=100x200 lambda=-0.2";
+/// In `f64` alone, where the best policy ends its episodes and where it does not.
+const LOOPING: &str = "size=3x4 cost=1,-1";
 const ONLINE: &str = "episodes=130 max-steps=6 alpha-decay=0,0.6";
 const REPLAY: &str = "episodes=8 max-steps=30 buffer=24 warmup=6 batch=10 seeds=2";
 const PLANNING: &str = "lambda=-1.5:1.5:0.0001";
@@ -42,6 +44,8 @@ impl Check {
         let algorithm = algo.declared();
         let (checked, timed): (&[&[&str]], _) = match algorithm.method {
             _ if algorithm.kernel.is_none() => return None,
+            Method::Evaluation => return None,
+            Method::LongRun => (&[&[LOOPING, CRITERIA, "max-iterations=30"]], "lambda=-1.5:1.5:0.01"),
             Method::Planner { is_damped: true, .. } => (
                 &[&[SMALL, CRITERIA, "alpha=0.3,1 alpha-decay=0,0.6 max-iterations=40"], &[LARGE]],
                 "lambda=-1.5:1.5:0.001",
@@ -54,6 +58,9 @@ impl Check {
                     &[SMALL, CRITERIA, "gamma=0.9,1 max-iterations=140"],
                     &[SMALL, CRITERIA, "horizon=5"],
                     &[SMALL, "criterion=erm,evar lambda=-0.5 level=0.3 horizon=6 tolerance=0.01"],
+                    &["size=3x4 gamma=0.5,1 horizon=9 criterion=static-cvar,static-var level=0.3,0.8"],
+                    &["env=cliff size=3 gamma=0.3 criterion=static-cvar,static-var level=0.1 tolerance=0.05"],
+                    &["env=cliff size=3 gamma=0.9 limit=falls=0.04"],
                     &[LARGE, "horizon=9"],
                     &[WIDE, "horizon=2"],
                 ],
@@ -83,8 +90,12 @@ impl Check {
     }
 
     /// What the timed sweep is run with, one at a time.
-    fn variants(&self) -> [&'static str; 2] {
-        if self.has_network() { ["targets=table", "targets=direct"] } else { ["precision=f64", "precision=f32"] }
+    fn variants(&self) -> &'static [&'static str] {
+        match self.algo.declared().method {
+            Method::Network => &["targets=table", "targets=direct"],
+            Method::LongRun => &["precision=f64"],
+            _ => &["precision=f64", "precision=f32"],
+        }
     }
 }
 
@@ -180,7 +191,7 @@ pub fn execute(arguments: &ArgMatches) -> anyhow::Result<()> {
         let expected = check.rows("backend=scalar threads=1")?;
         for platform in &platforms {
             let agreed = check.compare(&check.rows(&platform.settings)?, &expected);
-            let timed = check.variants().into_iter().filter(|_| !arguments.get_flag("no-rates"));
+            let timed = check.variants().iter().filter(|_| !arguments.get_flag("no-rates"));
             let rates =
                 timed.map(|variant| check.rate(&platform.settings, variant)).collect::<crate::Result<String>>()?;
             tell(check.algo.into(), platform, (agreed, "runs"), &rates)?;

@@ -22,13 +22,13 @@ pub(crate) use basis::Basis;
 pub(crate) use model::PlannerModel;
 use run::SweepReport;
 #[cfg(test)]
-pub(crate) use run::{AIM, CLEAR, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, STEADY};
+pub(crate) use run::{AIM, CLEAR, DAMPING, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, STALLED, STEADY};
 pub(crate) use run::{PlannerRun, few_ulps};
 use tables::Tables;
 
 use crate::criterion::{Criterion, Risk};
 use crate::engine::{
-    Algorithm, Column, CurvePoint, Job, Kind, Memory, Method, Number, Queue, Run, RunState, Solved, Worker,
+    Algorithm, Column, CurvePoint, Job, Kind, Memory, Method, Number, Queue, Run, RunState, Solved, Span, Worker,
 };
 use crate::model::Footprint;
 use crate::num::{Float, Pack, Precision, Real, WithIsa, with_isa};
@@ -60,7 +60,7 @@ pub(crate) const ALGORITHM: Algorithm = Algorithm {
 pub(crate) fn likely_iterations(kind: &Kind, run: &Run, model: &Footprint) -> f64 {
     if run.planner.horizon > 0 {
         return run.planner.horizon.into();
-    } else if kind.criterion.traits().is_whole {
+    } else if kind.criterion.traits().is_whole && run.gamma < 1.0 {
         return 25.0 / (1.0 - run.gamma);
     }
     let damping = if kind.algorithm.is_damped() { run.alpha } else { 1.0 };
@@ -186,11 +186,11 @@ fn advance<R: Real>(
         }
         let extrapolation =
             |lane: usize| lanes.get(lane).and_then(Option::as_ref).map_or(0.0, |own| own.run.extrapolation);
-        if (0..lanes.len()).any(|lane| extrapolation(lane) > 0.0) {
+        if (0..lanes.len()).any(|lane| extrapolation(lane) != 0.0) {
             tables.extrapolate(tables.vector(extrapolation));
         }
         let shift = |lane: usize| lanes.get(lane).and_then(Option::as_ref).map_or(0.0, |own| own.run.shift);
-        if model.order.has_span_bounds {
+        if model.order.has_span_bounds || job.kind.span == Span::LongRun {
             tables.shift(tables.vector(shift));
         }
         if job.chooses_as_it_goes() {

@@ -31,7 +31,8 @@ pub(crate) struct Order {
 impl Order {
     pub fn of(job: &Job) -> Self {
         let mdp = &*job.mdp;
-        let must_be_synchronous = job.kind.algorithm.is_damped() || job.inputs.basis.is_some();
+        let must_be_synchronous =
+            job.kind.algorithm.is_damped() || job.inputs.basis.is_some() || job.kind.span == Span::LongRun;
         let is_large = mdp.states() >= SYNCHRONOUS && job.kind.span != Span::Undiscounted;
         let gains_nothing_in_place = !mdp.can_end || mdp.outcome_count() >= DENSE * mdp.pair_count();
         if must_be_synchronous || job.kind.span == Span::Horizon || is_large && gains_nothing_in_place {

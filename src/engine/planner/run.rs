@@ -4,6 +4,7 @@
 
 use super::PlannerModel;
 use crate::criterion::{Backup, Criterion, Risk, Rounding, WithBackup};
+use crate::engine::long_run::LEAST_GAIN;
 use crate::engine::{Job, Run, RunState, Span};
 use crate::evaluate::lambda_at;
 use crate::model::Mdp;
@@ -21,6 +22,10 @@ pub(crate) const PLAIN_EXTRAPOLATION: f64 = 128.0;
 pub(crate) const FARTHEST_EXTRAPOLATION: f64 = 4.0;
 /// The fraction of the tolerance that the sweeps have to reach. The rest is left for the rounding of the rewards.
 pub(crate) const AIM: f64 = 0.9;
+/// `rvi` takes back this part of a sweep's move, unless the moves have drawn together to `STALLED` times their last span.
+/// That lets a periodic model converge (Schweitzer, 1971), and costs nothing on one that converges quickly.
+pub(crate) const DAMPING: f64 = 0.25;
+pub(crate) const STALLED: f64 = 0.8;
 
 device_struct! {
     /// A planner's run, without its tables. An *iteration* is a sweep with the best actions. Policy iteration follows
@@ -91,6 +96,9 @@ device_struct! {
         places: u32,
         /// Whether the last iteration gave a policy. Only those that solve the tail of `erm` do not.
         has_policy: u32,
+        /// Whether it is a run of `rvi`, and whether the model's episodes can end.
+        is_long_run: u32,
+        can_end: u32,
         run_state: u32,
     }
 }
@@ -212,6 +220,9 @@ impl<T: Float> PlannerRun<T> {
         };
         if kind.algorithm.is_damped() {
             return own;
+        } else if kind.span == Span::LongRun {
+            (own.is_long_run, own.can_end) = (1, mdp.can_end.into());
+            (own.least_size, own.last_excess) = (LEAST_GAIN * mdp.extremes.smallest_reward, f64::INFINITY);
         } else if kind.span == Span::Undiscounted {
             let stages = if job.inputs.basis.is_some() { usize::MAX >> 4 } else { model.order.bounds.len() };
             own.max_iterations = run.planner.max_iterations.min(undiscounted_sweeps(kind.precision, stages));
@@ -307,6 +318,23 @@ impl<T: Float> PlannerRun<T> {
         settles
     }
 
+    /// Counts an iteration of `rvi`, and returns whether all values now move alike.
+    #[inline]
+    fn moves_alike(&mut self, sweep: &SweepReport, noise: f64) -> bool {
+        // The end of an episode stays at 0. Without one, only the differences between values matter.
+        let (lowest, highest) = match self.can_end {
+            0 => (sweep.lowest, sweep.highest),
+            _ => (sweep.lowest.at_most(0.0), sweep.highest.at_least(0.0)),
+        };
+        let (span, gain) = (highest - lowest, 0.0.at_least(lowest).at_least(-highest));
+        if span <= 0.5 * self.tolerance * gain.at_least(self.least_size).at_most(1.0) + noise {
+            return true;
+        }
+        self.extrapolation = if span < STALLED * self.last_excess { 0.0 } else { -DAMPING };
+        (self.shift, self.last_excess) = (if self.can_end == 0 { -sweep.start } else { 0.0 }, span);
+        false
+    }
+
     /// Counts an iteration, and decides whether it was the last.
     #[inline]
     pub(super) fn count_iteration(&mut self, sweep: &SweepReport, slack: f64) -> RunState {
@@ -316,6 +344,8 @@ impl<T: Float> PlannerRun<T> {
         if self.is_settling == 0 {
             (self.error_bound, self.truncation) = (self.gamma * self.error_bound + noise, self.gamma * self.truncation);
             (self.steps_left, self.start_size) = (self.steps_left - 1, sweep.start.abs());
+        } else if self.is_long_run == 1 {
+            self.is_settling = (!self.moves_alike(sweep, noise)).into();
         } else if self.settles(sweep, noise, slack) {
             (self.is_settling, self.truncation) = (0, self.error_bound.at_most(self.allowed()));
         }
@@ -338,7 +368,7 @@ impl<T: Float> PlannerRun<T> {
             () if is_done && sweep.underflowed => RunState::Underflowed,
             () if is_done => RunState::Finished,
             () if self.is_settling == 0 || self.iterations < self.max_iterations => RunState::Running,
-            () if self.gamma == 1.0 => RunState::Diverged,
+            () if self.gamma == 1.0 && self.is_long_run == 0 => RunState::Diverged,
             () if sweep.underflowed => RunState::Underflowed,
             () => RunState::Exhausted,
         };

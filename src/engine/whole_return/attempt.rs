@@ -2,8 +2,8 @@
 
 use crate::criterion::Criterion;
 use crate::engine::PlannerSettings;
-use crate::engine::{Job, Run};
-use crate::evaluate::Depth;
+use crate::engine::{Job, Run, Span};
+use crate::evaluate::{Depth, MAX_SWEEPS};
 
 #[derive(Clone, Copy)]
 pub(super) struct Attempt<'a> {
@@ -24,7 +24,7 @@ impl<'a> Attempt<'a> {
     /// The attempt at the next trial depth, or at the full depth if no trial is left.
     pub fn deeper(self) -> Self {
         let extreme_lambda = if self.is_evar() { f64::MIN } else { self.run.parameter };
-        let limit = if self.run.planner.horizon > 0 { Depth(0) } else { self.full_depth(extreme_lambda) };
+        let limit = if self.has_tail() { self.full_depth(extreme_lambda) } else { Depth(0) };
         Self { trial_depth: limit.trials().find(|&depth| Some(depth) > self.trial_depth), ..self }
     }
 
@@ -32,8 +32,7 @@ impl<'a> Attempt<'a> {
     /// have.
     pub fn finer(self, scale: f64) -> Option<Self> {
         let scale = scale.max(1e-12 * self.job.mdp.extremes.smallest_reward);
-        let is_too_loose =
-            self.run.planner.horizon == 0 && 0.8 * self.allowed_error(self.scale) > self.allowed_error(scale);
+        let is_too_loose = self.has_tail() && 0.8 * self.allowed_error(self.scale) > self.allowed_error(scale);
         is_too_loose.then_some(Self { scale: scale / 2.0, ..self })
     }
 
@@ -45,6 +44,11 @@ impl<'a> Attempt<'a> {
 
     /// The run of `erm` at `lambda`. If there is no horizon, it has a neutral tail.
     pub fn erm(&self, lambda: f64) -> Run {
+        if self.job.kind.span == Span::Undiscounted {
+            // It is solved to rounding, since no sweep shows how far its values still have to go.
+            let planner = PlannerSettings { max_iterations: MAX_SWEEPS, ..PlannerSettings::default() };
+            return Run { parameter: lambda, planner, ..*self.run };
+        }
         let run = Run {
             parameter: lambda,
             planner: PlannerSettings {
@@ -74,6 +78,10 @@ impl<'a> Attempt<'a> {
 
     fn full_depth(&self, lambda: f64) -> Depth {
         Depth::new(lambda, self.run.gamma, self.job.mdp.extremes.reward_bound, self.allowed_error(self.scale))
+    }
+
+    fn has_tail(&self) -> bool {
+        self.run.planner.horizon == 0 && self.job.kind.span == Span::Horizon
     }
 
     fn is_evar(&self) -> bool {

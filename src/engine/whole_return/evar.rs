@@ -114,7 +114,11 @@ impl<'a> BranchAndBound<'a> {
     fn bound(&mut self, cache: &Cache) {
         for point in std::mem::take(&mut self.pending) {
             let (erm, _) = cache[&key(&self.run_at(point))];
-            if point == NEUTRAL && erm != 0.0 {
+            if point == NEUTRAL && !erm.is_finite() {
+                // With no finite mean there is no optimum to find, and the run at this point says why.
+                (self.best_point, self.open) = (NEUTRAL, Vec::new());
+                return;
+            } else if point == NEUTRAL && erm != 0.0 {
                 self.min_scale = self.min_scale.min(MIN_SCALE * erm.abs());
             }
             let value = erm - self.penalty(point);
@@ -162,7 +166,9 @@ impl<'a> BranchAndBound<'a> {
             greedy.values.iter_mut().chain([&mut greedy.v_start]).for_each(|value| *value -= penalty);
         }
         solution.curve.iter_mut().for_each(|point| point.v_start -= penalty);
-        solution.error_bound = solution.error_bound.map(|bound| bound.max(self.upper_bound - self.best_value));
+        let bound =
+            solution.error_bound.or(solution.greedy.as_ref().map(|_| 0.0).filter(|_| !self.attempt.job.keeps_steps()));
+        solution.error_bound = bound.map(|bound| bound.max(self.upper_bound - self.best_value));
         let is_cut_short = solution.status == Status::Ok && self.solves >= MAX_SOLVES;
         Solution {
             iterations: Some(self.solves),
@@ -227,7 +233,8 @@ pub(super) fn search<'a>(
         }
         let keys: Vec<_> = runs.iter().map(key).collect();
         for (key, Solution { greedy, error_bound, .. }) in keys.into_iter().zip(solve(runs)?) {
-            cache.insert(key, (greedy.map_or(f64::NAN, |greedy| greedy.v_start), error_bound.unwrap_or(0.0)));
+            // With γ = 1, a run has no values where every policy is worth −∞.
+            cache.insert(key, (greedy.map_or(f64::NEG_INFINITY, |greedy| greedy.v_start), error_bound.unwrap_or(0.0)));
         }
         for search in &mut searches {
             search.bound(&cache);

@@ -2,7 +2,8 @@
 //!
 //! `erm` is backward induction with λ·γᵗ at step t, and `evar` is a search over the λ of `erm`. With no horizon, the
 //! induction ends in a tail, as `evaluate/tail.rs` explains. A run is attempted at growing depths until its neutral and
-//! nested tails agree, or until the depth is so large that the neutral tail is enough.
+//! nested tails agree, or until the depth is so large that the neutral tail is enough. With γ = 1, λ stays the same at
+//! every step, so `erm` with no horizon is simply the nested `entropic`.
 
 mod attempt;
 mod evar;
@@ -12,7 +13,7 @@ use evar::BranchAndBound;
 
 use crate::criterion::Criterion;
 use crate::engine::PlannerSettings;
-use crate::engine::{Job, Outputs, Run, Solution, Status};
+use crate::engine::{Job, Outputs, Run, Solution, Span, Status};
 use crate::error::Result;
 use crate::evaluate::lambda_at;
 
@@ -22,7 +23,8 @@ pub(crate) const LARGEST_ENDLESS_GAMMA: f64 = 0.9999;
 /// Solves a job of `erm` or `evar` in rounds. `solve_erm` solves a job of plain backward inductions on a backend.
 pub(crate) fn solve(job: &Job, solve_erm: &dyn Fn(&Job) -> Result<Vec<Solution>>) -> Result<Vec<Solution>> {
     let solve_runs = |runs: Vec<Run>, keep| {
-        if runs.is_empty() { Ok(Vec::new()) } else { solve_erm(&job.helper(Criterion::Erm, keep, runs)) }
+        let erm = if job.kind.span == Span::Undiscounted { Criterion::Entropic } else { Criterion::Erm };
+        if runs.is_empty() { Ok(Vec::new()) } else { solve_erm(&job.helper(erm, keep, runs)) }
     };
     let mut pending: Vec<_> = job.runs.iter().map(|run| Attempt::first(job, run)).enumerate().collect();
     let mut solved = Vec::new();

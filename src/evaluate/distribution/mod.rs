@@ -6,10 +6,14 @@
 //! between the true return and the computed one.
 
 mod atoms;
+mod tail;
+
+use std::borrow::Cow;
 
 pub(crate) use atoms::Moments;
 use atoms::{Atom, AtomTable, Flow, MAX_ATOMS};
 use rayon::prelude::*;
+pub(crate) use tail::{LEVEL_SLACK, chance_below, cvar, quantile, value_at_risk};
 
 use super::induction::Induction;
 use super::rewards::RewardScale;
@@ -17,22 +21,35 @@ use super::{INFINITY_THRESHOLD, MAX_SWEEPS, Objective};
 use crate::criterion::Criterion;
 use crate::error::{Error, Result, refuse};
 use crate::model::{Mdp, Outcome};
-use crate::policy::Policy;
+use crate::policy::{Cursor, Policy};
 use crate::progress::Progress;
 
-/// About how many atoms may be moved over all steps. This sets how many a state can hold.
-const ATOM_BUDGET: f64 = 1e8;
 const MAX_STEPS: u32 = 100_000_000;
+
+/// How finely a distribution is found.
+#[derive(Clone, Copy)]
+pub(crate) struct Effort {
+    /// About how many atoms may be moved over all steps. This sets how many a state can hold.
+    pub atoms: f64,
+    /// The rest of the return counts as certain once it varies by no more than this part of the whole.
+    pub resolution: f64,
+}
+
+impl Effort {
+    pub const FULL: Self = Self { atoms: 1e8, resolution: 1e-9 };
+}
 
 pub(crate) struct Distribution {
     /// The atoms, in rising order of amount.
     pub atoms: Vec<Atom>,
     /// The variance of the true return less that of the atoms.
     pub lost_variance: f64,
+    /// The most atoms that one step moved, on the scale of [`Effort::atoms`].
+    pub(super) effort: f64,
 }
 
 /// The mean and the variance of the return under a stationary `policy`, by state. Only `states` are solved.
-fn mean_and_variance(
+pub(crate) fn mean_and_variance(
     mdp: &Mdp,
     policy: &[u32],
     gamma: f64,
@@ -55,13 +72,19 @@ fn mean_and_variance(
 }
 
 impl Distribution {
-    /// With no `horizon`, the actions of the policy's last step apply for ever.
-    pub fn of(mdp: &Mdp, policy: &Policy, gamma: f64, horizon: Option<u32>, progress: &Progress) -> Result<Self> {
-        let (mut actions, mut changes) = (policy.actions.clone(), policy.changes.iter().peekable());
+    /// With no `horizon`, the actions of the policy's last step apply for ever. The policy may not draw its actions.
+    pub(super) fn of(
+        (mdp, policy): (&Mdp, &Policy),
+        gamma: f64,
+        horizon: Option<u32>,
+        effort: Effort,
+        progress: &Progress,
+    ) -> Result<Self> {
         let Induction { rewards: RewardScale { smallest, largest }, states, .. } =
             Induction::new(mdp, policy, Objective::of(Criterion::Neutral, 0.0, gamma), progress);
-        let negligible_variance = (1e-9 * smallest.min(largest)).powi(2);
-        let budget = ATOM_BUDGET / (8.0 / (1.0 - gamma)).min(horizon.map_or(1000.0, f64::from));
+        let negligible_variance = (effort.resolution * smallest.min(largest)).powi(2);
+        let likely_steps = (8.0 / (1.0 - gamma)).min(horizon.map_or(1000.0, f64::from));
+        let (budget, mut most_moved, mut cursor) = (effort.atoms / likely_steps, 0, Cursor::new(policy));
         // The number of tables is fixed, so that the sums do not depend on the number of threads.
         let [mut current, mut previous]: [[AtomTable; 8]; 2] = Default::default();
         // The atoms of the episodes that have ended.
@@ -79,11 +102,9 @@ impl Distribution {
             }
         }
         for step in 0.. {
-            while let Some(change) = changes.next_if(|change| change.step == step) {
-                actions[change.state as usize] = change.action;
-            }
-            if tails.is_none() && horizon.is_none() && changes.peek().is_none() {
-                tails = mean_and_variance(mdp, &actions, gamma, &states, progress);
+            let actions = cursor.at(policy, step);
+            if tails.is_none() && horizon.is_none() && step >= policy.last_change() {
+                tails = mean_and_variance(mdp, actions, gamma, &states, progress);
                 if tails.is_none() && !progress.is_stopped() {
                     let cause = if gamma < 1.0 {
                         "its rewards are too large to square"
@@ -106,13 +127,14 @@ impl Distribution {
             });
             most_remaining = most_remaining.max(remaining);
             // It stops once the remaining variance is negligible beside both the smallest reward and its own peak, or
-            // is small beside the variance already lost.
-            let is_last =
-                remaining <= negligible_variance.min(1e-18 * most_remaining).max(0.01 * lost) || step == MAX_STEPS;
+            // is small beside the variance already lost. Without tails, stopping also loses the rest of the mean.
+            let negligible = negligible_variance.min(effort.resolution.powi(2) * most_remaining);
+            let small = lost * if tails.is_some() { 0.01 } else { 1e-8 };
+            let is_last = remaining <= negligible.max(small) || step == MAX_STEPS;
             // A state that would add next to nothing to the variance already lost is ended early.
             let threshold = if is_last { f64::INFINITY } else { 0.005 * lost / count / f64::from(step + 1) };
 
-            let mut flows = Vec::new();
+            let mut acting = Vec::new();
             for (state, atoms, moments) in occupied() {
                 let to_come = variance_to_come(state, moments);
                 if to_come <= threshold && (is_last || tails.is_some()) {
@@ -120,8 +142,22 @@ impl Distribution {
                     lost += to_come;
                     continue;
                 }
-                let pair = mdp.pairs(state).start + actions[state] as usize;
-                for &Outcome { next, probability, reward } in mdp.outcomes(pair) {
+                let pair = |action: u32| mdp.pairs(state).start + action as usize;
+                if policy.rule(actions[state]).is_empty() {
+                    acting.push((pair(actions[state]), Cow::Borrowed(atoms), *moments));
+                    continue;
+                }
+                let action = |atom: &Atom| policy.chances_of(actions[state], atom.0).next().map_or(0, |own| own.0);
+                let mut by_action: Vec<_> = atoms.iter().map(|atom| (action(atom), *atom)).collect();
+                by_action.sort_by_key(|own| own.0);
+                for alike in by_action.chunk_by(|a, b| a.0 == b.0) {
+                    let atoms = alike.iter().map(|own| own.1);
+                    acting.push((pair(alike[0].0), atoms.clone().collect(), Moments::of(atoms)));
+                }
+            }
+            let mut flows = Vec::new();
+            for (pair, atoms, moments) in &acting {
+                for &Outcome { next, probability, reward } in mdp.outcomes(*pair) {
                     let flow = Flow { next, atoms, moments, reward: discount * reward, probability };
                     if next.is_some() { flows.push(flow) } else { ended.extend(flow.arrivals()) }
                 }
@@ -132,6 +168,7 @@ impl Distribution {
             if flows.is_empty() {
                 break;
             }
+            most_moved = most_moved.max(flows.iter().map(|flow| flow.atoms.len()).sum());
             flows.par_sort_by_key(|flow| flow.next);
             atoms::refill(&mut current, &flows, budget);
             lost += current.iter_mut().map(|table| std::mem::take(&mut table.lost_variance)).sum::<f64>();
@@ -141,6 +178,6 @@ impl Distribution {
         // Two paths with the same return can round it differently.
         let same = |a: &Atom, b: &Atom| b.0 - a.0 <= 1e-14 * a.0.abs();
         let atoms = ended.chunk_by(same).map(|equal| (equal[0].0, equal.iter().map(|atom| atom.1).sum())).collect();
-        Ok(Self { atoms, lost_variance: lost })
+        Ok(Self { atoms, lost_variance: lost, effort: most_moved as f64 * likely_steps })
     }
 }

@@ -1,7 +1,9 @@
 //! Files that say something of each state: a start distribution, saved values, a saved policy, or features.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
+use super::policy::PolicyColumns;
 use super::sheet::{Sheet, sha256};
 use crate::model::Mdp;
 use crate::model::check_total;
@@ -23,13 +25,15 @@ pub struct StateFile {
     pub(crate) name: String,
     pub(crate) sha256: String,
     /// By row. Features may go without states, and only values and policies have actions.
-    states: Vec<Box<str>>,
-    actions: Vec<Box<str>>,
+    pub(super) states: Vec<Box<str>>,
+    pub(super) actions: Vec<Box<str>>,
     /// `width` for each row.
-    numbers: Vec<f64>,
+    pub(super) numbers: Vec<f64>,
     pub(crate) width: usize,
     /// The first row is 0, 1, 2 and so on, which is also what pandas calls columns that have no names.
     may_start_with_header: bool,
+    /// Whether the states, and the actions, go by their positions in the model, as in an array.
+    pub(super) by_position: [bool; 2],
 }
 
 impl fmt::Debug for StateFile {
@@ -45,7 +49,12 @@ impl PartialEq for StateFile {
 }
 
 /// What the columns of states and of actions may be called. The second are the names of craam2.
-const SPELLINGS: [[&str; 2]; 3] = [["state", "action"], ["idstate", "idaction"], ["stateid", "actionid"]];
+const SPELLINGS: [[&str; 2]; 5] =
+    [["state", "action"], ["idstate", "idaction"], ["stateid", "actionid"], [POSITIONS[0], "action"], POSITIONS];
+/// The columns of a policy that was an array.
+const POSITIONS: [&str; 2] = ["stateposition", "actionposition"];
+/// Follows the name of a file to take each of its runs.
+const ALL_RUNS: &str = "#all";
 
 /// Under a header that has the columns of `content`, in any of those spellings.
 fn sheet(text: &str, content: Content) -> Result<Sheet<'_>, String> {
@@ -63,7 +72,8 @@ fn sheet(text: &str, content: Content) -> Result<Sheet<'_>, String> {
 
 /// `FILE#RUN` as its two parts.
 fn split_run(name: &str) -> (&str, Option<i64>) {
-    name.rsplit_once('#').and_then(|(path, run)| Some((path, Some(run.parse().ok()?)))).unwrap_or((name, None))
+    let numbered = name.rsplit_once('#').and_then(|(path, run)| Some((path, Some(run.parse().ok()?))));
+    numbered.unwrap_or((name.strip_suffix(ALL_RUNS).unwrap_or(name), None))
 }
 
 impl StateFile {
@@ -72,28 +82,38 @@ impl StateFile {
         split_run(name).0
     }
 
-    pub(crate) fn read(name: &str, bytes: &[u8], content: Content) -> Result<Self, String> {
-        let path = Self::path(name);
-        let (states, actions, numbers) = Default::default();
-        let mut file = Self {
-            name: name.into(),
-            sha256: sha256(bytes),
-            states,
-            actions,
-            numbers,
-            width: 0,
-            may_start_with_header: false,
-        };
-        file.read_rows(bytes, content).map_err(|cause| format!("{path}{cause}"))?;
-        Ok(file)
+    fn empty(name: String, sha256: String) -> Self {
+        let (states, actions, numbers, by_position) = Default::default();
+        Self { name, sha256, states, actions, numbers, width: 0, may_start_with_header: false, by_position }
     }
 
-    fn read_rows(&mut self, bytes: &[u8], content: Content) -> Result<(), String> {
+    /// Reads one file, or for `FILE#all` one for each of its runs, in order.
+    pub(crate) fn read(name: &str, bytes: &[u8], content: Content) -> Result<Vec<Self>, String> {
+        let (path, mut file) = (Self::path(name), Self::empty(name.into(), sha256(bytes)));
+        let runs = file.read_rows(bytes, content).map_err(|cause| format!("{path}{cause}"))?;
+        if runs.is_empty() {
+            return Ok(vec![file]);
+        }
+        let (mut files, Self { sha256, states, actions, numbers, width, by_position, .. }) = (BTreeMap::new(), file);
+        for (((run, state), action), numbers) in runs.into_iter().zip(states).zip(actions).zip(numbers.chunks(width)) {
+            let empty = || Self { width, by_position, ..Self::empty(format!("{path}#{run}"), sha256.clone()) };
+            let own = files.entry(run).or_insert_with(empty);
+            own.states.push(state);
+            own.actions.push(action);
+            own.numbers.extend(numbers);
+        }
+        Ok(files.into_values().collect())
+    }
+
+    /// Returns the run of each row, if all runs are wanted.
+    fn read_rows(&mut self, bytes: &[u8], content: Content) -> Result<Vec<i64>, String> {
         let (sheet, wanted) = (sheet(Sheet::decode(bytes)?, content)?, split_run(&self.name).1);
+        let (wants_all, mut runs) = (content == Content::Policy && self.name.ends_with(ALL_RUNS), Vec::new());
         let is_saved = matches!(content, Content::Values | Content::Policy);
         let spelt = |which: usize| SPELLINGS.iter().find_map(|own| sheet.place(own[which]).transpose()).transpose();
         let saved = |place: Option<usize>| place.filter(|_| is_saved);
-        let (action, run, step) = (saved(spelt(1)?), saved(sheet.place("run")?), saved(sheet.place("step")?));
+        let (action, run) = (saved(spelt(1)?), saved(sheet.place("run")?));
+        let policy = (content == Content::Policy).then(|| PolicyColumns::find(&sheet)).transpose()?;
         let (state, places) = (spelt(0)?, 0..sheet.titled());
         let index = places.clone().rfind(|&place| state.is_none() && sheet.is_index(place));
         let state = state.or(index);
@@ -104,20 +124,23 @@ impl StateFile {
             Content::Policy => Vec::new(),
             Content::Features => places.filter(|&place| !is_label(place)).collect(),
         };
-        self.width = columns.len();
+        self.width = if policy.is_some() { PolicyColumns::COUNT } else { columns.len() };
+        self.by_position = [(state, POSITIONS[0]), (action, POSITIONS[1])]
+            .map(|(place, name)| policy.is_some() && place.is_some_and(|place| sheet.names[place] == name));
 
         let (mut numbers, mut only_run) = (sheet.numbers(), wanted);
         sheet.for_each(|cells| {
             if let Some(run) = run.map(|place| cells.filled("run", place)).transpose()? {
                 let run = whole(&numbers.label(run)?).ok_or_else(|| format!("run '{run}' is not a whole number"))?;
                 match *only_run.get_or_insert(run) {
+                    _ if wants_all => runs.push(run),
                     only if only == run => {}
                     _ if wanted.is_some() => return Ok(()),
                     only => return Err(format!("there are several runs; name one, as in {}#{only}", self.name)),
                 }
             }
-            if step.is_some_and(|place| !cells.get(place).is_empty()) {
-                return Err("this policy depends on the step; give one that does not".into());
+            if let Some(policy) = &policy {
+                self.numbers.extend(policy.read(cells, &mut numbers)?);
             }
             let label =
                 |cell: &str| Ok::<_, String>(numbers.label(if is_saved { unguarded(cell) } else { cell })?.into());
@@ -142,7 +165,7 @@ impl StateFile {
             Some(wanted) if run.is_none() || self.states.is_empty() => Err(format!(" has no rows of run {wanted}")),
             _ if self.width == 0 && content == Content::Features => Err(" has no column beside state".into()),
             _ if self.states.is_empty() && self.numbers.is_empty() => Err(" has no rows under its header".into()),
-            _ => Ok(()),
+            _ => Ok(runs),
         }
     }
 
@@ -200,25 +223,13 @@ impl StateFile {
         }
     }
 
-    /// For each state, what `of` makes of its row.
-    fn by_state<T: Clone>(
-        &self,
-        mdp: &Mdp,
-        of: impl Fn(usize, usize) -> Result<T, String>,
-    ) -> Result<Vec<Option<T>>, String> {
-        let mut entries = vec![None; mdp.states()];
+    /// The row of each state that has actions, where the rows name their states.
+    fn rows_by_name(&self, mdp: &Mdp) -> Result<Vec<usize>, String> {
+        let mut rows = vec![None; mdp.states()];
         for row in 0..self.states.len() {
-            let state = self.state(row, mdp)?;
-            self.fill(row, &mut entries[state], of(row, state)?)?;
+            self.fill(row, &mut rows[self.state(row, mdp)?], row)?;
         }
-        mdp.acting_states()
-            .find(|&state| entries[state].is_none())
-            .map_or(Ok(entries), |state| Err(self.lacks(state, mdp)))
-    }
-
-    /// The action of each state, if it has any.
-    pub(crate) fn policy(&self, mdp: &Mdp) -> Result<Vec<Option<usize>>, String> {
-        self.by_state(mdp, |row, state| self.action(row, state, mdp))
+        mdp.acting_states().map(|state| rows[state].ok_or_else(|| self.lacks(state, mdp))).collect()
     }
 
     /// The row of each state that has actions, where the rows go by the order of all states or of just those.
@@ -240,12 +251,7 @@ impl StateFile {
 
     /// Each feature, over the states that have actions.
     pub(crate) fn features(&self, mdp: &Mdp) -> Result<Vec<Vec<f64>>, String> {
-        let rows: Vec<usize> = if self.states.is_empty() {
-            self.rows_in_order(mdp)?
-        } else {
-            let rows = self.by_state(mdp, |row, _| Ok(row))?;
-            mdp.acting_states().filter_map(|state| rows[state]).collect()
-        };
+        let rows = if self.states.is_empty() { self.rows_in_order(mdp)? } else { self.rows_by_name(mdp)? };
         Ok((0..self.width)
             .map(|column| rows.iter().map(|row| self.numbers[row * self.width + column]).collect())
             .collect())

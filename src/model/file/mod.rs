@@ -1,14 +1,17 @@
 //! MDP files: CSV with a row for each outcome, in the layout of craam2 and MDPs.jl.
 
 mod by_state;
+mod costs;
 mod dead_ends;
 mod ending;
 mod numbers;
+mod policy;
 mod rows;
 mod sheet;
 
 pub(crate) use by_state::Content;
 pub use by_state::StateFile;
+pub(crate) use policy::PolicyRow;
 use rayon::prelude::*;
 use rows::Row;
 pub(crate) use sheet::sha256;
@@ -18,7 +21,7 @@ use super::{Model, Outcome};
 
 /// Reads the file at `path` from its `bytes`. An error is worded to follow the file's name.
 pub(super) fn read(path: &str, bytes: &[u8]) -> Result<Model, String> {
-    let rows::Table { mut rows, states, actions, models, lookalikes } = rows::read(bytes)?;
+    let rows::Table { mut rows, states, actions, models, costs, lookalikes } = rows::read(bytes)?;
     if !rows.is_sorted_by_key(Row::key) {
         rows.par_sort_by_key(Row::key);
     }
@@ -36,7 +39,15 @@ pub(super) fn read(path: &str, bytes: &[u8]) -> Result<Model, String> {
             reward: row.reward,
         };
         let outcomes = |pair: usize| pairs[pair].iter().map(outcome);
-        Pairs { origin: Origin::List, states: states.len(), keys: &keys, outcomes, describe }.assemble()
+        let listed = Pairs { origin: Origin::List, states: states.len(), keys: &keys, outcomes, describe };
+        let mut assembled = listed.assemble()?;
+        listed.note_endings(&mut assembled, &|pair, entry| Some(pairs[pair][entry].to));
+        if !costs.is_empty() {
+            let mut sources = vec![0; assembled.draft.draft().outcome_count()];
+            listed.trace(&assembled, &|_| true, &mut |pair, entry, index| sources[index] = pairs[pair][entry].index);
+            assembled.draft.0.costs = costs.of_rows(&sources).into();
+        }
+        Ok::<_, String>(assembled)
     };
     let variants: Result<_, _> = rows.chunk_by(|a, b| a.model == b.model).map(assemble).collect();
     let mut model = Model::new(path, states, actions, variants.map_err(|cause| format!(": {cause}"))?);

@@ -82,6 +82,11 @@ impl Numbers {
         Some((cell, cause))
     }
 
+    /// Takes it as settled that the mark is a decimal one, if the `others` have the same one and show that.
+    pub fn learn_from(&mut self, others: &Self) {
+        self.is_decimal |= others.is_decimal && others.mark == self.mark;
+    }
+
     /// A state's or an action's label, with a decimal point if it is a number.
     #[inline(always)]
     pub fn label<'a>(&self, cell: &'a str) -> Result<Cow<'a, str>, String> {

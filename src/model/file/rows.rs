@@ -1,5 +1,6 @@
 //! The rows of an MDP file. Errors continue the file's name.
 
+use super::costs::CostColumns;
 use super::ending::{Ending, read_flag};
 use super::sheet::Sheet;
 use crate::model::labels::{Interner, Labels};
@@ -21,6 +22,8 @@ pub(super) struct Row {
     pub probability: f64,
     pub reward: f64,
     pub ends: bool,
+    /// Its position in the file, by which its costs are found.
+    pub index: u32,
 }
 
 impl Row {
@@ -34,6 +37,7 @@ pub(super) struct Table {
     pub states: Labels,
     pub actions: Labels,
     pub models: Option<Labels>,
+    pub costs: CostColumns,
     /// As in [`Ending`].
     pub lookalikes: Vec<String>,
 }
@@ -45,6 +49,7 @@ struct Draft {
     states: Interner,
     actions: Interner,
     models: Interner,
+    costs: CostColumns,
     has_models: bool,
     /// In a part: the highest note of a state that has rows, and how often that has risen, each time to a new state.
     highest: u32,
@@ -65,7 +70,9 @@ impl Draft {
         }
         let (ends, model) = (terminal.map_or("", |place| &sheet.titles[place]), sheet.place("idoutcome")?);
         let (rows, mut numbers) = (Vec::with_capacity(sheet.lines().min(MAX_OUTCOMES as usize / 10)), sheet.numbers());
-        let mut draft = Self { rows, has_models: model.is_some(), ..Self::default() };
+        let is_taken = |place: usize| places.contains(&place) || [terminal, model].contains(&Some(place));
+        let costs = CostColumns::new(sheet, is_taken);
+        let mut draft = Self { rows, costs, has_models: model.is_some(), ..Self::default() };
         sheet.for_each(|cells| {
             let cell = |column: usize| cells.filled(required[column], places[column]);
             let (from, action, to, probability, reward) = (cell(0)?, cell(1)?, cell(2)?, cell(3)?, cell(4)?);
@@ -81,7 +88,9 @@ impl Draft {
                 probability: numbers.read("probability", probability)?,
                 reward: numbers.reward(reward)?,
                 ends: terminal.map_or(Ok(false), flag)?,
+                index: draft.rows.len() as u32,
             };
+            draft.costs.read(sheet, cells);
             (draft.highest, draft.rises) =
                 (draft.highest.max(row.from), draft.rises + usize::from(row.from > draft.highest));
             draft.rows.push(row);
@@ -91,6 +100,7 @@ impl Draft {
                 draft.check_limits()
             }
         })?;
+        draft.costs.check_marks(sheet, &numbers);
         sheet.check_marks(&numbers).map(|()| draft)
     }
 
@@ -108,12 +118,14 @@ impl Draft {
 
     fn append(&mut self, later: Self) {
         let (mut state, mut action) = (self.states.take_in(later.states), self.actions.take_in(later.actions));
-        let mut model = self.models.take_in(later.models);
+        let (mut model, first) = (self.models.take_in(later.models), self.rows.len() as u32);
+        self.costs.append(later.costs);
         self.rows.extend(later.rows.iter().map(|row| Row {
             model: if later.has_models { model(row.model) } else { 0 },
             from: state(row.from),
             action: action(row.action),
             to: state(row.to),
+            index: first + row.index,
             ..*row
         }));
     }
@@ -125,7 +137,8 @@ impl Draft {
         parallel::map(self.rows.chunks_mut(1 << 14), |rows| {
             rows.iter_mut().for_each(|row| *row = renumbered(*row, &places))
         });
-        Ok(Table { rows: self.rows, states, actions, models: (models.len() > 0).then_some(models), lookalikes })
+        let models = (models.len() > 0).then_some(models);
+        Ok(Table { rows: self.rows, states, actions, models, costs: self.costs, lookalikes })
     }
 }
 

@@ -4,6 +4,7 @@ use csv::{ReaderBuilder, StringRecord};
 use sha2::{Digest, Sha256};
 
 use super::numbers::Numbers;
+use crate::model::costs::plain;
 
 /// The header may come after this many title rows.
 const MOST_TITLES: usize = 100;
@@ -49,10 +50,9 @@ impl<'a> Sheet<'a> {
             let mut reader = reader(text, delimiter);
             let next = move || {
                 let record = reader.records().find(|record| !record.as_ref().is_ok_and(is_blank))?.ok()?;
-                let plain = |name: &String| name.replace(|c: char| c.is_whitespace() || c == '_', "").to_lowercase();
                 let rows = reader.position().byte() as usize..text.len();
                 let titles: Vec<String> = record.iter().map(|title| title.trim().into()).collect();
-                Some(Self { text, rows, delimiter, names: titles.iter().map(plain).collect(), titles })
+                Some(Self { text, rows, delimiter, names: titles.iter().map(|title| plain(title)).collect(), titles })
             };
             std::iter::from_fn(next).take(MOST_TITLES + 1)
         })
@@ -130,6 +130,14 @@ impl<'a> Sheet<'a> {
         line_at(self.text[self.rows.clone()].as_bytes(), self.rows.len())
     }
 
+    /// The line of the row that has these `cells`.
+    pub fn line_of(&self, cells: Cells) -> usize {
+        // The reader's own count is off by the blank lines and the halves of CRLF that it passed to get here.
+        let (bytes, position) = (self.text.as_bytes(), cells.0.position());
+        let start = self.rows.start + position.map_or(0, |position| position.byte() as usize);
+        line_at(bytes, start + bytes[start..].iter().take_while(|byte| b"\r\n".contains(byte)).count())
+    }
+
     /// Cuts the rows into parts of about `bytes` that can be read apart. A quoted cell can hold a line break, and
     /// decimal marks are compared from row to row, so sheets with either stay whole.
     pub fn parts(&self, bytes: usize) -> Vec<Self> {
@@ -149,7 +157,7 @@ impl<'a> Sheet<'a> {
     /// Passes each row that is not blank, and adds its line to an error.
     pub fn for_each(&self, mut take: impl FnMut(Cells) -> Result<(), String>) -> Result<(), String> {
         let (mut reader, mut record) = (reader(&self.text[self.rows.clone()], self.delimiter), StringRecord::new());
-        let (bytes, width) = (self.text.as_bytes(), self.names.len());
+        let width = self.names.len();
         while reader.read_record(&mut record).map_err(|error| format!(": {error}"))? {
             let taken = if is_blank(&record) {
                 Ok(())
@@ -161,12 +169,7 @@ impl<'a> Sheet<'a> {
             } else {
                 take(Cells(&record))
             };
-            // The reader's own count is off by the blank lines and the halves of CRLF that it passed to get here.
-            taken.map_err(|cause| {
-                let start = self.rows.start + record.position().map_or(0, |position| position.byte() as usize);
-                let start = start + bytes[start..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
-                format!(", line {}: {cause}", line_at(bytes, start))
-            })?;
+            taken.map_err(|cause| format!(", line {}: {cause}", self.line_of(Cells(&record))))?;
         }
         Ok(())
     }

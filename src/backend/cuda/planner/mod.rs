@@ -133,7 +133,8 @@ impl<'a, T: Float> Planners<'a, T> {
         let (columns, mut held) = (count.next_multiple_of(group), Held::on(device));
         let mut by_place =
             |is_needed| if is_needed { held.zeros((places + 1) * columns) } else { Ok(Pointer::default()) };
-        let (evaluates, extrapolates) = (job.kind.algorithm.evaluates_policies(), job.kind.uses_aitken());
+        let evaluates = job.kind.algorithm.evaluates_policies();
+        let extrapolates = job.kind.uses_aitken() || job.kind.span == Span::LongRun;
         let threads =
             sizes.wide_workers(1).map_or(0, |workers| (workers as usize * count).min(WIDE_THREADS as usize + count));
         let q = device.zeros(pairs * columns)?;
@@ -169,6 +170,7 @@ impl<'a, T: Float> Planners<'a, T> {
         let PlannerLaunch { is_synchronous, evaluates, extrapolates, .. } = self.launch;
         let mut fixed = slices::fixed(self.batch);
         fixed.extend([("is_synchronous", is_synchronous), ("evaluates", evaluates), ("extrapolates", extrapolates)]);
+        fixed.push(("is_long_run", (self.batch.job.kind.span == Span::LongRun).into()));
         Variant { kernel: format!("{}_{}{suffix}", self.batch.kernel(), T::NAME), fixed }
     }
 

@@ -1,0 +1,68 @@
+//! The further columns of an MDP file. Any of them may be named as a cost, so what is wrong with one is kept for then.
+
+use super::numbers::Numbers;
+use super::sheet::{Cells, Sheet};
+use crate::model::costs::Cost;
+
+/// Each column with its place, its reader, and its amounts by row.
+#[derive(Default)]
+pub(super) struct CostColumns(Vec<(usize, Numbers, Cost)>);
+
+impl CostColumns {
+    /// The columns of `sheet` that have a title and are not taken for something else.
+    pub fn new(sheet: &Sheet, is_taken: impl Fn(usize) -> bool) -> Self {
+        let is_free = |&place: &usize| !(is_taken(place) || sheet.names[place].is_empty() || sheet.is_index(place));
+        let column = |place: usize| {
+            (place, sheet.numbers(), Cost { name: sheet.titles[place].clone(), amounts: Ok(Vec::new()) })
+        };
+        Self((0..sheet.names.len()).filter(is_free).map(column).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub fn read(&mut self, sheet: &Sheet, cells: Cells) {
+        for (place, numbers, Cost { name, amounts }) in &mut self.0 {
+            let Ok(so_far) = amounts else { continue };
+            match cells.filled(name, *place).and_then(|cell| numbers.read(name, cell)) {
+                Ok(amount) => so_far.push(amount),
+                Err(cause) => *amounts = Err(format!("line {}: {cause}", sheet.line_of(cells))),
+            }
+        }
+    }
+
+    /// Rules out each column whose decimal mark is in doubt, even beside the `others` of the file's numbers.
+    pub fn check_marks(&mut self, sheet: &Sheet, others: &Numbers) {
+        for (_, numbers, cost) in self.0.iter_mut().filter(|(.., cost)| cost.amounts.is_ok()) {
+            numbers.learn_from(others);
+            if let Err(cause) = sheet.check_marks(numbers) {
+                cost.amounts = Err(cause.trim_start_matches(", ").into());
+            }
+        }
+    }
+
+    pub fn append(&mut self, later: Self) {
+        if self.is_empty() {
+            return *self = later;
+        }
+        for ((.., own), (.., later)) in self.0.iter_mut().zip(later.0) {
+            match (&mut own.amounts, later.amounts) {
+                (Ok(amounts), Ok(later)) => amounts.extend(later),
+                (Ok(_), failed) => own.amounts = failed,
+                (Err(_), _) => {}
+            }
+        }
+    }
+
+    /// The costs of a model whose outcomes come from these `rows`.
+    pub fn of_rows(&self, rows: &[u32]) -> Vec<Cost> {
+        let picked = |amounts: &Vec<f64>| rows.iter().map(|&row| amounts[row as usize]).collect();
+        let cost = |(.., Cost { name, amounts }): &(_, _, Cost)| Cost {
+            name: name.clone(),
+            amounts: amounts.as_ref().map(picked).map_err(String::clone),
+        };
+        self.0.iter().map(cost).collect()
+    }
+}
