@@ -22,7 +22,7 @@ use crate::engine::learner::{END, Experience, FIRST_VISIT, LearnerRun, PERIOD, R
 use crate::engine::planner::{
     AIM, CLEAR, DAMPING, FARTHEST_EXTRAPOLATION, PLAIN_EXTRAPOLATION, PlannerRun, STALLED, STEADY, tie,
 };
-use crate::engine::target::{CLEARLY_LESS, TargetRow, TargetTerm};
+use crate::engine::target::{CLEARLY_LESS, Form, TargetRow, TargetTerm};
 use crate::engine::{RunState, Worth};
 use crate::evaluate::{MAX_NEWTON_STEPS, MAX_STALLED_SWEEPS, STEADY_RATIO, SWEEPS_BEFORE_NEWTON};
 use crate::num::{DeviceType, Float, Precision};
@@ -106,6 +106,7 @@ fn header() -> String {
             + &codes::<RunState>("RunState")
             + &codes::<Criterion>("Criterion")
             + &codes::<Experience>("Experience")
+            + &codes::<Form>("Form")
             + &codes::<Worth>("Worth")
             + &codes::<Phase>("Phase"),
         format!("DEVICE bool leaves_values(RunState s) {{ return {leaving_values}false; }}\n"),

@@ -2,8 +2,8 @@
 
 use microlp::{ComparisonOp, OptimizationDirection, Problem, SolveOptions};
 
-/// How far a constraint may be missed, as a part of its largest coefficient.
-const FEASIBILITY: f64 = 1e-11;
+/// How far a constraint may be missed, as a part of its largest coefficient. The solver takes no less.
+const FEASIBILITY: f64 = 1e-10;
 
 /// Σ coefficient·variable is at most `bound`, or exactly that.
 pub(super) struct Constraint {

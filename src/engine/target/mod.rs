@@ -7,22 +7,28 @@
 //! A pass bounds the loss from both sides. A level takes finer and finer grids, and keeps only the targets that can still
 //! be its best, until its bounds meet. Each makes its own choices, so its result does not depend on the other levels.
 
+mod grid;
 mod lattice;
 mod layers;
 mod neutral;
 mod pass;
+mod problem;
+mod step;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
 use bytesize::ByteSize;
+use grid::{Grid, Nodes};
 use lattice::Lattice;
-#[cfg(test)]
-pub(crate) use layers::CLEARLY_LESS;
-pub(crate) use layers::{CpuLayers, Layers, Step, TargetRow, TargetTerm};
+pub(crate) use layers::CpuLayers;
 use neutral::{Neutral, Outlook};
-use pass::{Grid, Nodes, Pass, Problem};
+use pass::Pass;
+use problem::{Cone, Problem};
+#[cfg(test)]
+pub(crate) use step::{CLEARLY_LESS, Form};
+pub(crate) use step::{Layers, Step, TargetRow, TargetTerm};
 
 use super::{Greedy, Job, Processor, Run, Solution, Status};
 use crate::criterion::Criterion;
@@ -37,7 +43,7 @@ const MOST_WORK: f64 = 1e11;
 /// A pass with no more than this is worth making for an exact result, or for a tighter one near 0.
 const CHEAP_WORK: f64 = 2e9;
 /// The bytes for each node of the widest layer.
-const NODE_BYTES: f64 = 72.0;
+const NODE_BYTES: f64 = 52.0;
 /// The cells of the first grid over the targets, and the most by which each grid is finer than the last.
 const FIRST_CELLS: f64 = 64.0;
 const MOST_REFINEMENT: f64 = 16.0;
@@ -78,7 +84,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn nodes(&self, grid: Grid) -> Nodes {
-        grid.enclosing(self.window[0], self.window[1])
+        grid.enclosing(self.window, grid.spacing)
     }
 
     /// Takes in its own part of a `pass`.
@@ -145,7 +151,10 @@ impl<'a> Planner<'a> {
             horizon if gamma == 1.0 || is_exact => horizon,
             horizon => faded.min(horizon),
         };
-        Grid { spacing, is_exact, depth }
+        // Rounding adds each step's spacing to the gap. Later steps span less, so they can afford a finer one.
+        let halves = self.problem.counts_chance && !is_exact && gamma < 1.0;
+        let period = if halves { (2.0 * log(0.5) / log(gamma.max(1e-300))).ceil() as u32 } else { u32::MAX };
+        Grid { spacing, period, is_exact, depth }
     }
 
     /// The exact grid, if there is one that takes no more than so much `work` for `search`.
@@ -186,7 +195,7 @@ impl<'a> Planner<'a> {
 
     /// The grid for `search` after a `pass`, if it needs one.
     fn next_grid(&self, search: &Search, pass: &Pass) -> Option<Grid> {
-        let (Grid { spacing, is_exact, depth }, gap, [aim, enough]) =
+        let (Grid { spacing, is_exact, depth, .. }, gap, [aim, enough]) =
             (pass.grid, search.upper - search.lower, self.allowed(search));
         // Whether the pass was cut must not depend on the other levels that shared it.
         let is_cut =
@@ -213,7 +222,7 @@ impl<'a> Planner<'a> {
     fn share_pass(&self, grid: Grid, searches: &mut [&mut Search], processor: &dyn Processor) -> Result<()> {
         let windows = searches.iter().map(|search| search.nodes(grid));
         let window = windows.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]).expect("some search has this grid");
-        let fits = |cone: &pass::Cone| searches.len() == 1 || NODE_BYTES * cone.widest <= processor.memory() as f64;
+        let fits = |cone: &Cone| searches.len() == 1 || NODE_BYTES * cone.widest <= processor.memory() as f64;
         match (self.problem.cone(grid, window, MOST_WORK).filter(fits), searches) {
             _ if self.problem.progress.is_stopped() => return Err(Error::Interrupted),
             (Some(cone), searches) => {
