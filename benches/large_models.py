@@ -56,8 +56,8 @@ def quantecon(model: Arrays, gamma: float) -> Policy:
     return np.asarray(problem.solve("modified_policy_iteration", epsilon=TOLERANCE, max_iter=10**6).sigma)
 
 
-def mdpsolver_seconds(model: Arrays, gamma: float) -> float:
-    """Only its solve is timed. It takes nested lists, which take far longer to make and to load."""
+def mdpsolver_model(model: Arrays, gamma: float) -> Any:
+    """Only its solve is to be timed. It takes nested lists, which take far longer to make and to load."""
     import mdpsolver
 
     def nested(entries: NDArray[Any]) -> list[list[list[Any]]]:
@@ -67,7 +67,7 @@ def mdpsolver_seconds(model: Arrays, gamma: float) -> float:
     solver = mdpsolver.model()
     rewards, probabilities = model.rewards.reshape(-1, ACTIONS).tolist(), nested(model.matrix.data)
     solver.mdp(discount=gamma, rewards=rewards, tranMatProbs=probabilities, tranMatColumns=nested(model.matrix.indices))
-    return timed(1, solver.solve, tolerance=TOLERANCE)[0]
+    return solver
 
 
 def timed(repeats: int, work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[float, Any]:
@@ -94,7 +94,7 @@ def compare(repeats: int, sizes: list[int]) -> None:
                 peer, policy = timed(tries, quantecon, model, gamma)
                 # At a million states its lists would take more than 10 GB, and on the queue at 0.99 it takes minutes.
                 has_other = states < 10**6 and (name, gamma) != ("queue", 0.99)
-                other = mdpsolver_seconds(model, gamma) if has_other else np.inf
+                other = timed(1, mdpsolver_model(model, gamma).solve, tolerance=TOLERANCE)[0] if has_other else np.inf
                 times = " | ".join(
                     f"{x:.3g} s" if x < np.inf else "" for x in (own["vi"][0], own["pi"][0], peer, other)
                 )

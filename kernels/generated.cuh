@@ -94,6 +94,7 @@ enum class Precision : u32 { F64, F32, F16, Bf16 };
 enum class RunState : u32 { Running, Finished, Underflowed, Exhausted, Diverged, Overflowed, Vanished };
 enum class Criterion : u32 { Neutral, Entropic, Eeu, EeuTrunc, Etd, EtdTrunc, Sitd, Piecewise, WorstCase, Pessimistic, Cvar, RobustL1, RobustL2, RobustKl, RobustInterval, Erm, Evar, Shortfall, StaticCvar, StaticVar };
 enum class Experience : u32 { Online, Replay, Episodes };
+enum class Form : u32 { Exact, Rounded, Interpolated };
 enum class Worth : u32 { Open, Optimal, Found };
 enum class Phase : u32 { Forward, Backward, Adam };
 
@@ -244,32 +245,31 @@ static_assert(sizeof(TargetRow) == 72);
 struct TargetTerm {
     u32 from;
     u32 to;
-    u64 source;
+    u32 source;
+    u32 is_between;
+    double probability;
     double below;
     double above;
     double kink;
     double slope;
     double base;
 };
-static_assert(sizeof(TargetTerm) == 56);
+static_assert(sizeof(TargetTerm) == 64);
 
 struct TargetLaunch {
     TargetRow* rows;
     u32* first_term;
     TargetTerm* terms;
-    double* later_losses;
-    double* later_kinks;
-    u64 later_stride;
-    double* losses;
-    double* kinks;
-    u64 stride;
+    double* later;
+    double* made;
     u32* actions;
-    u32 row_count;
+    u64 later_nodes;
     u32 nodes;
-    u32 between_nodes;
-    u32 phase;
+    u32 row_count;
+    u32 stride;
+    u32 form;
 };
-static_assert(sizeof(TargetLaunch) == 96);
+static_assert(sizeof(TargetLaunch) == 72);
 
 struct GatherLaunch {
     u32* from;

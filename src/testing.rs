@@ -14,6 +14,7 @@ use crate::engine::{LearnerSettings, NetworkSettings, PlannerSettings, Processor
 use crate::model::{Mdp, MdpBuilder, Outcome};
 use crate::nn::{Hidden, Net};
 use crate::num::Precision;
+use crate::policy::Policy;
 use crate::progress::Progress;
 use crate::spec::{BackendChoice, Options};
 
@@ -153,6 +154,35 @@ pub fn job(mdp: &Arc<Mdp>, algo: Algo, criterion: Criterion, precision: Precisio
 pub fn solve_with(options: Options, job: &Job) -> Vec<Solution> {
     let cpu = Cpu::new(&Options { threads: options.threads.or(Some(1)), memory: Some(1 << 30), ..options }).unwrap();
     cpu.solve(&[job], &Progress::default()).unwrap().remove(0)
+}
+
+/// The solutions of a job that works in rounds.
+pub fn solve_in_rounds(job: &Job) -> Vec<Solution> {
+    let cpu = Cpu::new(&Options { threads: Some(1), memory: Some(1 << 30), ..Options::default() }).unwrap();
+    crate::engine::solve_in_rounds(job, &cpu, &Progress::default()).unwrap()
+}
+
+/// Each return that `policy` can have within `steps`, with its probability, by going down every path.
+pub fn every_return(mdp: &Mdp, policy: &Policy, gamma: f64, steps: u32) -> Vec<(f64, f64)> {
+    let (mut paths, mut ended): (Vec<_>, _) =
+        (mdp.starts.iter().map(|own| (own.next, 0.0, own.probability)).collect(), Vec::new());
+    for step in 0..steps {
+        for (state, earned, mass) in std::mem::take(&mut paths) {
+            let Some(state) = state.map(|state| state as usize) else {
+                ended.push((earned, mass));
+                continue;
+            };
+            for (action, chance) in policy.chances(step, state, earned) {
+                let outcomes = mdp.outcomes(mdp.pairs(state).start + action as usize).iter();
+                paths.extend(outcomes.map(|own| {
+                    (own.next, earned + gamma.powi(step as i32) * own.reward, mass * chance * own.probability)
+                }));
+            }
+        }
+    }
+    ended.extend(paths.into_iter().map(|(_, earned, mass)| (earned, mass)));
+    ended.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ended
 }
 
 /// One run at a time.

@@ -63,7 +63,9 @@ def _rows(policy: Any) -> tuple[list[str], list[tuple[object, ...]]]:
     if array.ndim == 1:
         return ["state_position", "action"], [(state, f"{action:.15g}") for state, action in enumerate(array.tolist())]
     if array.ndim != 2:
-        raise ValueError("a policy is an array of an action for each state, or of a probability for each state and action")
+        raise ValueError(
+            "a policy is an array of an action for each state, or of a probability for each state and action"
+        )
     states, actions = array.nonzero()
     rows = [*zip(states.tolist(), actions.tolist(), array[states, actions].tolist(), strict=True)]
     return ["state_position", "action_position", "probability"], rows

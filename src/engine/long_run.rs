@@ -120,3 +120,65 @@ pub(super) fn solve(job: &Job, sweep: &dyn Fn(&Job) -> Result<Vec<Solution>>) ->
     solved.sort_by_key(|&(index, _)| index);
     Ok(solved.into_iter().map(|(_, solution)| solution).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::algo::Algo;
+    use crate::criterion::Criterion;
+    use crate::num::Precision;
+    use crate::testing::{Action, RUN, any_started_mdp, job, mdp, parameter, seeded, solve, solve_in_rounds};
+
+    fn gain(mdp: &std::sync::Arc<Mdp>, criterion: Criterion, parameter: f64) -> (Status, f64, f64) {
+        let run =
+            Run { gamma: 1.0, parameter, planner: PlannerSettings { max_iterations: 10_000, ..RUN.planner }, ..RUN };
+        let solution = solve_in_rounds(&job(mdp, Algo::Rvi, criterion, Precision::F64, vec![run])).remove(0);
+        (solution.status, solution.greedy.unwrap().v_start, solution.error_bound.unwrap())
+    }
+
+    fn to(next: u32, reward: f64) -> Action {
+        vec![(Some(next), 1.0, reward)]
+    }
+
+    #[test]
+    fn a_periodic_model_converges() {
+        let ring: Vec<_> = (0..7).map(|state| vec![to((state + 1) % 7, f64::from(state))]).collect();
+        let (status, gain, _) = gain(&mdp(&ring), Criterion::Entropic, -0.5);
+        assert!(status == Status::Ok && (gain - 3.0).abs() < 1e-6, "{status} {gain}");
+    }
+
+    #[test]
+    fn the_gain_is_that_of_the_start_or_has_a_status() {
+        let gain_of =
+            |first: Vec<Action>| gain(&mdp(&[first, vec![to(1, 2.0)], vec![to(2, 9.0)]]), Criterion::Neutral, 0.0);
+        let ok = |(status, gain, _)| (status == Status::Ok).then_some(gain);
+        assert_eq!(ok(gain_of(vec![to(1, 50.0)])), Some(2.0), "the better state is out of reach");
+        assert_eq!(ok(gain_of(vec![to(0, 8.0), to(2, -3000.0)])), Some(9.0), "it pays to move, though only late");
+        assert_eq!(ok(gain_of(vec![vec![(None, 1.0, 5.0)], to(0, -1.0)])), Some(0.0), "it is best to end");
+        let (status, gain, _) = gain_of(vec![vec![(Some(1), 0.5, 0.0), (Some(2), 0.5, 0.0)]]);
+        assert_eq!((status, gain), (Status::NotConverged, 5.5));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(150))]
+
+        #[test]
+        fn the_gain_is_the_slope_of_the_value_over_a_long_horizon(
+            mdp in any_started_mdp(),
+            criterion in prop::sample::select(vec![Criterion::Neutral, Criterion::Entropic, Criterion::Cvar, Criterion::Pessimistic, Criterion::RobustL1]),
+            unit in -1.0..1.0,
+        ) {
+            let parameter = parameter(criterion, unit);
+            let (_, gain, bound) = gain(&mdp, criterion, parameter);
+            // Both horizons are multiples of every period that six states can have.
+            let runs = [6000, 12_000].map(|horizon| Run { gamma: 1.0, parameter, planner: PlannerSettings { horizon, ..RUN.planner }, ..RUN });
+            let mut job = job(&mdp, Algo::Vi, criterion, Precision::F64, runs.into());
+            job.outputs.curves = false;
+            let values: Vec<_> = solve(&job).into_iter().map(|solution| solution.greedy.unwrap().v_start).collect();
+            let slope = (values[1] - values[0]) / 6000.0;
+            prop_assert!((gain - slope).abs() <= bound + 1e-3, "{gain} ± {bound}, and {slope}");
+        }
+    }
+}

@@ -15,9 +15,17 @@ fn the_bytes_are_those_of_the_cpu() {
 }
 
 #[test]
+fn so_are_those_of_the_tail_of_limits_of_the_long_run_and_of_measures() {
+    for sweep in crate::policies::SWEEPS {
+        let results = Results::of(&mut on_standin("RACES=0", &format!("run {sweep} --backend cuda")));
+        assert!(results.bytes() == run(&format!("{sweep} --backend scalar")).bytes(), "{sweep}");
+    }
+}
+
+#[test]
 fn selftest_passes() {
     let selftest = said(&mut on_standin("", "selftest --require-gpu --no-rates"));
-    assert_eq!((selftest.code, selftest.stdout.matches("stand-in").count()), (Some(0), 12), "{}", selftest.stderr);
+    assert_eq!((selftest.code, selftest.stdout.matches("stand-in").count()), (Some(0), 13), "{}", selftest.stderr);
 }
 
 #[test]

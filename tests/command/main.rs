@@ -15,6 +15,7 @@ mod files;
 mod folder;
 mod input;
 mod numbers;
+mod policies;
 mod reference;
 mod reports;
 mod scale;

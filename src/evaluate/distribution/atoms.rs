@@ -102,6 +102,16 @@ impl AtomTable {
     pub fn add(&mut self, state: usize, flows: &[Flow], count: usize) {
         let first = self.atoms.len();
         self.merge(flows, count, MAX_SPLITS);
+        self.close(state, first);
+    }
+
+    fn clear(&mut self) {
+        self.atoms.clear();
+        self.states.clear();
+    }
+
+    /// Makes the atoms from the `first` on those of `state`.
+    fn close(&mut self, state: usize, first: usize) {
         let (range, moments) = (first..self.atoms.len(), Moments::of(self.atoms[first..].iter().copied()));
         self.states.extend((!range.is_empty()).then_some((state, range, moments)));
     }
@@ -160,12 +170,29 @@ pub(super) fn compress(atoms: &mut Vec<Atom>) -> f64 {
     table.lost_variance
 }
 
+fn state_of(flows: &[Flow]) -> usize {
+    flows[0].next.expect("these flows do not end the episode") as usize
+}
+
 /// Refills the `tables` from `flows`, which are sorted by their next state, on several threads if there are many atoms.
 ///
 /// The variance lost in a state falls with the square of its number of atoms. The loss is therefore least when each
 /// state's share of the `budget` is proportional to the cube root of its mass.
 pub(super) fn refill(tables: &mut [AtomTable], flows: &[Flow], budget: f64) {
     let by_state: Vec<_> = flows.chunk_by(|a, b| a.next == b.next).collect();
+    // Where every step pays the same, all paths to a state have one return, and there is nothing to share out.
+    let amount = |flow: &Flow| flow.atoms[0].0 + flow.reward;
+    if by_state.iter().all(|flows| flows.iter().all(|flow| flow.atoms.len() == 1 && amount(flow) == amount(&flows[0])))
+    {
+        tables.iter_mut().for_each(AtomTable::clear);
+        for flows in by_state {
+            let mass: f64 = flows.iter().flat_map(|flow| flow.arrivals()).map(|atom| atom.1).sum();
+            let first = tables[0].atoms.len();
+            tables[0].atoms.extend((mass > 0.0).then_some((amount(&flows[0]), mass)));
+            tables[0].close(state_of(flows), first);
+        }
+        return;
+    }
     let weights: Vec<f64> = by_state.iter().map(|flows| flows.iter().map(Flow::mass).sum::<f64>().cbrt()).collect();
     let cost: f64 = by_state.iter().zip(&weights).map(|(flows, weight)| flows.len() as f64 * weight).sum();
     let scale = budget * flows.iter().map(Flow::mass).sum::<f64>().cbrt() / cost;
@@ -173,11 +200,9 @@ pub(super) fn refill(tables: &mut [AtomTable], flows: &[Flow], budget: f64) {
     let (is_small, count) = (flows.iter().map(|flow| flow.atoms.len()).sum::<usize>() < 1 << 13, tables.len());
     let length = if is_small { by_state.len() } else { by_state.len().div_ceil(count) };
     tables.par_iter_mut().enumerate().with_min_len(if is_small { count } else { 1 }).for_each(|(index, table)| {
-        table.atoms.clear();
-        table.states.clear();
+        table.clear();
         for (flows, weight) in by_state.iter().zip(&weights).skip(index * length).take(length) {
-            let state = flows[0].next.expect("these flows do not end the episode") as usize;
-            table.add(state, flows, ((scale * weight) as usize).clamp(MIN_ATOMS, MAX_ATOMS));
+            table.add(state_of(flows), flows, ((scale * weight) as usize).clamp(MIN_ATOMS, MAX_ATOMS));
         }
     });
 }

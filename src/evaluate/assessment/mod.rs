@@ -20,6 +20,8 @@ const GROWTH: f64 = 4.0;
 /// A value that is read from distributions is refined until two in a row agree to this part of it. Its error falls with
 /// the square of the effort, so the last is far closer than that.
 const VALUE_AGREEMENT: f64 = 2e-5;
+/// The same for a policy with a target. That was planned to a tolerance, and a sweep has one for each of its levels.
+const TARGET_AGREEMENT: f64 = 2e-4;
 
 /// A policy on a model. It keeps what several questions share.
 pub(crate) struct Assessment<'a> {
@@ -51,7 +53,7 @@ impl<'a> Assessment<'a> {
 
     /// The start value under `objective`, or `None` if it is undefined or was not found.
     pub fn value(&self, objective: Objective) -> Option<f64> {
-        self.value_within(objective, VALUE_AGREEMENT)
+        self.value_within(objective, if self.policy.target().is_some() { TARGET_AGREEMENT } else { VALUE_AGREEMENT })
     }
 
     /// The same, where a value that comes from the distribution is refined up to this `agreement`.
@@ -111,7 +113,7 @@ impl<'a> Assessment<'a> {
         *self.moments.get_or_init(|| {
             if self.policy.target().is_some() {
                 let moments = |atoms: &[_]| Moments::of(atoms.iter().copied());
-                let mean = self.read_off(VALUE_AGREEMENT, &|atoms| moments(atoms).mean())?;
+                let mean = self.read_off(TARGET_AGREEMENT, &|atoms| moments(atoms).mean())?;
                 let distributions = self.distributions.borrow();
                 let Distribution { atoms, lost_variance, .. } = distributions.last()?;
                 return Some((mean, (moments(atoms).squared_deviation() + lost_variance).sqrt()));
@@ -190,3 +192,6 @@ impl<'a> Assessment<'a> {
         None
     }
 }
+
+#[cfg(test)]
+mod tests;
