@@ -92,7 +92,7 @@ def limits(repeats: int, binary: str) -> None:
 
 
 def toolbox_gain(model: Arrays) -> Any:
-    """Returns the call to time. The constructor takes time in the square of the states, so the model goes in afterwards."""
+    """Returns the call to time. The constructor is slow on many states, so the model goes in afterwards."""
     from mdptoolbox.example import forest
     from mdptoolbox.mdp import RelativeValueIteration
 

@@ -1,7 +1,7 @@
 """Baseline: the best CVaR of the whole return over a horizon, in Numba, by the method of `static-cvar`.
 
-It has the same grids, the same bounds, the same cones of targets and the same refinement, with the states shared out among
-the threads. It finds only the value, and neither builds the policy nor evaluates it.
+It has the same grids, bounds, cones of targets and refinement, and shares out the states among the threads. It finds
+only the value, and neither builds the policy nor evaluates it.
 """
 
 import math

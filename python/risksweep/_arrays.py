@@ -82,7 +82,7 @@ def cost_by_action(name: str, cost: Any, outcomes: NDArray[np.uint32], shape: tu
     (states, actions, following), (A, S) = outcomes, shape
     cost = cost.toarray() if _is_sparse(cost) else cost
     if not _has_matrices(cost) and np.shape(cost) in [(S,), (S, A)]:
-        return np.broadcast_to(np.reshape(cost, (S, -1)), (S, A))[states, actions].astype(float)
+        return np.asarray(np.broadcast_to(np.reshape(cost, (S, -1)), (S, A))[states, actions], float)
     if not _has_matrices(cost) or [np.shape(own) for own in cost] != [(S, S)] * A:
         raise ValueError(f"the cost {name} must be ({S},), ({S}, {A}) or ({A}, {S}, {S})")
     amounts = np.zeros(len(states))
@@ -96,7 +96,8 @@ def cost_by_pair(name: str, cost: Any, outcomes: NDArray[np.uint32], rows: Rows,
     """The same in QuantEcon's form, whose pairs are those of `rows`, for `count` states."""
     if np.shape(cost) not in [rows.states.shape, (len(rows.states), count)]:
         raise ValueError(f"the cost {name} must be {rows.states.shape} or {(len(rows.states), count)}")
-    listed, wanted = (own[0].astype(np.uint64) << 32 | own[1] for own in [(rows.states, rows.actions), outcomes])
+    listed = rows.states.astype(np.uint64) << 32 | rows.actions
+    wanted = outcomes[0].astype(np.uint64) << 32 | outcomes[1]
     order = np.argsort(listed)
     pairs = order[np.searchsorted(listed, wanted, sorter=order)]
     amounts = _matrix(cost)[pairs] if len(np.shape(cost)) == 1 else _matrix(cost)[pairs, outcomes[2]]
