@@ -54,7 +54,7 @@ def test_a_limit_matches_highs_with_a_cost_in_any_shape():
     flows = np.repeat(np.eye(S)[:, None], A, 1).reshape(S, -1) - GAMMA * P.reshape(-1, S).T
     by_pair = dict(s_indices=np.tile(range(S), A), a_indices=np.repeat(range(A), S))
     expected, matrix = (P * FUEL).sum(2), sparse.csr_matrix(P.reshape(-1, S))
-    best = linprog(-(P * R).sum(2).ravel(), [expected.ravel()], [2.2], flows, np.eye(S)[0])
+    best = linprog(-(P * R).sum(2).ravel(), [expected.ravel()], [1.7], flows, np.eye(S)[0])
     for model in [
         pickle.loads(pickle.dumps(MODEL)),
         risksweep.Mdp.from_arrays(P, R, costs={"fuel": expected.T}),
@@ -64,9 +64,9 @@ def test_a_limit_matches_highs_with_a_cost_in_any_shape():
             matrix, R.reshape(-1, S), **by_pair, costs={"fuel": sparse.csr_matrix(FUEL.reshape(-1, S))}
         ),
     ]:
-        row = risksweep.run(env=model, gamma=GAMMA, limit={"fuel": 2.2}).runs.iloc[0]
+        row = risksweep.run(env=model, gamma=GAMMA, limit={"fuel": 1.7}).runs.iloc[0]
         assert [row.v_policy, row.total_fuel, row.price_fuel] == pytest.approx(
-            [-best.fun, 2.2, -best.ineqlin.marginals[0]]
+            [-best.fun, 1.7, -best.ineqlin.marginals[0]]
         )
     with pytest.warns(UserWarning, match="least total of fuel"):
         assert risksweep.run(env=MODEL, limit="fuel=0").runs["status"][0] == "infeasible"

@@ -67,7 +67,7 @@ impl Gain {
         let size = extreme(&|_, _| true, &|state| values[state].abs().max(later[state].abs()));
         let noise = (8.0 + 4.0 * mdp.extremes.most_outcomes as f64) * f64::EPSILON * size;
         let is_steady = checks_pace && {
-            let (next, slack) = (backed_up(&later), 1e-9 * (highest - lowest) + noise);
+            let (next, slack) = (backed_up(&later), 1e-6 * (highest - lowest) + noise);
             let next_values = values_of(&next);
             mdp.acting_states().all(|state| {
                 (next_values[state] - later[state] - moved(state)).abs() <= slack

@@ -49,7 +49,7 @@ fn erm_discounts_the_risk_factor_and_knows_what_is_proper() {
         column(&runs("--size 3 --cost 1,-1 --gamma 0.9 --criterion erm --lambda -1"), "proper"),
         ["true", "false"]
     );
-    fails(&mut risksweep("run --criterion erm --gamma 1"), 2, &["erm needs a --horizon"]);
+    fails(&mut risksweep("run --criterion erm --gamma 0.99999"), 2, &["erm needs a --horizon"]);
 }
 
 #[test]

@@ -141,8 +141,9 @@ fn every_kind_of_saved_policy_is_worth_again_what_its_run_said() {
 
 #[test]
 fn returns_and_the_report_show_a_policy_with_a_target() {
-    let results =
-        run("--env cliff --size 3x4 --gamma 0.7 --criterion static-cvar --level 0.3 --measure sd --save policy");
+    let results = run(
+        "--env cliff --size 4x4 --gamma 0.9 --horizon 14 --criterion static-cvar --level 0.3 --measure sd --save policy",
+    );
     let (row, folder) = (results.table("runs").remove(0), results.folder.path());
     let printed = said(risksweep("returns --level 0.3").arg(folder)).stdout;
     for (name, column) in [("cvar 0.3", "v_policy"), ("sd", "sd")] {
