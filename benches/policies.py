@@ -76,7 +76,6 @@ def occupancy_program(path: Path, start: int, gamma: float) -> Any:
 
 
 def limits(repeats: int, binary: str) -> None:
-    FOLDER.mkdir(parents=True, exist_ok=True)
     for problem in [exported(binary, "river", 100, 100), exported(binary, "cliff", 100, 100), random(2000, 4, 3)]:
         path = with_cost(problem.path)
         settings = dict(env=path, start=problem.start, gamma=problem.gamma, criterion="neutral")
@@ -157,6 +156,7 @@ def measures(repeats: int) -> None:
 
 
 def compare(repeats: int, binary: str, others: Path, only: str) -> None:
+    FOLDER.mkdir(parents=True, exist_ok=True)
     print("\n| job | risksweep | against | speed ratio |\n|---|---|---|---|")
     parts = {
         "tail": partial(tail, repeats, others),

@@ -120,7 +120,7 @@ impl Algorithm {
     }
 
     pub fn evaluates_policies(&self) -> bool {
-        matches!(self.method, Method::Planner { evaluates_policies: true, .. })
+        matches!(self.method, Method::Planner { evaluates_policies: true, .. } | Method::LongRun)
     }
 
     /// Whether it learns the value of a policy that it is given, and so is not compared with the best one.

@@ -47,12 +47,17 @@ impl Gain {
             let (row, pair) = (&q[mdp.pairs(state)], mdp.pairs(state).start + policy[state] as usize);
             moved(state) + q[pair] - row.iter().copied().fold(f64::NEG_INFINITY, f64::max)
         };
-        let extreme = |takes: &dyn Fn(usize, usize) -> bool, of: &dyn Fn(usize) -> f64| {
+        // The states that the start can reach, and whether it can reach the end of the episode.
+        let reach = |takes: &dyn Fn(usize, usize) -> bool| {
             let mut ends = mdp.starts.iter().any(|start| start.next.is_none());
+            let can_end = |pair| mdp.can_end && mdp.outcomes(pair).iter().any(|outcome| outcome.next.is_none());
             let is_reached = mdp.reached(|state, pair| {
-                ends |= takes(state, pair) && mdp.outcomes(pair).iter().any(|outcome| outcome.next.is_none());
+                ends = ends || takes(state, pair) && can_end(pair);
                 takes(state, pair)
             });
+            (is_reached, ends)
+        };
+        let extreme = |(is_reached, ends): &(Vec<bool>, bool), of: &dyn Fn(usize) -> f64| {
             // Once an episode has ended, it gains 0.
             let moves = (0..mdp.states()).filter(|&state| is_reached[state]).map(of);
             moves.chain(ends.then_some(0.0)).fold(f64::NEG_INFINITY, f64::max)
@@ -60,11 +65,12 @@ impl Gain {
         let is_taken = |state: usize, pair: usize| {
             objective.weighs_worst_action() || pair == mdp.pairs(state).start + policy[state] as usize
         };
-        let (highest, lowest) = (extreme(&|_, _| true, &moved), -extreme(&is_taken, &|state| -own_move(state)));
+        let (by_any, by_greedy) = (reach(&|_, _| true), reach(&is_taken));
+        let (highest, lowest) = (extreme(&by_any, &moved), -extreme(&by_greedy, &|state| -own_move(state)));
         let at_start = |values: &[f64]| objective.at_start(mdp, mdp.start_states().map(|state| values[state]));
         let estimate = (at_start(&later) - at_start(&values)).max(lowest).min(highest);
 
-        let size = extreme(&|_, _| true, &|state| values[state].abs().max(later[state].abs()));
+        let size = extreme(&by_any, &|state| values[state].abs().max(later[state].abs()));
         let noise = (8.0 + 4.0 * mdp.extremes.most_outcomes as f64) * f64::EPSILON * size;
         let is_steady = checks_pace && {
             let (next, slack) = (backed_up(&later), 1e-6 * (highest - lowest) + noise);

@@ -14,10 +14,16 @@ impl Mdp {
     pub fn reached(&self, mut takes: impl FnMut(usize, usize) -> bool) -> Vec<bool> {
         let (mut is_reached, mut waiting) = (vec![false; self.states()], self.start_states().collect::<Vec<_>>());
         waiting.retain(|&state| !std::mem::replace(&mut is_reached[state], true));
+        let mut unseen = self.states() - waiting.len();
         while let Some(state) = waiting.pop() {
-            let outcomes = self.pairs(state).filter(|&pair| takes(state, pair)).flat_map(|pair| self.outcomes(pair));
-            let next = outcomes.filter_map(|outcome| Some(outcome.next? as usize));
-            waiting.extend(next.filter(|&next| !std::mem::replace(&mut is_reached[next], true)));
+            // On a well-connected model all states are soon seen, which spares reading most of its outcomes.
+            for pair in self.pairs(state).filter(|&pair| takes(state, pair)) {
+                let outcomes = if unseen > 0 { self.outcomes(pair) } else { &[] };
+                let (next, before) =
+                    (outcomes.iter().filter_map(|outcome| Some(outcome.next? as usize)), waiting.len());
+                waiting.extend(next.filter(|&next| !std::mem::replace(&mut is_reached[next], true)));
+                unseen -= waiting.len() - before;
+            }
         }
         is_reached
     }

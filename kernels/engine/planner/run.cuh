@@ -45,7 +45,7 @@ template <class T> DEVICE double lambda_at(const PlannerRun<T>& run, u32 step) {
 template <class T> DEVICE double allowed(const PlannerRun<T>& run) { return run.tolerance * at_most(run.start_size, 1.0); }
 
 template <class T> DEVICE double unsettled(const PlannerRun<T>& run, const SweepStats<T>& sweep) {
-    return run.shift_factor > 0.0 ? double(sweep.highest) - double(sweep.lowest) : double(sweep.excess());
+    return run.shift_factor > 0.0 || FIXED(is_long_run, run.is_long_run) ? double(sweep.highest) - double(sweep.lowest) : double(sweep.excess());
 }
 
 DEVICE double shared_move(double lowest, double highest) {

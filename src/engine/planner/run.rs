@@ -12,6 +12,8 @@ use crate::num::{Float, Precision, Real, device_struct};
 
 /// The most sweeps that evaluate policies, where nothing else bounds them.
 const MOST_EVALUATIONS: u64 = 1_000_000;
+/// The same for a run of `rvi`.
+const LONG_RUN_EVALUATIONS: u64 = 4096;
 
 /// The ratio ρ of one change to the previous one counts as steady if it has moved by less than this fraction of 1 − ρ.
 pub(crate) const STEADY: f64 = 0.05;
@@ -169,6 +171,8 @@ pub(super) fn evaluations(job: &Job, stages: usize) -> u64 {
         _ if !job.kind.algorithm.evaluates_policies() => 0,
         _ if job.inputs.basis.is_some() => MOST_EVALUATIONS,
         Span::Discounted => u64::MAX,
+        // A policy that is periodic or has several gains never settles. Once these are spent, damped sweeps take over.
+        Span::LongRun => LONG_RUN_EVALUATIONS * u64::from(!job.mdp.can_end),
         // With a zero-reward cycle, a poor policy's values can be a fixed point too, and the run would never leave
         // them.
         _ if !job.mdp.charges_for_going_on() => 0,
@@ -376,9 +380,10 @@ impl<T: Float> PlannerRun<T> {
         run_state
     }
 
-    /// How far a sweep with these moves is from having settled. With span bounds, a move that all values share is free.
+    /// How far a sweep with these moves is from having settled. With span bounds or in the long run, a move that all
+    /// values share is free.
     fn unsettled(&self, lowest: f64, highest: f64) -> f64 {
-        if self.shift_factor > 0.0 { highest - lowest } else { excess(lowest, highest) }
+        if self.shift_factor > 0.0 || self.is_long_run == 1 { highest - lowest } else { excess(lowest, highest) }
     }
 
     /// Counts a sweep that evaluated the policy, and had these [moves](SweepReport::lowest).

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::sweep::{self, Part, Shared, SweepStats, Values, Visit};
 use super::{Basis, PlannerModel, PlannerRun, few_ulps, tie};
 use crate::criterion::Risk;
-use crate::engine::Job;
+use crate::engine::{Job, Span};
 use crate::num::{Float, Mask, Real};
 use crate::parallel;
 
@@ -99,7 +99,7 @@ impl<'a, R: Real> Tables<'a, R> {
     /// Takes every lane through a sweep with the best actions, or the lanes in `evaluating` through one with their
     /// policies. Either way, the Q of all lanes are overwritten.
     pub fn sweep(&mut self, evaluating: u64) -> SweepStats<R> {
-        let is_alone = R::LANES == 1 && self.model.order.has_span_bounds;
+        let is_alone = R::LANES == 1 && (self.model.order.has_span_bounds || self.job.kind.span == Span::LongRun);
         let uses_copy = evaluating != 0 && is_alone && !self.job.kind.criterion.traits().weighs_worst_action;
         if uses_copy && !self.of_policy.1 {
             let action = |place: usize| self.policy[place].lane(0).to_f64() as usize;

@@ -9,6 +9,9 @@ const MIN_ATOMS: usize = 16;
 pub(super) const MAX_ATOMS: usize = 1 << 16;
 /// How many levels deep a crowded bin may be split again. Each level deals with the outliers of one more scale.
 const MAX_SPLITS: u32 = 4;
+const BATCH: usize = 64;
+/// Adding this to a small number rounds it, and leaves the whole number in the lowest bits.
+const ROUNDER: f64 = (3u64 << 51) as f64;
 
 /// An amount, and its probability mass.
 pub(super) type Atom = (f64, f64);
@@ -70,8 +73,12 @@ impl<'a> Flow<'a> {
 
     /// The atoms as they arrive, without those of negligible mass.
     pub fn arrivals(self) -> impl Iterator<Item = Atom> {
-        let moved = self.atoms.iter().map(move |&(amount, mass)| (amount + self.reward, mass * self.probability));
-        moved.filter(|&(_, mass)| mass > 1e-200)
+        self.atoms.iter().filter_map(move |&atom| self.arrival(atom))
+    }
+
+    #[inline(always)]
+    fn arrival(&self, (amount, mass): Atom) -> Option<Atom> {
+        Some((amount + self.reward, mass * self.probability)).filter(|&(_, mass)| mass > 1e-200)
     }
 
     fn mass(&self) -> f64 {
@@ -89,7 +96,7 @@ pub(super) struct AtomTable {
     pub lost_variance: f64,
     /// Scratch space for merging: the bins, and the indices of those that are not empty.
     bins: Vec<Moments>,
-    used_bins: Vec<usize>,
+    used_bins: Vec<u32>,
 }
 
 impl AtomTable {
@@ -128,20 +135,27 @@ impl AtomTable {
         self.used_bins.resize(self.bins.len() + 1, 0);
         let (bins, mut used) = (&mut self.bins[..count], 0);
         let bin_of = |amount: f64| {
-            ((half + half * (amount - mean) / ((amount - mean).abs() + width)) as u32 as usize).min(count - 1)
+            let position = (half - 0.499) + half * (amount - mean) / ((amount - mean).abs() + width);
+            ((position + ROUNDER).to_bits() as u32).min(count as u32 - 1)
         };
-        for flow in flows {
-            for (amount, mass) in flow.arrivals() {
-                let bin = bin_of(amount);
-                self.used_bins[used] = bin;
-                used += usize::from(bins[bin].mass == 0.0);
-                bins[bin].add((amount, mass));
+        accelerated!(f64, (), {
+            let mut found = [0; BATCH];
+            for (flow, atoms) in flows.iter().flat_map(|flow| flow.atoms.chunks(BATCH).map(move |own| (flow, own))) {
+                // The bins of a batch are found first, since that part runs in SIMD.
+                found.iter_mut().zip(atoms).for_each(|(bin, atom)| *bin = bin_of(atom.0 + flow.reward));
+                for (&bin, &atom) in found.iter().zip(atoms) {
+                    if let Some(atom) = flow.arrival(atom) {
+                        self.used_bins[used] = bin;
+                        used += usize::from(bins[bin as usize].mass == 0.0);
+                        bins[bin as usize].add(atom);
+                    }
+                }
             }
-        }
+        });
         let spare = if splits > 0 && 4 * used <= count { (count - used) as f64 } else { 0.0 };
         let mut crowded = BTreeMap::new();
         for &bin in &self.used_bins[..used] {
-            let moments = std::mem::take(&mut bins[bin]);
+            let moments = std::mem::take(&mut bins[bin as usize]);
             let share = (spare * moments.mass / means.mass) as usize;
             if share >= 4 * MIN_ATOMS && moments.has_spread() {
                 crowded.insert(bin, (moments, share, Vec::new()));
