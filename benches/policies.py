@@ -76,7 +76,7 @@ def occupancy_program(path: Path, start: int, gamma: float) -> Any:
 
 
 def limits(repeats: int, binary: str) -> None:
-    for problem in [exported(binary, "river", 100, 100), exported(binary, "cliff", 100, 100), random(2000, 4, 3)]:
+    for problem in [exported(binary, "river", 100, 100), random(2000, 4, 3)]:
         path = with_cost(problem.path)
         settings = dict(env=path, start=problem.start, gamma=problem.gamma, criterion="neutral")
         least, most = run(**settings, limit={"fuel": [0, 1e9]})[["least_fuel", "total_fuel"]].max()

@@ -1,5 +1,7 @@
 //! The policies of a model that is not a grid, as a chart of each state's action.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
 use super::figure::{Figure, Marks, Panel, Scale, Spacing};
@@ -33,16 +35,16 @@ pub(super) fn figure(name: String, table: &Frame, x: Scale, panels: Vec<Policies
     shown.sort();
 
     let panel = |(title, policies): &Policies| {
-        let mut cells = vec![String::new(); shown.len() * policies.len()];
+        let mut cells = vec![BTreeSet::new(); shown.len() * policies.len()];
         for (column, row) in
             policies.iter().enumerate().flat_map(|(column, own)| rows(own).map(move |row| (column, row)))
         {
             if let Ok(line) = shown.binary_search(&indices[&states.text(row)]) {
                 // A policy that draws its action has a row for each.
-                let cell = &mut cells[line * policies.len() + column];
-                *cell = if cell.is_empty() { actions.text(row) } else { format!("{cell} or {}", actions.text(row)) };
+                cells[line * policies.len() + column].insert(actions.text(row));
             }
         }
+        let cells = cells.into_iter().map(|own| Vec::from_iter(own).join(" or ")).collect();
         Panel { title: title.clone(), marks: Marks::Choices(cells) }
     };
     let some = format!(" These are {} of {} states, with those whose action changes first.", shown.len(), seen.len());

@@ -61,10 +61,7 @@ impl<'a> Ruler<'a> {
                 .collect();
         }
         let is_log = *self.spacing == Spacing::Log;
-        let rough = (self.high - self.low) / most as f64;
-        let unit = 10f64.powf(rough.log10().floor());
-        let step =
-            [1.0, 2.0, 5.0, 10.0].map(|factor| factor * unit).into_iter().find(|&step| step >= rough).unwrap_or(unit);
+        let step = round_step((self.high - self.low) / most as f64);
         let multiples = |step: f64| {
             ((self.low / step).ceil() as i64..=(self.high / step).floor() as i64).map(move |i| i as f64 * step)
         };
@@ -86,4 +83,10 @@ impl<'a> Ruler<'a> {
             .collect();
         thinned(&ticks, most + 1)
     }
+}
+
+/// The smallest of 1, 2 and 5 times a power of ten that is at least `rough`.
+pub(super) fn round_step(rough: f64) -> f64 {
+    let unit = 10f64.powf(rough.log10().floor());
+    [1.0, 2.0, 5.0, 10.0].map(|factor| factor * unit).into_iter().find(|&step| step >= rough).unwrap_or(unit)
 }

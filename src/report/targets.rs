@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use super::figure::{Figure, Marks, Panel, Scale, Spacing, thinned};
 use super::groups::short;
+use super::ruler::round_step;
 use crate::table::Frame;
 
 const MOST_STATES: usize = 20;
 const MOST_STEPS: usize = 4;
-const COLUMNS: usize = 40;
+const MOST_COLUMNS: f64 = 60.0;
 /// Only so many of the first steps with ranges are shown, since with a discount the later ones matter less and less.
 const FIRST_STEPS: usize = 10;
 
@@ -23,7 +24,9 @@ pub(super) fn figure(name: String, title: &str, table: &Frame, rows: Range<usize
     let ends = || steps.iter().copied().flatten().filter_map(|&row| up_to(row));
     let (low, high) = (ends().reduce(f64::min)?, ends().reduce(f64::max)?);
     let margin = if high > low { 0.1 * (high - low) } else { 0.1 * high.abs().max(1.0) };
-    let at = |column: usize| low - margin + (high - low + 2.0 * margin) * (column as f64 + 0.5) / COLUMNS as f64;
+    let width = round_step((high - low + 2.0 * margin) / MOST_COLUMNS);
+    let (first, last) = (((low - margin) / width).floor(), ((high + margin) / width).ceil());
+    let (columns, at) = ((last - first) as usize + 1, |column: usize| (first + column as f64) * width);
     let mut shown = Vec::new();
     for state in steps.iter().copied().flatten().map(|&row| states.text(row)) {
         shown.extend((shown.len() < MOST_STATES && !shown.contains(&state)).then_some(state));
@@ -32,11 +35,11 @@ pub(super) fn figure(name: String, title: &str, table: &Frame, rows: Range<usize
     shown.sort_by_cached_key(first_row);
 
     let panel = |ranged: &&[usize]| {
-        let mut cells = vec![String::new(); shown.len() * COLUMNS];
+        let mut cells = vec![String::new(); shown.len() * columns];
         // A state's ranges come in rising order, so each cell takes the first that reaches it.
         for row in rows.clone().filter(|&row| step(row) == step(ranged[0])) {
             let Some(line) = shown.iter().position(|state| *state == states.text(row)) else { continue };
-            for (column, cell) in cells[line * COLUMNS..][..COLUMNS].iter_mut().enumerate() {
+            for (column, cell) in cells[line * columns..][..columns].iter_mut().enumerate() {
                 if cell.is_empty() && up_to(row).is_none_or(|end| end.is_nan() || at(column) <= end) {
                     *cell = actions.text(row);
                 }
@@ -53,7 +56,7 @@ pub(super) fn figure(name: String, title: &str, table: &Frame, rows: Range<usize
              States in which it does not are left out.",
             if title.is_empty() { "" } else { " with " }
         ),
-        x: Scale::new("remaining target", Spacing::Ranks((0..COLUMNS).map(|column| short(at(column))).collect())),
+        x: Scale::new("remaining target", Spacing::Ranks((0..columns).map(|column| short(at(column))).collect())),
         y: Scale::new("state", Spacing::Ranks(shown.clone())),
         colour: None,
         panels: steps.iter().map(panel).collect(),

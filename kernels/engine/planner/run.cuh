@@ -106,7 +106,8 @@ template <class T> DEVICE bool settles(PlannerRun<T>& run, const SweepStats<T>& 
 template <class T> DEVICE bool moves_alike(PlannerRun<T>& run, double lowest, double highest, double start, double noise) {
     if (run.can_end) lowest = at_most(lowest, 0.0), highest = at_least(highest, 0.0);
     double span = highest - lowest, gain = at_least(at_least(0.0, lowest), -highest);
-    if (span <= 0.5 * run.tolerance * at_most(at_least(gain, run.least_size), 1.0) + noise) return true;
+    run.start_size = at_least(gain, run.least_size);
+    if (span <= 0.5 * allowed(run) + noise) return true;
     run.extrapolation = span < STALLED * run.last_excess ? 0.0 : -DAMPING;
     run.shift = run.can_end ? 0.0 : -start, run.last_excess = span;
     return false;
@@ -129,6 +130,7 @@ template <class T> DEVICE RunState count_iteration(PlannerRun<T>& run, const Swe
     run.evaluating = u32(at_most(run.evaluations, 2ull << at_most(run.iterations, 9ull)));
     run.enough = at_least(slack * run.start_size, unsettled(run, sweep) / 1024.0);
     if (run.shift_factor > 0.0) run.enough = at_least(at_least(run.enough, 0.5 * allowed(run) / run.shift_factor), 2.0 * noise);
+    else if (is_long_run) run.enough = at_least(run.enough, 0.5 * allowed(run));
     if (!run.is_settling && 0 < run.steps_left && run.steps_left <= run.risky_steps) set_parameter(run.risk, lambda_at(run, run.steps_left - 1));
     if (run.risk.decay > T(0)) decay_step(run.risk, T(double(run.iterations + 1)));
 

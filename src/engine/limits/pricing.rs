@@ -11,6 +11,9 @@ use crate::parallel::locked;
 use crate::policy::{Policy, PolicyBuilder};
 use crate::progress::Progress;
 
+/// The value at the start, and that of each state.
+type Values = (f64, Vec<f64>);
+
 /// The most bytes of policies that are remembered for other runs.
 const REMEMBERED_BYTES: usize = 64 << 20;
 
@@ -115,7 +118,7 @@ impl<'a> Pricing<'a> {
     }
 
     /// The start value and the value of each state, in each of some [`following`](Self::following) models.
-    pub fn values(&self, models: Vec<Mdp>) -> Result<Option<Vec<(f64, Vec<f64>)>>> {
+    pub fn values(&self, models: Vec<Mdp>) -> Result<Option<Vec<Values>>> {
         let by_state = |greedy: Greedy| {
             let mut values = vec![0.0; self.mdp.states()];
             self.mdp.acting_states().zip(greedy.values).for_each(|(state, value)| values[state] = value);

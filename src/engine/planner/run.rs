@@ -331,7 +331,8 @@ impl<T: Float> PlannerRun<T> {
             _ => (sweep.lowest.at_most(0.0), sweep.highest.at_least(0.0)),
         };
         let (span, gain) = (highest - lowest, 0.0.at_least(lowest).at_least(-highest));
-        if span <= 0.5 * self.tolerance * gain.at_least(self.least_size).at_most(1.0) + noise {
+        self.start_size = gain.at_least(self.least_size);
+        if span <= 0.5 * self.allowed() + noise {
             return true;
         }
         self.extrapolation = if span < STALLED * self.last_excess { 0.0 } else { -DAMPING };
@@ -359,6 +360,8 @@ impl<T: Float> PlannerRun<T> {
         if self.shift_factor > 0.0 {
             // Sweeps of a large model are dear, so it evaluates no further than its tolerance needs or rounding allows.
             self.enough = self.enough.at_least(0.5 * self.allowed() / self.shift_factor).at_least(2.0 * noise);
+        } else if self.is_long_run == 1 {
+            self.enough = self.enough.at_least(0.5 * self.allowed());
         }
         self.step_back();
         if self.risk.decay > T::default() {

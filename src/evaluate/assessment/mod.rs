@@ -23,6 +23,9 @@ const VALUE_AGREEMENT: f64 = 2e-5;
 /// The same for a policy with a target. That was planned to a tolerance, and a sweep has one for each of its levels.
 const TARGET_AGREEMENT: f64 = 2e-4;
 
+/// Reads a number from the atoms of a distribution.
+type Reader<'a> = &'a dyn Fn(&[(f64, f64)]) -> f64;
+
 /// A policy on a model. It keeps what several questions share.
 pub(crate) struct Assessment<'a> {
     mdp: &'a Mdp,
@@ -161,13 +164,13 @@ impl<'a> Assessment<'a> {
     }
 
     /// An amount of the return. Near 0, its `agreement` is relative to a small part of the return's spread.
-    fn read_off(&self, agreement: f64, amount: &dyn Fn(&[(f64, f64)]) -> f64) -> Option<f64> {
+    fn read_off(&self, agreement: f64, amount: Reader) -> Option<f64> {
         self.refined(amount, &|value, spread| agreement * value.abs().max(0.01 * spread))
     }
 
     /// Reads a number from finer and finer distributions, until two in a row differ by no more than is
     /// `allowed(number, standard deviation)`. It does not depend on what else has been asked.
-    fn refined(&self, read: &dyn Fn(&[(f64, f64)]) -> f64, allowed: &dyn Fn(f64, f64) -> f64) -> Option<f64> {
+    fn refined(&self, read: Reader, allowed: &dyn Fn(f64, f64) -> f64) -> Option<f64> {
         let (mut distributions, mut effort) = (self.distributions.borrow_mut(), FIRST_EFFORT);
         let mut earlier: Option<(f64, f64)> = None;
         for index in 0.. {
