@@ -4,16 +4,25 @@ use super::numbers::Numbers;
 use super::sheet::{Cells, Sheet};
 use crate::model::costs::Cost;
 
-/// Each column with its place, its reader, and its amounts by row.
+struct Column {
+    place: usize,
+    numbers: Numbers,
+    /// Its amounts are by row.
+    cost: Cost,
+    /// The offset of the first row in which it has no number.
+    fault: Option<usize>,
+}
+
 #[derive(Default)]
-pub(super) struct CostColumns(Vec<(usize, Numbers, Cost)>);
+pub(super) struct CostColumns(Vec<Column>);
 
 impl CostColumns {
     /// The columns of `sheet` that have a title and are not taken for something else.
     pub fn new(sheet: &Sheet, is_taken: impl Fn(usize) -> bool) -> Self {
         let is_free = |&place: &usize| !(is_taken(place) || sheet.names[place].is_empty() || sheet.is_index(place));
         let column = |place: usize| {
-            (place, sheet.numbers(), Cost { name: sheet.titles[place].clone(), amounts: Ok(Vec::new()) })
+            let cost = Cost { name: sheet.titles[place].clone(), amounts: Ok(Vec::new()) };
+            Column { place, numbers: sheet.numbers(), cost, fault: None }
         };
         Self((0..sheet.names.len()).filter(is_free).map(column).collect())
     }
@@ -24,18 +33,18 @@ impl CostColumns {
 
     #[inline]
     pub fn read(&mut self, sheet: &Sheet, cells: Cells) {
-        for (place, numbers, Cost { name, amounts }) in &mut self.0 {
+        for Column { place, numbers, cost: Cost { name, amounts }, fault } in &mut self.0 {
             let Ok(so_far) = amounts else { continue };
             match cells.filled(name, *place).and_then(|cell| numbers.read(name, cell)) {
                 Ok(amount) => so_far.push(amount),
-                Err(cause) => *amounts = Err(format!("line {}: {cause}", sheet.line_of(cells))),
+                Err(cause) => (*amounts, *fault) = (Err(cause), Some(sheet.offset_of(cells))),
             }
         }
     }
 
     /// Rules out each column whose decimal mark is in doubt, even beside the `others` of the file's numbers.
     pub fn check_marks(&mut self, sheet: &Sheet, others: &Numbers) {
-        for (_, numbers, cost) in self.0.iter_mut().filter(|(.., cost)| cost.amounts.is_ok()) {
+        for Column { numbers, cost, .. } in self.0.iter_mut().filter(|own| own.cost.amounts.is_ok()) {
             numbers.learn_from(others);
             if let Err(cause) = sheet.check_marks(numbers) {
                 cost.amounts = Err(cause.trim_start_matches(", ").into());
@@ -47,11 +56,20 @@ impl CostColumns {
         if self.is_empty() {
             return *self = later;
         }
-        for ((.., own), (.., later)) in self.0.iter_mut().zip(later.0) {
-            match (&mut own.amounts, later.amounts) {
-                (Ok(amounts), Ok(later)) => amounts.extend(later),
-                (Ok(_), failed) => own.amounts = failed,
+        for (own, later) in self.0.iter_mut().zip(later.0) {
+            match (&mut own.cost.amounts, later.cost.amounts) {
+                (Ok(amounts), Ok(more)) => amounts.extend(more),
+                (Ok(_), failed) => (own.cost.amounts, own.fault) = (failed, later.fault),
                 (Err(_), _) => {}
+            }
+        }
+    }
+
+    /// Adds its line to each fault, once all parts are in. A column of text has a fault in every part.
+    pub fn locate_faults(&mut self, sheet: &Sheet) {
+        for Column { cost, fault, .. } in &mut self.0 {
+            if let (Err(cause), Some(offset)) = (&mut cost.amounts, *fault) {
+                *cause = format!("line {}: {cause}", sheet.line_of(offset));
             }
         }
     }
@@ -59,7 +77,7 @@ impl CostColumns {
     /// The costs of a model whose outcomes come from these `rows`.
     pub fn of_rows(&self, rows: &[u32]) -> Vec<Cost> {
         let picked = |amounts: &Vec<f64>| rows.iter().map(|&row| amounts[row as usize]).collect();
-        let cost = |(.., Cost { name, amounts }): &(_, _, Cost)| Cost {
+        let cost = |Column { cost: Cost { name, amounts }, .. }: &Column| Cost {
             name: name.clone(),
             amounts: amounts.as_ref().map(picked).map_err(String::clone),
         };

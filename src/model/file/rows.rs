@@ -169,5 +169,6 @@ pub(super) fn read(bytes: &[u8]) -> Result<Table, String> {
     if all.rows.is_empty() {
         return Err(" has no rows under its header".into());
     }
+    all.costs.locate_faults(&sheet);
     all.finish(lookalikes)
 }

@@ -130,12 +130,16 @@ impl<'a> Sheet<'a> {
         line_at(self.text[self.rows.clone()].as_bytes(), self.rows.len())
     }
 
-    /// The line of the row that has these `cells`.
-    pub fn line_of(&self, cells: Cells) -> usize {
+    /// Where in the text the row that has these `cells` begins.
+    pub fn offset_of(&self, cells: Cells) -> usize {
         // The reader's own count is off by the blank lines and the halves of CRLF that it passed to get here.
-        let (bytes, position) = (self.text.as_bytes(), cells.0.position());
-        let start = self.rows.start + position.map_or(0, |position| position.byte() as usize);
-        line_at(bytes, start + bytes[start..].iter().take_while(|byte| b"\r\n".contains(byte)).count())
+        let start = self.rows.start + cells.0.position().map_or(0, |position| position.byte() as usize);
+        start + self.text.as_bytes()[start..].iter().take_while(|byte| b"\r\n".contains(byte)).count()
+    }
+
+    /// The line that has this `offset`. It is counted from the start of the file, so it is dear.
+    pub fn line_of(&self, offset: usize) -> usize {
+        line_at(self.text.as_bytes(), offset)
     }
 
     /// Cuts the rows into parts of about `bytes` that can be read apart. A quoted cell can hold a line break, and
@@ -169,7 +173,7 @@ impl<'a> Sheet<'a> {
             } else {
                 take(Cells(&record))
             };
-            taken.map_err(|cause| format!(", line {}: {cause}", self.line_of(Cells(&record))))?;
+            taken.map_err(|cause| format!(", line {}: {cause}", self.line_of(self.offset_of(Cells(&record)))))?;
         }
         Ok(())
     }
