@@ -96,6 +96,16 @@ impl Mdp {
         self.first_outcome[pairs.start] as usize..self.first_outcome[pairs.end] as usize
     }
 
+    /// The outcome that has this `index` among those of the whole model.
+    pub fn outcome(&self, index: usize) -> &Outcome {
+        &self.outcomes[index]
+    }
+
+    /// The outcomes of `pair`, each with its index among those of the whole model.
+    pub fn indexed_outcomes(&self, pair: usize) -> impl Iterator<Item = (usize, &Outcome)> {
+        self.outcome_indices(pair..pair + 1).zip(self.outcomes(pair))
+    }
+
     /// The pairs that hold the outcomes of `pair` again, one for each action that a random policy draws there.
     #[inline(always)]
     pub fn parts(&self, pair: usize) -> Range<usize> {
@@ -211,13 +221,13 @@ impl Mdp {
         }
     }
 
-    /// The model in which each state has only the action of `policy`, and an outcome pays `reward(state, outcome)`.
-    pub fn following(&self, policy: &[u32], reward: &dyn Fn(usize, &Outcome) -> f64) -> Self {
+    /// The model in which each state has only the action of `policy`, and an outcome pays `reward(state, its index)`.
+    pub fn following(&self, policy: &[u32], reward: &dyn Fn(usize, usize) -> f64) -> Self {
         let mut followed = MdpBuilder::new(0);
         for state in 0..self.states() {
             if let Some(pair) = self.pairs(state).nth(policy[state] as usize) {
                 followed.action(
-                    self.outcomes(pair).iter().map(|outcome| Outcome { reward: reward(state, outcome), ..*outcome }),
+                    self.indexed_outcomes(pair).map(|(index, own)| Outcome { reward: reward(state, index), ..*own }),
                 );
             }
             followed.end_state();

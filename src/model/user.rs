@@ -158,7 +158,7 @@ impl Model {
         let mdp = &*self.variant(0).0;
         let of_pair = move |state: usize, (position, pair): (u32, usize)| {
             let (state, action) = (state as u32, mdp.action_id(state, position));
-            mdp.outcome_indices(pair..pair + 1).zip(mdp.outcomes(pair)).map(move |(index, outcome)| Transition {
+            mdp.indexed_outcomes(pair).map(move |(index, outcome)| Transition {
                 state,
                 action,
                 next: mdp.destination(index),

@@ -102,22 +102,7 @@ impl<'a> Pricing<'a> {
             .collect())
     }
 
-    /// The model in which each state has only its one of `actions`, and an outcome pays `amount(state, its index)`.
-    pub fn following(&self, actions: &[u32], amount: &dyn Fn(usize, usize) -> f64) -> Mdp {
-        let (mdp, mut builder) = (&self.mdp, MdpBuilder::new(0));
-        for state in 0..mdp.states() {
-            if let Some(pair) = mdp.pairs(state).nth(actions[state] as usize) {
-                let outcomes = mdp.outcome_indices(pair..pair + 1).zip(mdp.outcomes(pair));
-                builder.action(outcomes.map(|(index, outcome)| Outcome { reward: amount(state, index), ..*outcome }));
-            }
-            builder.end_state();
-        }
-        let mut model = builder.unchanged();
-        model.starts = mdp.starts.clone();
-        model
-    }
-
-    /// The start value and the value of each state, in each of some [`following`](Self::following) models.
+    /// The start value and the value of each state, in each of some [`following`](Mdp::following) models.
     pub fn values(&self, models: Vec<Mdp>) -> Result<Option<Vec<Values>>> {
         let by_state = |greedy: Greedy| {
             let mut values = vec![0.0; self.mdp.states()];
@@ -129,7 +114,8 @@ impl<'a> Pricing<'a> {
 
     /// The policy that takes `actions`, unless one of its totals is not finite.
     pub fn candidate(&self, actions: Vec<u32>) -> Result<Option<Candidate>> {
-        let models = self.amounts.iter().map(|amounts| self.following(&actions, &|_, index| amounts[index])).collect();
+        let models =
+            self.amounts.iter().map(|amounts| self.mdp.following(&actions, &|_, index| amounts[index])).collect();
         let totals: Option<_> = self.solve(models, false)?.into_iter().map(|greedy| Some(greedy?.v_start)).collect();
         Ok(totals.map(|totals| Candidate { actions, totals }))
     }

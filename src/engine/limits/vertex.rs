@@ -104,7 +104,7 @@ pub(super) fn stationary(
     };
     let totals = 0..pricing.amounts.len() + states.len();
     let models =
-        totals.clone().map(|total| pricing.following(&base.actions, &|state, outcome| amount(total, state, outcome)));
+        totals.clone().map(|total| mdp.following(&base.actions, &|state, outcome| amount(total, state, outcome)));
     let Some(values) = pricing.values(models.collect())? else { return Ok(None) };
     let advantage = |total: usize, &(state, action): &(usize, u32)| {
         let (pair, values) = (mdp.pairs(state).start + action as usize, &values[total].1);
@@ -112,7 +112,7 @@ pub(super) fn stationary(
             let later = outcome.next.map_or(0.0, |next| values[next as usize]);
             outcome.probability * (amount(total, state, index) + pricing.gamma * later - values[state])
         };
-        mdp.outcome_indices(pair..pair + 1).zip(mdp.outcomes(pair)).map(error).sum::<f64>()
+        mdp.indexed_outcomes(pair).map(error).sum::<f64>()
     };
     let advantages: Vec<Vec<f64>> =
         totals.map(|total| others.iter().map(|other| advantage(total, other)).collect()).collect();

@@ -57,7 +57,8 @@ pub(crate) fn mean_and_variance(
     progress: &Progress,
 ) -> Option<Vec<(f64, f64)>> {
     let expected_sum = |gamma: f64, reward: &dyn Fn(usize, &Outcome) -> f64| {
-        let (model, neutral) = (mdp.following(policy, reward), Objective::of(Criterion::Neutral, 0.0, gamma));
+        let model = mdp.following(policy, &|state, index| reward(state, mdp.outcome(index)));
+        let neutral = Objective::of(Criterion::Neutral, 0.0, gamma);
         let values =
             neutral.state_values(&model, &vec![0; mdp.states()], states.iter().copied(), MAX_SWEEPS, progress)?;
         let limit = if gamma == 1.0 { INFINITY_THRESHOLD } else { f64::INFINITY };

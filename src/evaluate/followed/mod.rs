@@ -40,7 +40,7 @@ impl<'a> Builder<'a> {
     fn action(&mut self, state: usize, chances: &[(u32, f64)], next: &mut dyn FnMut(&Outcome) -> Option<u32>) {
         for &(action, chance) in chances {
             let pair = self.original.pairs(state).start + action as usize;
-            for (source, own) in self.original.outcome_indices(pair..pair + 1).zip(self.original.outcomes(pair)) {
+            for (source, own) in self.original.indexed_outcomes(pair) {
                 let outcome = Outcome { next: next(own), probability: chance * own.probability, ..*own };
                 self.outcomes.extend((outcome.probability > 0.0).then_some((outcome, source as u32)));
             }
